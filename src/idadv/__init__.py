@@ -1,0 +1,1 @@
+"""Find where a vision model fails inside its own training distribution."""

@@ -1,0 +1,111 @@
+"""Every setting, with its valid range. The values are in `presets/`."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+MAX_LIGHTS = 4
+MAX_IMAGE_SIZE = 4096
+
+Quality = Literal["draft", "low", "standard", "high", "best"]
+
+
+def _ordered(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] > ends[1]:
+        raise ValueError(f"the lower end comes first; the nearest valid range is [{ends[1]:g}, {ends[0]:g}]")
+    return ends
+
+
+Ordered = AfterValidator(_ordered)
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Count = Annotated[int, Field(ge=1)]
+Length = Annotated[float, Field(ge=0.001, le=1000)]
+Angle = Annotated[float, Field(ge=1, le=179)]
+Radiance = Annotated[float, Field(ge=0, le=1000)]
+LightCount = Annotated[int, Field(ge=1, le=MAX_LIGHTS)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class CameraRanges(Settings):
+    radius: Annotated[tuple[Length, Length], Ordered]
+    look_at_factor: Annotated[float, Field(ge=0, le=1)]
+    up_centre: tuple[float, float, float]
+    up_spread: NonNegative
+    fov: Annotated[tuple[Angle, Angle], Ordered]
+
+    @model_validator(mode="after")
+    def _has_an_up(self) -> Self:
+        if not self.up_spread and not any(self.up_centre):
+            raise ValueError("the up vector is always zero; give up_centre a direction such as [0, 1, 0]")
+        return self
+
+
+class LightRanges(Settings):
+    count: Annotated[tuple[LightCount, LightCount], Ordered]
+    radius: Annotated[tuple[Length, Length], Ordered]
+    look_at_factor: Annotated[float, Field(ge=0, le=1)]
+    size: Annotated[tuple[Length, Length], Ordered]
+    colour: Annotated[tuple[Radiance, Radiance], Ordered]
+
+    @model_validator(mode="after")
+    def _shines(self) -> Self:
+        if not self.colour[1]:
+            raise ValueError("every light is black; give colour an upper end above 0, such as [0, 1]")
+        return self
+
+
+class MeshSplit(Settings):
+    unseen_share: Share
+    split_seed: Annotated[int, Field(ge=0)]
+    per_class: Annotated[int, Field(ge=0)]  # 0 takes every mesh
+    shapenet_classes: tuple[str, ...]  # empty takes every class
+    shapenet_per_class: Annotated[int, Field(ge=0)]
+
+
+class RenderSettings(Settings):
+    size: Annotated[int, Field(ge=8, le=MAX_IMAGE_SIZE)]
+    quality: Quality
+
+
+class Training(Settings):
+    model_size: Literal["paper", "quick"]
+    epochs: Count
+    optimiser: Literal["adam", "adamw", "sgd"]
+    learning_rate: Positive
+    transformer_learning_rate: Positive
+    schedule: Literal["constant", "one-cycle", "cosine"]
+    weight_decay: NonNegative
+    batch_size: Annotated[int, Field(ge=2)]
+    transformer_batch_size: Annotated[int, Field(ge=2)]
+    label_smoothing: Share
+
+
+class Augmentation(Settings):
+    flip: bool
+    shift: Annotated[float, Field(ge=0, le=0.5)]  # the largest translation, as a share of the image's side
+    shuffle_colours: bool
+
+
+class SearchSettings(Settings):
+    starts: Count
+    offspring: Annotated[int, Field(ge=2, le=1000)]
+    generations: Count
+    step: Positive
+    up_step: Positive
+    fov_step: Positive
+
+
+class Config(Settings):
+    preset: Literal["paper", "quick"]
+    camera: CameraRanges
+    lights: LightRanges
+    meshes: MeshSplit
+    render: RenderSettings
+    train: Training
+    augment: Augmentation
+    search: SearchSettings

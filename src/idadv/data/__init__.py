@@ -1,0 +1,1 @@
+"""Labelled 8-bit images on disk."""

@@ -1,0 +1,22 @@
+"""What training, evaluation and the benchmarks ask of a data set."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+
+class Images(Protocol):
+    """Labelled 8-bit images of one size. Instances pickle, so DataLoader workers can read them."""
+
+    @property
+    def classes(self) -> Sequence[str]: ...
+
+    @property
+    def labels(self) -> np.ndarray:
+        """(N,) integers, indices into `classes`."""
+
+    def __len__(self) -> int: ...
+
+    def read(self, indices: np.ndarray) -> np.ndarray:
+        """uint8 (n, H, W, 3), in the order asked for."""

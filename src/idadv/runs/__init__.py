@@ -1,0 +1,1 @@
+"""What every job needs: workspace, atomic files, provenance, progress and execution."""

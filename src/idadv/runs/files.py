@@ -1,0 +1,64 @@
+"""Files that are either whole or absent, whenever the process is stopped."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from idadv.errors import IdadvError
+
+
+@contextmanager
+def atomic(path: Path, *, shared: bool = False) -> Iterator[Path]:
+    """Yield a temporary name to write to, and rename it to `path` once it is on disk.
+
+    The name is fixed, so that a rerun overwrites what a killed job left. Pass `shared` where no lock keeps
+    other processes from writing the same file, as in a cache.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}{f'.{os.urandom(6).hex()}' if shared else ''}.tmp")
+    try:
+        yield temporary
+        with temporary.open("r+b") as written:
+            os.fsync(written.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, value: object) -> None:
+    write_text(path, json.dumps(value, indent=1, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        value = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise IdadvError(f"{path} is not valid JSON ({error}); restore it or make it again.") from None
+    if not isinstance(value, dict):
+        raise IdadvError(f"{path} does not hold a JSON object; restore it or make it again.")
+    return value
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def value_digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def cache_folder(name: str) -> Path:
+    """A folder of things that can be made again, under `IDADV_CACHE` or the user's cache."""
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("IDADV_CACHE") or user_cache_path("idadv")) / name

@@ -1,0 +1,70 @@
+"""Messages and progress, always on stderr."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+LOG_INTERVAL_SECONDS = 15
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a file or class name cannot drive the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def say(message: str) -> None:
+    if _speaks():
+        print(printable(message), file=sys.stderr, flush=True)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h" if seconds < 48 * 3600 else f"{seconds / 86400:.0f} days"
+
+
+@contextmanager
+def progress(description: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Yield `advance(n)`. A terminal gets a bar, and a log gets a line now and then; both give the time left."""
+    if not (_speaks() and sys.stderr.isatty()):
+        yield _log_lines(description, total, done)
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    with bars.Progress(*columns, console=Console(stderr=True), refresh_per_second=2, redirect_stdout=False) as bar:
+        task = bar.add_task(printable(description), total=total, completed=done)
+        yield lambda count: bar.advance(task, count)
+
+
+def _log_lines(description: str, total: int, done: int) -> Callable[[int], None]:
+    began = last_line = time.monotonic()
+    resumed_at = done
+
+    def advance(count: int) -> None:
+        nonlocal done, last_line
+        done += count
+        now = time.monotonic()
+        if count and done >= total:
+            say(f"{description}: {done:,}/{total:,} in {duration(now - began)}")
+        elif count and now - last_line >= LOG_INTERVAL_SECONDS:
+            last_line = now
+            left = (total - done) * (now - began) / (done - resumed_at)
+            say(f"{description}: {done:,}/{total:,}, {duration(left)} left")
+
+    return advance
+
+
+def _speaks() -> bool:
+    """Under torchrun only the first process does."""
+    return "TORCHELASTIC_RUN_ID" not in os.environ or os.environ.get("RANK") == "0"
