@@ -23,18 +23,54 @@ class Mesh:
     @property
     def area_vectors(self) -> np.ndarray:
         """Each face's normal, as long as the face's area."""
-        a, b, c = np.asarray(self.vertices, np.float64)[self.faces.T]
+        a, b, c = np.asarray(self.vertices, np.float64).take(self.faces.T, axis=0)
         return np.asarray(np.cross(b - a, c - a) / 2)
+
+    def without_unused_vertices(self) -> "Mesh":
+        used, faces = renumbered(self.faces, len(self.vertices))
+        return self if len(used) == len(self.vertices) else Mesh(self.vertices[used], faces)
+
+
+def renumbered(faces: np.ndarray, vertex_count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The vertex indices that `faces` use, and the faces as indices into those."""
+    if vertex_count > faces.size:  # few of many: a sort is cheaper than a table
+        used, index = np.unique(faces, return_inverse=True)
+        return used, index.reshape(-1, 3)
+    is_used = np.zeros(vertex_count, bool)
+    is_used[faces] = True
+    return np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[faces]
 
 
 def prepare(mesh: Mesh, up: Literal["y", "z"] = "y") -> Mesh:
-    """Turn Y up, centre, scale to a bounding-box diagonal of 1, weld, and drop doubled and zero-area faces."""
-    corners = np.asarray(mesh.vertices, np.float64)[mesh.faces[mesh.area_vectors.any(axis=1)]].reshape(-1, 3)
+    """Turn Y up, centre, scale to a bounding-box diagonal of 1, weld, and drop doubled and zero-area faces.
+
+    A mesh with no area comes back with no faces.
+    """
+    mesh = _with_area(mesh).without_unused_vertices()
+    if not len(mesh.faces):
+        return Mesh(np.empty((0, 3), np.float32), np.empty((0, 3), np.uint32))
+    points = np.asarray(mesh.vertices, np.float64)
     if up == "z":
-        corners = corners[:, [0, 2, 1]] * [1, 1, -1]
-    low, high = corners.min(axis=0), corners.max(axis=0)
-    corners = ((corners - (low + high) / 2) / np.linalg.norm(high - low)).astype(np.float32) + 0.0  # no -0.0
-    vertices, index = np.unique(corners, axis=0, return_inverse=True)
+        points = points[:, [0, 2, 1]] * [1, 1, -1]
+    low, high = points.min(axis=0), points.max(axis=0)
+    points = ((points - (low + high) / 2) / np.linalg.norm(high - low)).astype(np.float32) + 0.0  # no -0.0
+    vertices, index = _unique_rows(points)
     # Shading is two-sided, so winding carries nothing, and sorting makes opposite twins equal.
-    faces = np.unique(np.sort(index.reshape(-1, 3), axis=1), axis=0).astype(np.uint32)
-    return Mesh(vertices, faces[Mesh(vertices, faces).area_vectors.any(axis=1)])
+    faces, _ = _unique_rows(np.sort(index[mesh.faces], axis=1))
+    return _with_area(Mesh(vertices, faces))
+
+
+def _with_area(mesh: Mesh) -> Mesh:
+    x, y, z = mesh.area_vectors.T != 0
+    return Mesh(mesh.vertices, mesh.faces.compress(x | y | z, axis=0))
+
+
+def _unique_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique(rows, axis=0, return_inverse=True)` for three columns, several times faster."""
+    order = np.lexsort(rows.T[::-1])
+    ordered = rows.take(order, axis=0)
+    x, y, z = (ordered[1:] != ordered[:-1]).T
+    is_new = np.append(True, x | y | z)
+    index = np.empty(len(rows), np.uint32)
+    index[order] = np.cumsum(is_new) - 1
+    return ordered.compress(is_new, axis=0), index

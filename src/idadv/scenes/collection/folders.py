@@ -1,0 +1,182 @@
+"""Folders and zip files as one kind of tree, listed only as far as someone looks."""
+
+import os
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from os.path import realpath
+from pathlib import Path
+from zipfile import ZipInfo
+
+from idadv.errors import IdadvError
+from idadv.scenes.collection.archives import members
+from idadv.scenes.collection.files import MeshFile, suffix_of, unreadable
+from idadv.scenes.formats import SUFFIXES, Refusal
+
+FORMATS = "OBJ, GLB, glTF, PLY, STL or OFF"
+_OTHER_FORMATS = frozenset(
+    [
+        ".3ds",
+        ".3mf",
+        ".7z",
+        ".abc",
+        ".blend",
+        ".c4d",
+        ".dae",
+        ".drc",
+        ".fbx",
+        ".gz",
+        ".iges",
+        ".igs",
+        ".max",
+        ".rar",
+        ".skp",
+        ".step",
+        ".stp",
+        ".tar",
+        ".tgz",
+        ".usd",
+        ".usda",
+        ".usdc",
+        ".usdz",
+        ".vtk",
+        ".wrl",
+        ".x3d",
+        ".zip",
+    ]
+)
+
+
+@dataclass
+class Listing:
+    files: list[MeshFile] = field(default_factory=list)
+    folders: list["Folder"] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)  # likely to be or to hold meshes, in formats that are not read
+    failure: MeshFile | None = None
+
+
+@dataclass
+class Folder(ABC):
+    name: str  # a zip's, without its suffix
+    prefix: str  # of the names of its files
+    root: str
+    path: str
+
+    @cached_property
+    def listing(self) -> Listing:
+        try:
+            return self._list()
+        except (OSError, Refusal) as error:
+            problem = unreadable(error) if isinstance(error, OSError) else str(error)
+            name = self.prefix.rstrip("/") or Path(self.path).name
+            return Listing(failure=MeshFile(name, self.root, self.path, 0, problem=problem))
+
+    @abstractmethod
+    def _list(self) -> Listing: ...
+
+    def walk(self) -> Iterator[tuple[str, Listing]]:
+        """Each listing at or below here, with its path from here. A folder that several links lead to comes once."""
+        waiting: list[tuple[str, Folder]] = [("", self)]
+        visited = set()
+        while waiting:
+            path, folder = waiting.pop()
+            if isinstance(folder, DiskFolder):
+                if folder.real_paths[-1] in visited:
+                    continue
+                visited.add(folder.real_paths[-1])
+            yield path, folder.listing
+            waiting += [(f"{path}{inner.name}/", inner) for inner in reversed(folder.listing.folders)]
+
+
+@dataclass
+class DiskFolder(Folder):
+    real_paths: tuple[str, ...]  # of the folders that led here, and last its own
+
+    def _list(self) -> Listing:
+        listing = Listing()
+        with os.scandir(self.path) as scan:
+            entries = sorted(scan, key=lambda entry: entry.name)
+        for entry in entries:
+            if _is_hidden(entry.name):
+                continue
+            name, suffix = self.prefix + entry.name, suffix_of(entry.name)
+            if entry.is_symlink():
+                target = Path(realpath(entry.path))
+                if any(Path(path).is_relative_to(target) for path in self.real_paths):
+                    continue  # a link back up the tree
+                # A dangling link with no suffix was a folder, and is reported when it is listed.
+                real, is_folder = str(target), target.is_dir() or not (suffix or target.exists())
+            else:
+                real, is_folder = f"{self.real_paths[-1]}{os.sep}{entry.name}", entry.is_dir()
+            if is_folder:
+                folder = DiskFolder(entry.name, f"{name}/", self.root, entry.path, (*self.real_paths, real))
+                listing.folders.append(folder)
+            elif suffix in SUFFIXES:
+                listing.files.append(MeshFile(name, self.root, entry.path, _size(entry)))
+            elif suffix == ".zip":
+                listing.folders.append(ZipFolder(entry.name[:-4], f"{name}/", self.root, entry.path))
+            elif suffix in _OTHER_FORMATS:
+                listing.skipped.append(name)
+        return listing
+
+
+@dataclass
+class ZipFolder(Folder):
+    contents: list[tuple[str, ZipInfo]] | None = None  # paths from here; None at the top of the zip
+
+    def _list(self) -> Listing:
+        listing = Listing()
+        below = defaultdict(list)
+        for path, member in members(self.path).items() if self.contents is None else self.contents:
+            name, slash, rest = path.lstrip("/").partition("/")
+            if _is_hidden(name):
+                continue
+            if slash:
+                below[name].append((rest, member))
+            elif suffix_of(name) in SUFFIXES:
+                listing.files.append(MeshFile(self.prefix + name, self.root, self.path, member.file_size, member))
+            elif suffix_of(name) in _OTHER_FORMATS:
+                listing.skipped.append(self.prefix + name)
+        for name in sorted(below):
+            listing.folders.append(ZipFolder(name, f"{self.prefix}{name}/", self.root, self.path, below[name]))
+        if self.contents is None and not listing.files and list(below) == [self.name]:
+            return listing.folders[0].listing  # chair.zip holding chair/ is one folder, not two
+        return listing
+
+
+def open_folder(path: Path) -> Folder:
+    if path.is_dir():
+        return DiskFolder(path.name, "", str(path), str(path), (realpath(path),))
+    if not path.exists():
+        raise IdadvError(f"{path} does not exist; give the path of a folder or zip of meshes.")
+    if path.suffix.lower() != ".zip":
+        raise IdadvError(f"{path} is not a folder or a zip; give one that holds {FORMATS} files, a subfolder a class.")
+    return ZipFolder(path.stem, "", str(path.parent), str(path))
+
+
+def list_mesh_files(path: Path) -> list[MeshFile]:
+    """Every mesh in a folder, a zip or a single file, whatever the layout, sorted by name.
+
+    A folder or zip that cannot be listed is returned too, and reading it says why.
+    """
+    path = path.absolute()
+    if path.is_file() and suffix_of(path.name) != ".zip":
+        problem = (
+            None if suffix_of(path.name) in SUFFIXES else f"not a format that idadv reads; convert it to {FORMATS}"
+        )
+        return [MeshFile(path.name, str(path.parent), str(path), path.stat().st_size, problem=problem)]
+    files = [file for _, listing in open_folder(path).walk() for file in (*listing.files, listing.failure) if file]
+    return sorted(files, key=lambda file: file.name)
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in ("", "__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN")
+
+
+def _size(entry: os.DirEntry[str]) -> int:
+    try:
+        return entry.stat().st_size
+    except OSError:  # a dangling link, which is refused when it is read
+        return 0

@@ -1,0 +1,109 @@
+"""Which folders of a tree are its classes, and whether the tree is ShapeNet."""
+
+import os
+import re
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+
+from idadv.errors import IdadvError
+from idadv.scenes.collection.folders import FORMATS, Folder, Listing, ZipFolder, open_folder
+from idadv.scenes.collection.notes import Notes
+from idadv.scenes.collection.synsets import SYNSETS, shapenet_name
+
+SUBSETS = frozenset({"train", "test", "val", "valid", "validation"})
+_ASSET_FOLDERS = frozenset({"doc", "docs", "images", "licenses", "materials", "texture", "textures", "thumbnails"})
+_MODEL_ID = re.compile(r"[0-9a-f]{24,32}\.glb")
+_OBJAVERSE_ID = re.compile(r"[0-9a-f]{12}4[0-9a-f]{3}[89ab][0-9a-f]{15}\.glb")  # a version 4 UUID
+
+
+@dataclass(frozen=True)
+class Layout:
+    classes: dict[str, list[Folder]]
+    is_shapenet: bool
+
+
+def find_layout(path: Path, wanted: tuple[str, ...], notes: Notes) -> Layout:
+    top = open_folder(path)
+    folders = _subfolders(top, notes)
+    while len(folders) == 1 and _is_wrapper(folders[0], wanted):
+        top = folders[0]
+        folders = _subfolders(top, notes)
+    if top.name in SYNSETS and not any(folder.name in SYNSETS for folder in folders):
+        raise IdadvError(f"{path} is one ShapeNet class; give the folder above it, with --classes {SYNSETS[top.name]}.")
+    if folders and all(folder.name.lower() in SUBSETS for folder in folders) and not _is_only_trains(folders):
+        folders = [inner for folder in folders for inner in _subfolders(folder, notes)]  # train/<class>, test/<class>
+    if not folders or all(re.fullmatch(r"000-\d{3}", folder.name) for folder in folders):  # Objaverse's shards
+        found = "meshes but no class folders" if has_meshes(top) else f"no {FORMATS} files"
+        raise IdadvError(f"{path} holds {found}; put each class in a subfolder, as in chair/a.obj and table/b.obj.")
+
+    has_synsets = any(folder.name in SYNSETS for folder in folders)
+    is_shapenet = has_synsets or _is_glb_release(folders)
+    classes: dict[str, list[Folder]] = {}
+    for folder in folders:
+        name = (is_shapenet and shapenet_name(folder.name)) or portable(folder.name)
+        if has_synsets and name not in SYNSETS.values() and not has_meshes(folder):
+            continue
+        classes.setdefault(name, []).append(folder)
+    return Layout(classes, is_shapenet)
+
+
+def listed(folder: Folder) -> Listing:
+    if failure := folder.listing.failure:
+        raise IdadvError(f"{failure.path}: {failure.problem}.")
+    return folder.listing
+
+
+def has_meshes(folder: Folder) -> bool:
+    return any(listing.files for _, listing in folder.walk())
+
+
+def portable(name: str) -> str:
+    """The same text on every system: macOS decomposes accents, and Linux allows bytes that are not UTF-8."""
+    return name if name.isascii() else unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
+
+
+def _subfolders(folder: Folder, notes: Notes) -> list[Folder]:
+    listing = listed(folder)
+    notes.add("Skipped, being outside every class folder", *(file.name for file in listing.files))
+    notes.add_unread(listing)
+    unzipped = {inner.name for inner in listing.folders if not isinstance(inner, ZipFolder) and has_meshes(inner)}
+    found = []
+    for inner in listing.folders:
+        is_zip = isinstance(inner, ZipFolder) and inner.contents is None
+        if is_zip and inner.name in unzipped:
+            notes.add("Skipped in favour of the unzipped folder", inner.prefix.rstrip("/"))
+        elif (
+            inner.name in SYNSETS
+            or not (is_zip or inner.name.lower() in _ASSET_FOLDERS)
+            or inner.listing.failure
+            or has_meshes(inner)
+        ):
+            found.append(inner)
+        elif is_zip:
+            notes.add("Skipped, holding no mesh", inner.prefix.rstrip("/"))
+    return found
+
+
+def _is_wrapper(folder: Folder, wanted: tuple[str, ...]) -> bool:
+    """Unzipping leaves a lone folder around the classes, such as ModelNet10/. A lone class has meshes of its own."""
+    if shapenet_name(folder.name) or folder.name.casefold() in map(str.casefold, wanted):
+        return False
+    inner = folder.listing.folders
+    if any(each.name in SYNSETS for each in inner):
+        return True
+    if folder.listing.files or any(each.name.lower() in SUBSETS and each.listing.files for each in inner):
+        return False
+    return any(shapenet_name(each.name) or sum(len(found.files) for _, found in each.walk()) > 1 for each in inner)
+
+
+def _is_only_trains(folders: list[Folder]) -> bool:
+    return [folder.name.lower() for folder in folders] == ["train"] and bool(folders[0].listing.files)
+
+
+def _is_glb_release(folders: list[Folder]) -> bool:
+    """`<class name>/<model id>.glb`. Objaverse files that someone sorted into classes differ only in their ids."""
+    known = [folder for folder in folders if shapenet_name(folder.name)]
+    names = [file.name.rpartition("/")[2] for folder in known[:3] for file in folder.listing.files]
+    model_ids = [name for name in names if _MODEL_ID.fullmatch(name) and not _OBJAVERSE_ID.fullmatch(name)]
+    return 2 * len(known) > len(folders) and 2 * len(model_ids) > len(names)

@@ -1,0 +1,59 @@
+"""The meshes of one class, by name."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+
+from idadv.scenes.collection.files import MeshFile
+from idadv.scenes.collection.folders import Folder
+from idadv.scenes.collection.layout import listed, portable
+from idadv.scenes.collection.notes import Notes
+
+# Files that take their name from their folder: ShapeNet v2's, v1's and Sketchfab's.
+_GENERIC_NAME = re.compile(r"/(models/model_normalized|model_normalized|model|scene)$")
+
+
+def plain_members(folders: list[Folder], notes: Notes) -> dict[str, MeshFile]:
+    """A mesh is named after its file, and after as much of its path as sets it apart in its class."""
+    candidates = []
+    for folder in folders:
+        listed(folder)
+        for path, listing in folder.walk():
+            notes.add_unread(listing)
+            for file in (*listing.files, *filter(None, [listing.failure])):
+                in_class = portable(path + file.name.rpartition("/")[2] if not file.problem else path.rstrip("/"))
+                stem = _GENERIC_NAME.sub("", in_class.rpartition(".")[0] or in_class)
+                candidates.append(((stem.rpartition("/")[2], stem, in_class, portable(file.name)), file))
+    uses = Counter(name for names, _ in candidates for name in set(names))
+    return {next((name for name in names if uses[name] == 1), ascii(file.name)): file for names, file in candidates}
+
+
+def shapenet_members(
+    folders: list[Folder], rank: Callable[[str], bytes], limit: int, notes: Notes
+) -> dict[str, MeshFile]:
+    """One mesh for each model id. Only the model folders that `limit` will keep are opened."""
+    models: dict[str, MeshFile | Folder] = {}
+    for folder in folders:
+        listing = listed(folder)
+        notes.add_unread(listing)
+        models |= {inner.name: inner for inner in listing.folders}
+        models |= {file.name.rpartition("/")[2].rpartition(".")[0]: file for file in listing.files}
+    found = {}
+    for name in sorted(models, key=rank):
+        model = models[name]
+        if file := model if isinstance(model, MeshFile) else _model_file(model):
+            found[portable(name)] = file
+        elif isinstance(model, Folder):
+            notes.add("Skipped model folders with no mesh", model.prefix.rstrip("/"))
+        if limit and len(found) == limit:
+            break
+    return found
+
+
+def _model_file(model: Folder) -> MeshFile | None:
+    """Tools leave their own meshes beside ShapeNet's, such as model_watertight.off; the original is the one."""
+    files = [*model.listing.files]
+    files += [file for inner in model.listing.folders if inner.name == "models" for file in inner.listing.files]
+    files = files or [file for _, listing in model.walk() for file in listing.files]
+    originals = [file for file in files if file.name.endswith(("/model_normalized.obj", "/model.obj"))]
+    return min(originals or files, key=lambda file: file.name, default=model.listing.failure)

@@ -1,0 +1,50 @@
+"""A collection, and the record from which it is opened again."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from idadv.scenes.collection.cache import load_prepared
+from idadv.scenes.collection.files import MeshFile
+from idadv.scenes.mesh import Mesh, prepare
+
+
+class MeshSource(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    path: str | None = None  # absolute; None is the built-in shapes
+    up: Literal["y", "z"] = "y"
+    classes: tuple[str, ...] = ()  # names or synset ids, in any case; empty takes the default
+
+
+class Shape(NamedTuple):
+    class_name: str
+    number: int
+
+
+@dataclass(frozen=True, eq=False)
+class MeshCollection:
+    """Lists meshes and holds none, so it is cheap to open and to send to a worker."""
+
+    source: MeshSource
+    classes: tuple[str, ...]  # in label order
+    ids: tuple[str, ...] = field(repr=False)  # "<class>/<name>"
+    labels: np.ndarray = field(repr=False)
+    seen: np.ndarray = field(repr=False)
+    fingerprint: str  # the same wherever the collection is copied
+    notes: tuple[str, ...]  # lines to show the user
+    origins: tuple[MeshFile | Shape, ...] = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def load(self, index: int) -> Mesh:
+        """The prepared mesh. Raises `MeshError` if its file cannot be used."""
+        origin = self.origins[index]
+        if isinstance(origin, MeshFile):
+            return load_prepared(origin, self.source.up)
+        from idadv.scenes.shapes import build_shape
+
+        return prepare(build_shape(*origin))

@@ -1,0 +1,131 @@
+"""Choose a collection's classes and meshes, and split them into seen and unseen."""
+
+import hashlib
+from collections.abc import Collection, Mapping
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from idadv.config.loading import nearest
+from idadv.config.schema import MeshSplit
+from idadv.errors import IdadvError
+from idadv.runs.files import value_digest
+from idadv.scenes.collection.files import MeshFile
+from idadv.scenes.collection.folders import FORMATS
+from idadv.scenes.collection.layout import SUBSETS, find_layout
+from idadv.scenes.collection.members import plain_members, shapenet_members
+from idadv.scenes.collection.meshes import MeshCollection, MeshSource, Shape
+from idadv.scenes.collection.notes import Notes, some
+from idadv.scenes.collection.synsets import shapenet_name
+
+Members = Mapping[str, Mapping[str, MeshFile | Shape]]  # by class, then by name
+
+
+def open_collection(source: MeshSource, split: MeshSplit) -> MeshCollection:
+    notes = Notes()
+    if source.path is None:
+        members, version = _built_in(source)
+    else:
+        members, version = _on_disk(Path(source.path), source, split, notes), source.up
+
+    classes = tuple(sorted(members))
+    ids, labels, seen, origins = [], [], [], []
+    for label, class_name in enumerate(classes):
+        ranked = sorted(members[class_name], key=partial(_rank, split.split_seed))[: split.per_class or None]
+        unseen_count = min(round(split.unseen_share * len(ranked)), len(ranked) - 1)
+        if split.unseen_share and not unseen_count:
+            notes.add("Too few meshes to keep one unseen", class_name)
+        unseen = set(ranked[len(ranked) - unseen_count :])
+        for name in sorted(ranked):
+            ids.append(f"{class_name}/{name}")
+            labels.append(label)
+            seen.append(name not in unseen)
+            origins.append(members[class_name][name])
+    sizes = [origin.size for origin in origins if isinstance(origin, MeshFile)]
+    return MeshCollection(
+        source=source,
+        classes=classes,
+        ids=tuple(ids),
+        labels=np.array(labels, np.int64),
+        seen=np.array(seen, bool),
+        fingerprint=value_digest([ids, labels, seen, sizes, version]),
+        notes=notes.lines(),
+        origins=tuple(origins),
+    )
+
+
+def _rank(seed: int, name: str) -> bytes:
+    return hashlib.sha256(f"{seed}/{name}".encode(errors="backslashreplace")).digest()
+
+
+def _built_in(source: MeshSource) -> tuple[Members, str]:
+    from idadv.scenes.shapes import SHAPE_CLASSES, SHAPES_PER_CLASS, SHAPES_VERSION
+
+    if source.up != "y":
+        raise IdadvError("The built-in shapes are Y-up; leave out --up, or give your own meshes with --meshes.")
+    chosen = _chosen(source.classes, SHAPE_CLASSES, "the built-in shapes")
+    members = {name: {f"{number:03}": Shape(name, number) for number in range(SHAPES_PER_CLASS)} for name in chosen}
+    return members, f"shapes {SHAPES_VERSION}"
+
+
+def _on_disk(path: Path, source: MeshSource, split: MeshSplit, notes: Notes) -> Members:
+    layout = find_layout(path, source.classes, notes)
+    if layout.is_shapenet and not source.classes:
+        chosen = _published(split.shapenet_classes, layout.classes, notes)
+    else:
+        chosen = _chosen(source.classes, layout.classes, str(path))
+    members = {}
+    for name in chosen:
+        folders = layout.classes[name]
+        if layout.is_shapenet:
+            limit = split.per_class or split.shapenet_per_class
+            members[name] = shapenet_members(folders, partial(_rank, split.split_seed), limit, notes)
+        else:
+            members[name] = plain_members(folders, notes)
+        if not members[name]:
+            unread = [file for folder in folders for _, listing in folder.walk() for file in listing.skipped]
+            remedy = f"convert or unpack {some(unread, 60)}" if unread else "add some, remove the folder"
+            raise IdadvError(
+                f"Class {name!r} is empty: {Path(folders[0].root, folders[0].prefix)} holds no {FORMATS} files; "
+                f"{remedy}, or name the other classes with --classes."
+            )
+        if source.up == "y" and all(_is_modelnet(file) for file in members[name].values()):
+            notes.add("These look like ModelNet, which is Z-up and needs --up z", name)
+    return members
+
+
+def _is_modelnet(file: MeshFile) -> bool:
+    return file.suffix == ".off" and not SUBSETS.isdisjoint(file.name.split("/")[-2:-1])
+
+
+def _published(wanted: tuple[str, ...], present: Collection[str], notes: Notes) -> list[str]:
+    """The preset's ShapeNet classes, as far as they were downloaded."""
+    matches = {word: _match(word, present) for word in wanted}
+    chosen = sorted({name for name in matches.values() if name})
+    heading = "ShapeNet classes that the settings name but the folder lacks"
+    notes.add(
+        heading if chosen else f"{heading}, so its own classes are used",
+        *(word for word, name in matches.items() if not name),
+    )
+    return chosen or sorted(present)
+
+
+def _chosen(wanted: tuple[str, ...], present: Collection[str], where: str) -> list[str]:
+    chosen = set()
+    for word in wanted:
+        if (name := _match(word, present)) is None:
+            raise IdadvError(
+                f"No class {word!r} in {where}; the nearest is {nearest(shapenet_name(word) or word, present)!r}. "
+                f"Choose from {some(sorted(present))}."
+            )
+        chosen.add(name)
+    return sorted(chosen or present)
+
+
+def _match(word: str, present: Collection[str]) -> str | None:
+    word = word.strip()
+    matches = [name for name in present if name == word]
+    matches += [name for name in present if name.casefold() == word.casefold()]
+    matches += [name for name in present if shapenet_name(word) and shapenet_name(name) == shapenet_name(word)]
+    return matches[0] if matches else None

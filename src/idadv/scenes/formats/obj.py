@@ -1,0 +1,48 @@
+"""Wavefront OBJ. Only `v` and `f` statements carry geometry; materials are never opened."""
+
+import re
+
+import numpy as np
+
+from idadv.scenes.formats.polygons import triangulate
+from idadv.scenes.formats.refusals import Refusal, check_counts, truncated
+from idadv.scenes.formats.text import Rows, blocks, number_rows, to_text, without_comments
+from idadv.scenes.mesh import Mesh
+
+# Patterns begin with a literal newline, which `re` finds several times faster than `^`.
+_VERTEX = re.compile(r"\nv[^\S\n]+(\S.*)")
+_FACE = re.compile(r"\nf[^\S\n]+(\S.*)")
+_EITHER = re.compile(r"\n([vf])[^\S\n]+\S")
+_INDENT = re.compile(r"\n(?:[^\S\n]|\ufeff)+")
+_CONTINUED = re.compile(r"\n[vf][^\S\n](?:.*\\[^\S\n]*\n)+")
+
+
+def read_obj(data: bytes) -> Mesh:
+    text = _statements(to_text(data))
+    check_counts(triangles=text.count("\nf "), vertices=text.count("\nv "))
+    if re.search(r"\nsurf\s", text):
+        raise Refusal("it has free-form (NURBS) surfaces; export it again as polygons")
+    vertices = number_rows(_arguments(_VERTEX, block) for block in blocks(text)).points()
+    polygons = number_rows(re.sub(r"/\S*", "", _arguments(_FACE, block)) for block in blocks(text))
+    last_line = text[text.rfind("\n") + 1 :].split()
+    if last_line[:1] == ["f"] and len(last_line) < 4:
+        raise truncated("it ends in the middle of a face")
+
+    indices = polygons.values - 1
+    if (polygons.values < 0).any():  # these count back from the last vertex before their face
+        is_vertex = np.array(_EITHER.findall(text)) == "v"
+        defined = np.repeat(np.cumsum(is_vertex)[~is_vertex], polygons.lengths)
+        indices = np.where(polygons.values < 0, defined + polygons.values, indices)
+    return triangulate(vertices, Rows(indices, polygons.lengths))
+
+
+def _statements(text: str) -> str:
+    """One statement a line, each after a newline, with no indent or comment."""
+    text = _INDENT.sub("\n", "\n" + without_comments(text))
+    if "\\" in text:
+        text = _CONTINUED.sub(lambda lines: re.sub(r"\\\s*\n", " ", lines[0]), text)
+    return text
+
+
+def _arguments(statement: re.Pattern[str], block: str) -> str:
+    return "\n".join(statement.findall("\n" + block))

@@ -1,0 +1,156 @@
+"""Stanford PLY, text and binary, with polygons of any size or triangle strips."""
+
+import re
+import struct
+from dataclasses import dataclass
+from typing import AnyStr
+
+import numpy as np
+
+from idadv.scenes.formats.polygons import checked_indices, strip_triangles, triangulate
+from idadv.scenes.formats.refusals import Refusal, check_counts, damaged, point_cloud, truncated
+from idadv.scenes.formats.text import Rows, blocks, number_rows, to_text
+from idadv.scenes.mesh import Mesh
+
+_TYPE_CODES = {
+    "char": "b",
+    "uchar": "B",
+    "short": "h",
+    "ushort": "H",
+    "int": "i",
+    "uint": "I",
+    "float": "f",
+    "double": "d",
+    "int8": "b",
+    "uint8": "B",
+    "int16": "h",
+    "uint16": "H",
+    "int32": "i",
+    "uint32": "I",
+    "int64": "q",
+    "uint64": "Q",
+    "float16": "e",
+    "float32": "f",
+    "float64": "d",
+}
+
+
+@dataclass
+class _Property:
+    name: str
+    code: str
+    length_code: str | None  # lists only
+
+
+@dataclass
+class _Element:
+    count: int
+    properties: list[_Property]
+
+
+def read_ply(data: bytes) -> Mesh:
+    binary = re.search(rb"(?m)^format\s+binary_(little|big)_endian", data[:4096])
+    if binary:
+        header, body = _cut(re.split(rb"end_header[ \t]*\r?\n", data, maxsplit=1))
+        elements = _elements(header.decode("latin-1"), as_doubles=False)
+    else:
+        # Once parsed, a text body is a binary one whose every type is double.
+        text_header, text = _cut(to_text(data).split("end_header", 1))
+        elements = _elements(text_header, as_doubles=True)
+        body = number_rows(blocks(text)).values.astype("<f8").tobytes()
+    order = ">" if binary and binary[1] == b"big" else "<"
+
+    tables, offset = {}, 0
+    for name, element in elements.items():
+        try:
+            tables[name], offset = _read_element(element, body, offset, order)
+        except (struct.error, EOFError):
+            raise truncated(f"it ends before its {element.count:,} {name} records do") from None
+    if body[offset:].strip(b"\r\n \0" if binary else b""):
+        raise damaged("it holds more data than its header declares")
+
+    vertices = np.stack([tables["vertex"][axis].values for axis in "xyz"], axis=1).astype(np.float64)
+    if "face" in elements and elements["face"].count:
+        return triangulate(vertices, _corners(tables["face"]))
+    strips = _corners(tables["tristrips"])
+    indices = np.insert(strips.values.astype(np.int64), strips.starts, -1)  # -1 begins a new strip
+    check_counts(triangles=len(indices))
+    triangles = strip_triangles(indices)
+    return Mesh(vertices, checked_indices(triangles[(triangles != -1).all(axis=1)], len(vertices)))
+
+
+def _cut(parts: list[AnyStr]) -> list[AnyStr]:
+    if len(parts) < 2:
+        raise Refusal("no PLY header that ends in `end_header`; it is truncated or not PLY, so export it again")
+    return parts
+
+
+def _elements(header: str, *, as_doubles: bool) -> dict[str, _Element]:
+    codes = dict.fromkeys(_TYPE_CODES, "d") if as_doubles else _TYPE_CODES
+    elements: dict[str, _Element] = {}
+    properties: list[_Property] = []
+    for line in header.split("\n"):
+        match line.split():
+            case ["element", name, count]:
+                properties = []
+                elements[name] = _Element(int(count), properties)
+            case ["property", "list", length_type, item_type, name]:
+                properties.append(_Property(name, codes[item_type], codes[length_type]))
+            case ["property", item_type, name]:
+                properties.append(_Property(name, codes[item_type], None))
+            case ["element" | "property", *_]:
+                raise damaged(f"the header line {line[:60]!r} is not valid")
+    counts = {name: element.count for name, element in elements.items()}
+    check_counts(triangles=counts.get("face", 0), vertices=counts["vertex"])
+    if not (counts.get("face") or counts.get("tristrips")):
+        raise point_cloud(counts["vertex"])
+    return elements
+
+
+def _corners(table: dict[str, Rows]) -> Rows:
+    return table["vertex_index" if "vertex_index" in table else "vertex_indices"]
+
+
+def _read_element(element: _Element, body: bytes, offset: int, order: str) -> tuple[dict[str, Rows], int]:
+    """Each property's values, and where the element ends. One array read does it if all records are alike."""
+    if element.count <= 0 or not element.properties:
+        return {}, offset
+    first, end = _read_records(element.properties, 1, body, offset, order)
+    fields: list[tuple[str, str, tuple[int, ...]]] = []
+    for item in element.properties:
+        if item.length_code:
+            fields.append((f"{item.name} length", order + item.length_code, ()))
+        fields.append((item.name, order + item.code, first[item.name].values.shape))
+    end = offset + element.count * (end - offset)
+    lists = [item.name for item in element.properties if item.length_code]
+    if end <= len(body):
+        records = np.frombuffer(body, np.dtype(fields), element.count, offset)
+        if all((records[f"{name} length"] == first[name].lengths).all() for name in lists):
+            return {
+                name: Rows(records[name].reshape(-1), np.broadcast_to(rows.lengths, element.count))
+                for name, rows in first.items()
+            }, end
+    elif not lists:
+        raise EOFError
+    return _read_records(element.properties, element.count, body, offset, order)
+
+
+def _read_records(
+    properties: list[_Property], count: int, body: bytes, offset: int, order: str
+) -> tuple[dict[str, Rows], int]:
+    columns = [(item, struct.calcsize(order + item.code), bytearray(), list[int]()) for item in properties]
+    for _ in range(count):
+        for item, size, values, lengths in columns:
+            length = 1
+            if item.length_code:
+                length = int(struct.unpack_from(order + item.length_code, body, offset)[0])
+                offset += struct.calcsize(order + item.length_code)
+            if not 0 <= length * size <= len(body) - offset:
+                raise EOFError
+            values += body[offset : offset + length * size]
+            lengths.append(length)
+            offset += length * size
+    return {
+        item.name: Rows(np.frombuffer(values, order + item.code), np.array(lengths))
+        for item, _, values, lengths in columns
+    }, offset

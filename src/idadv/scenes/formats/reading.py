@@ -1,0 +1,63 @@
+"""Choose a reader, and check what it returns."""
+
+import re
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import numpy as np
+
+from idadv.scenes.formats.gltf import read_gltf
+from idadv.scenes.formats.gltf_document import Document
+from idadv.scenes.formats.obj import read_obj
+from idadv.scenes.formats.off import read_off
+from idadv.scenes.formats.ply import read_ply
+from idadv.scenes.formats.refusals import Refusal, damaged, point_cloud
+from idadv.scenes.formats.stl import read_stl
+from idadv.scenes.mesh import Mesh
+
+_READERS = {".obj": read_obj, ".off": read_off, ".ply": read_ply, ".stl": read_stl}
+_GLTF = (".glb", ".gltf")
+SUFFIXES = (*_GLTF, *_READERS)
+
+_IMPOSTORS = {
+    rb"\s*\Z": "empty file; download or export it again",
+    rb"version https://git-lfs": "Git LFS pointer, not a mesh; run `git lfs pull` in its repository",
+    rb"(?i)\s*<(!doctype|html|\?xml)": "a web page, not a mesh; download the raw file",
+    rb"PK\x03\x04|\x1f\x8b\x08": "a compressed archive, not a mesh; unpack it",
+}
+
+
+def side_files(data: bytes, suffix: str) -> list[str]:
+    """The relative paths of the other files that hold this file's geometry."""
+    with _refusing(data, suffix):
+        return Document(data).side_files() if suffix in _GLTF else []
+
+
+def read_mesh(data: bytes, suffix: str, sides: Mapping[str, bytes]) -> Mesh:
+    """The triangles in the file's own units and axes, with only the vertices that they use."""
+    with _refusing(data, suffix):
+        mesh = read_gltf(Document(data), sides) if suffix in _GLTF else _READERS[suffix](data)
+        if not len(mesh.faces):
+            if len(mesh.vertices):
+                raise point_cloud(len(mesh.vertices))
+            raise Refusal(f"no triangles in it; check that it is a {suffix} mesh with surfaces, not points or lines")
+        mesh = mesh.without_unused_vertices()
+        if not np.isfinite(mesh.vertices.astype(np.float32)).all():
+            raise damaged("a face has a vertex that is NaN or infinite")
+        if not mesh.area_vectors.any():
+            raise Refusal("every face has zero area; export it again with its surfaces")
+        return mesh
+
+
+@contextmanager
+def _refusing(data: bytes, suffix: str) -> Iterator[None]:
+    for pattern, reason in _IMPOSTORS.items():
+        if re.match(pattern, data):
+            raise Refusal(reason)
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    # Readers follow the file's structure unguarded, so a missing or mistyped field surfaces as one of these.
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError, struct.error) as error:
+        raise damaged(f"not a valid {suffix} file ({type(error).__name__}: {str(error)[:120]})") from error

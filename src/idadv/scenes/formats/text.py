@@ -1,0 +1,91 @@
+"""Text files as rows of numbers."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from idadv.scenes.formats.refusals import Refusal, damaged
+
+_BLOCK_CHARACTERS = 2**20
+
+
+def to_text(data: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    text = from_bytes(data).best()
+    if text is None:
+        raise damaged("binary data where text should be")
+    return str(text).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def without_comments(text: str) -> str:
+    # Windows prints NaN as 1.#QNAN, which must not be read as 1.
+    return re.sub(r"#(?<!\d\.#).*", "", text)
+
+
+def blocks(text: str) -> Iterator[str]:
+    """Runs of whole lines, so that a large file is never held as one Python string per number."""
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + _BLOCK_CHARACTERS) + 1 or len(text)
+        yield text[start:end]
+        start = end
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows of unequal `lengths`, end to end in `values`."""
+
+    values: np.ndarray
+    lengths: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @property
+    def starts(self) -> np.ndarray:
+        return np.asarray(np.cumsum(self.lengths) - self.lengths)
+
+    def split(self, count: int) -> tuple["Rows", "Rows"]:
+        cut = self.lengths[:count].sum()
+        return Rows(self.values[:cut], self.lengths[:count]), Rows(self.values[cut:], self.lengths[count:])
+
+    def points(self) -> np.ndarray:
+        """The first three numbers of each row; weights, colours or normals may follow them."""
+        if (self.lengths < 3).any():
+            raise damaged(f"vertex {np.argmax(self.lengths < 3) + 1:,} has fewer than three coordinates")
+        return np.asarray(self.values[self.starts[:, None] + np.arange(3)])
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """`arange(start, start + length)` for each pair, end to end."""
+    return np.asarray(np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum()))
+
+
+def number_rows(texts: Iterable[str]) -> Rows:
+    """A row for each line that is not blank."""
+    values, lengths = [np.empty(0)], [np.empty(0, np.int64)]
+    for text in texts:
+        lines = list(filter(None, map(str.split, text.split("\n"))))
+        lengths.append(np.fromiter(map(len, lines), np.int64, len(lines)))
+        try:
+            values.append(np.fromiter(map(float, chain.from_iterable(lines)), np.float64))
+        except ValueError:
+            raise _not_a_number(lines) from None
+    return Rows(np.concatenate(values), np.concatenate(lengths))
+
+
+def _not_a_number(lines: list[list[str]]) -> Refusal:
+    for line in lines:
+        for word in line:
+            try:
+                float(word)
+            except ValueError:
+                cause = f"{word[:30]!r} in {' '.join(line)[:60]!r} is not a number"
+                if "," in word:
+                    return Refusal(f"{cause}; export it again with decimal points, and spaces between numbers")
+                return damaged(cause)
+    raise AssertionError("every word is a number")
