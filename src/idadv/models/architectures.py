@@ -1,0 +1,102 @@
+"""The one door to a new network: a registered family, a timm name, or the user's function."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from torch import nn
+
+from idadv.errors import IdadvError
+from idadv.models.blueprint import Blueprint, Built, Size, count_outputs
+from idadv.models.classifier import Classifier
+from idadv.models.failures import explained
+from idadv.models.input_spec import InputSpec
+from idadv.models.quick_networks import quick_resnet18, quick_vit
+from idadv.models.timm_networks import build_timm, is_timm_name, nearest_names
+from idadv.models.user_code import call_for_network, find_function, names_user_code, parameters_of
+
+
+@dataclass(frozen=True)
+class Family:
+    paper: Callable[[Blueprint], Built]
+    quick: Callable[[Blueprint], Built]
+    published_pretrained: bool = False
+
+
+ARCHITECTURES = {
+    "resnet18": Family(partial(build_timm, "resnet18"), quick_resnet18),
+    "vit": Family(partial(build_timm, "vit_base_patch16_224"), quick_vit, published_pretrained=True),
+}
+
+
+def is_built_in(name: str) -> bool:
+    """Whether building it untrained runs only our code and timm's, and fetches nothing."""
+    return name in ARCHITECTURES or is_timm_name(name)
+
+
+def check_architecture(name: str) -> None:
+    if names_user_code(name):
+        find_function(name)
+    elif not is_built_in(name):
+        raise IdadvError(
+            f"There is no architecture {name!r}; the nearest are {nearest_names(name, list(ARCHITECTURES))}. "
+            f"Use {', '.join(ARCHITECTURES)}, a timm name or file.py:function."
+        )
+
+
+def starts_pretrained(name: str, model_size: str, asked: bool | None) -> bool:
+    family = ARCHITECTURES.get(name)
+    if asked and family and model_size == "quick":
+        raise IdadvError(
+            f"The quick {name} has no pretrained weights; drop --pretrained, "
+            'set train.model_size = "paper", or give --arch a timm name such as resnet18.a1_in1k.'
+        )
+    return bool(family and family.published_pretrained and model_size == "paper") if asked is None else asked
+
+
+def is_transformer(network: nn.Module) -> bool:
+    """Attention together with layer norm, which tells it from a convolutional network's channel attention."""
+    kinds = " ".join({type(module).__name__.lower() for module in network.modules()})
+    return "attention" in kinds and ("layernorm" in kinds or "rmsnorm" in kinds or "linear_bn" in kinds)
+
+
+def create_classifier(
+    name: str, classes: Sequence[str], image_size: Size, model_size: str, *, pretrained: bool = False
+) -> Classifier:
+    """A classifier on the CPU that standardises each image. Its weights come from the global generator."""
+    blueprint = Blueprint(len(classes), image_size, pretrained)
+    if names_user_code(name):
+        built = _build_users(name, blueprint)
+    elif family := ARCHITECTURES.get(name):
+        built = family.paper(blueprint) if model_size == "paper" else family.quick(blueprint)
+    else:
+        check_architecture(name)
+        built = build_timm(name, blueprint)
+    spec = InputSpec(size=built.input_size, standardise=True)
+    return Classifier(built.network, classes, spec, channels_last=built.channels_last)
+
+
+def _build_users(name: str, blueprint: Blueprint) -> Built:
+    function = find_function(name)
+    parameters = parameters_of(function)
+    if blueprint.pretrained and "pretrained" not in parameters:
+        raise IdadvError(f"{name} has no `pretrained` parameter; add one, or drop --pretrained.")
+    height, width = blueprint.image_size
+    offered = {
+        "num_classes": blueprint.n_classes,
+        "image_size": height if height == width else (height, width),
+        "pretrained": blueprint.pretrained,
+    }
+    arguments = {key: value for key, value in offered.items() if key in parameters}
+    if any(parameter.kind is inspect.Parameter.VAR_KEYWORD for parameter in parameters.values()):
+        arguments["num_classes"] = blueprint.n_classes  # as torchvision's functions take it
+    network = call_for_network(name, function, arguments).cpu()
+    with explained(f"{name} fails on images of {width} x {height}", "give the function an `image_size` parameter"):
+        outputs = count_outputs(network, blueprint.image_size)
+    if outputs != blueprint.n_classes:
+        raise IdadvError(
+            f"{name} has {outputs} outputs for {blueprint.n_classes} classes; "
+            "size its last layer by a `num_classes` parameter."
+        )
+    return Built(network, blueprint.image_size, channels_last=False)

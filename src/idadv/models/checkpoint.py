@@ -1,0 +1,103 @@
+"""A trained model on disk: `model.safetensors` and `model.json`. Reading one does not import PyTorch."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from idadv.config import Config
+from idadv.errors import IdadvError
+from idadv.models.input_spec import InputSpec
+from idadv.runs.files import file_digest, read_json, value_digest, write_json
+
+if TYPE_CHECKING:
+    import torch
+
+    from idadv.models.classifier import Classifier
+
+FORMAT = "idadv-checkpoint"
+FORMAT_VERSION = 1
+RECORD_FILE = "model.json"
+WEIGHTS_FILE = "model.safetensors"
+STATE_FILE = "training-state.safetensors"
+
+
+class Checkpoint(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    folder: Path
+    architecture: str
+    pretrained: bool
+    classes: tuple[str, ...]
+    preprocessing: InputSpec
+    config: Config
+    seed: int
+    history: list[dict[str, Any]]  # for each epoch: `epoch`, and the `loss` and `accuracy` on its training batches
+    provenance: dict[str, Any]
+    numerics: dict[str, Any]
+    inputs: dict[str, str]  # a digest of each thing that decided the weights
+    weights_bytes: int
+    weights_sha256: str
+
+    @property
+    def digest(self) -> str:
+        """The SHA-256 of the weights file."""
+        return self.weights_sha256
+
+    def load(self, device: "torch.device | str", arch: str | None = None) -> "Classifier":
+        """The classifier, in eval mode. One made from the user's code needs that code named again as `arch`."""
+        from idadv.models.weights import load_classifier
+
+        return load_classifier(self, device, arch)
+
+    def check_weights(self, *, by_hash: bool = True) -> None:
+        path = self.folder / WEIGHTS_FILE
+        remedy = "copy it again, or train again with --force"
+        if not path.is_file():
+            raise IdadvError(f"{path} is missing; {remedy}.")
+        if (size := path.stat().st_size) < self.weights_bytes:
+            raise IdadvError(f"{path} is truncated, at {size:,} of {self.weights_bytes:,} bytes; {remedy}.")
+        if size != self.weights_bytes or (by_hash and file_digest(path) != self.weights_sha256):
+            raise IdadvError(f"{path} was altered: its SHA-256 is not the one in {RECORD_FILE}; {remedy}.")
+
+
+def write_record(checkpoint: Checkpoint) -> None:
+    """Call it last: it marks the checkpoint as finished."""
+    record = {"format": FORMAT, "format_version": FORMAT_VERSION}
+    record |= checkpoint.model_dump(mode="json", exclude={"folder"})
+    write_json(checkpoint.folder / RECORD_FILE, record | {"record_sha256": value_digest(record)})
+
+
+def read_checkpoint(path: Path, *, hash_weights: bool = True) -> Checkpoint:
+    """`path` is the folder or either file in it. A scan of many may skip the hash, which `load` checks anyway."""
+    folder = _finished_folder(Path(path))
+    record_path = folder / RECORD_FILE
+    record = read_json(record_path)
+    version = record.get("format_version")
+    if record.get("format") != FORMAT or not isinstance(version, int):
+        raise IdadvError(f"{record_path} was not written by idadv; give a folder that `idadv train` made.")
+    if version > FORMAT_VERSION:
+        raise IdadvError(f"{record_path} has format {version}, newer than our {FORMAT_VERSION}; upgrade idadv.")
+    if record.pop("record_sha256", None) != value_digest(record):
+        raise IdadvError(f"{record_path} was altered after training; restore it, or train again with --force.")
+    try:
+        checkpoint = Checkpoint.model_validate(record | {"folder": folder})
+    except ValidationError as error:
+        key = ".".join(map(str, error.errors()[0]["loc"]))
+        raise IdadvError(f"{record_path} has no valid {key!r}; restore it, or train again with --force.") from None
+    checkpoint.check_weights(by_hash=hash_weights)
+    return checkpoint
+
+
+def _finished_folder(path: Path) -> Path:
+    folder = path.parent if path.name in (RECORD_FILE, WEIGHTS_FILE, STATE_FILE) else path
+    if not folder.exists():
+        raise IdadvError(f"There is no model at {path}; make one with `idadv train`.")
+    if (folder / RECORD_FILE).is_file():
+        return folder
+    if (folder / STATE_FILE).exists():
+        raise IdadvError(f"Training in {folder} is unfinished; type the same `idadv train` command to finish it.")
+    raise IdadvError(
+        f"{path} is not an idadv checkpoint, which is a folder with {RECORD_FILE} and {WEIGHTS_FILE}; "
+        "load other weights in a function, and pass --model file.py:function."
+    )

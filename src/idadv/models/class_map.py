@@ -1,0 +1,149 @@
+"""Which of a model's outputs count as each mesh class."""
+
+import json
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from charset_normalizer import from_bytes
+
+from idadv.config.loading import MAX_CONFIG_BYTES, nearest
+from idadv.errors import IdadvError
+from idadv.models.imagenet import IMAGENET_OUTPUTS, imagenet_groups, imagenet_labels, plain
+
+EXAMPLE = '{"chair": [559, "rocking chair"]}'
+MAX_NAMES_SHOWN = 8
+
+
+def output_groups(
+    classes: Sequence[str], n_outputs: int, names: Sequence[str] | None, class_map: str | Path | None
+) -> list[list[int]]:
+    """For each class, its outputs. `names` are the model's own for its outputs, if it declares any."""
+    if names is not None and len(names) != n_outputs:
+        raise IdadvError(f"The model names {len(names)} classes but has {n_outputs} outputs; make the two agree.")
+    is_imagenet = n_outputs == IMAGENET_OUTPUTS and (names is None or _are_imagenets(names))
+    if class_map is None and n_outputs == len(classes):
+        return _one_each(classes, names)
+    if class_map == "imagenet" or (class_map is None and is_imagenet):
+        groups = _shipped(classes, n_outputs)
+    elif class_map is not None:
+        groups = _users(Path(class_map), classes, _Outputs(n_outputs, names, is_imagenet))
+    else:
+        raise IdadvError(
+            f"The model's {n_outputs} outputs are neither the {len(classes)} mesh classes nor ImageNet's; "
+            f"pass --class-map FILE, with entries such as {EXAMPLE}."
+        )
+    for name, group in zip(classes, groups, strict=True):
+        if (first := classes[groups.index(group)]) != name:
+            raise IdadvError(
+                f"{first!r} and {name!r} have the same outputs, so the model cannot tell them apart; "
+                "leave one out with --classes, or part them in a --class-map FILE."
+            )
+    return groups
+
+
+class _Outputs:
+    """Finds an output by its index, its whole label, or one of the names between its label's commas."""
+
+    def __init__(self, count: int, names: Sequence[str] | None, is_imagenet: bool) -> None:
+        self.count = count
+        self.labels = [*enumerate(names or ()), *enumerate(imagenet_labels() if is_imagenet else ())]
+
+    def find(self, entry: object, where: str) -> int:
+        if isinstance(entry, str) and (found := self._named(entry)):
+            if len(found) > 1:
+                raise IdadvError(f"{where}: {entry!r} names outputs {found}; give the index that you mean.")
+            return found[0]
+        if isinstance(entry, str) and not entry.isdecimal():
+            known = [part.strip() for _, label in self.labels for part in label.split(",")]
+            remedy = f"the nearest is {nearest(entry, known)!r}" if known else "it names none, so give indices"
+            raise IdadvError(f"{where}: the model has no output {entry!r}; {remedy}.")
+        index = int(entry) if isinstance(entry, str) else entry
+        if type(index) is not int or not 0 <= index < self.count:
+            raise IdadvError(f"{where}: {entry!r} is not an output; give a name, or an index up to {self.count - 1}.")
+        return index
+
+    def _named(self, name: str) -> list[int]:
+        wanted = plain(name)
+        # The whole label first, then its leading name: "tub" is output 876, though a bathtub is also one.
+        ranked: dict[int, set[int]] = {}
+        for index, label in self.labels:
+            parts = [plain(part) for part in label.split(",")]
+            own = parts[1:] if label in imagenet_labels()[index : index + 1] else parts
+            if wanted == "".join(own) or wanted in parts:
+                ranked.setdefault(0 if wanted in ("".join(own), own[0]) else 1, set()).add(index)
+        return sorted(ranked[min(ranked)]) if ranked else []
+
+
+def _one_each(classes: Sequence[str], names: Sequence[str] | None) -> list[list[int]]:
+    if names is None:
+        return [[index] for index in range(len(classes))]
+    index_of = {plain(name): index for index, name in enumerate(names)}
+    found = [names.index(name) if name in names else index_of.get(plain(name)) for name in classes]
+    if None in found or len(set(found)) < len(found):
+        raise IdadvError(
+            f"The model's classes ({_listed(names)}) are not the meshes' ({_listed(classes)}); "
+            "pass --class-map FILE to say which is which."
+        )
+    return [[index] for index in found if index is not None]
+
+
+def _shipped(classes: Sequence[str], n_outputs: int) -> list[list[int]]:
+    if n_outputs != IMAGENET_OUTPUTS:
+        raise IdadvError(
+            f"The ImageNet map needs {IMAGENET_OUTPUTS} outputs, and the model has {n_outputs}; "
+            "pass your own --class-map FILE."
+        )
+    groups = imagenet_groups(classes)
+    if missing := [name for name, group in zip(classes, groups, strict=True) if not group]:
+        raise IdadvError(
+            f"The ImageNet map has no outputs for {_listed(missing)}; "
+            f"choose other --classes, or pass --class-map FILE, with entries such as {EXAMPLE}."
+        )
+    return groups
+
+
+def _users(path: Path, classes: Sequence[str], outputs: _Outputs) -> list[list[int]]:
+    table = _read(path)
+    loosely = {plain(name): entries for name, entries in table.items()}
+    given = [table.get(name, loosely.get(plain(name), [])) for name in classes]
+    if missing := [name for name, entries in zip(classes, given, strict=True) if entries == []]:
+        raise IdadvError(f"{path} gives no outputs for {_listed(missing)}; add them, or choose other --classes.")
+    return [
+        sorted(
+            {outputs.find(entry, f"{path}, {name!r}") for entry in (entries if type(entries) is list else [entries])}
+        )
+        for name, entries in zip(classes, given, strict=True)
+    ]
+
+
+def _read(path: Path) -> dict[str, Any]:
+    if not path.exists() or path.is_dir():
+        raise IdadvError(f"There is no class map {path}; give a JSON or TOML file, or `imagenet`.")
+    with path.open("rb") as file:
+        content = file.read(MAX_CONFIG_BYTES + 1)
+    if len(content) > MAX_CONFIG_BYTES:
+        raise IdadvError(f"{path} is over the limit of 1 MiB for a class map; keep only the classes that you use.")
+    decoded = from_bytes(content).best()
+    try:
+        if decoded is None:
+            raise ValueError("it is not text")
+        text = str(decoded).lstrip()
+        table = json.loads(text) if text.startswith("{") or path.suffix.lower() == ".json" else tomllib.loads(text)
+        if not isinstance(table, dict):
+            raise ValueError("it has no class names")
+    except (ValueError, RecursionError) as error:
+        raise IdadvError(f"{path} is not a class map in JSON or TOML ({error}); write it like {EXAMPLE}.") from None
+    return table
+
+
+def _are_imagenets(names: Sequence[str]) -> bool:
+    """Most, not all: publishers reword some of the labels."""
+    pairs = zip(names, imagenet_labels(), strict=True)
+    agreeing = sum(plain(name.split(",")[0]) in map(plain, label.split(",")) for name, label in pairs)
+    return agreeing > len(names) / 2
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:MAX_NAMES_SHOWN])) + (" ..." if len(names) > MAX_NAMES_SHOWN else "")

@@ -1,0 +1,120 @@
+"""The one thing that every search and benchmark asks of a model."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import Self
+
+import numpy as np
+import torch
+from torch import nn
+
+from idadv.errors import IdadvError
+from idadv.models.device import mixed_precision, true_float32
+from idadv.models.failures import explained
+from idadv.models.inference import InferenceCopy
+from idadv.models.input_spec import InputSpec
+from idadv.models.outputs import JoinOutputs, as_logits
+from idadv.models.preprocess import Preprocess, to_float
+
+# Input pixels in one forward pass. On a CPU, larger chunks fall out of the cache and are slower.
+CPU_CHUNK_PIXELS = 128 * 64 * 64
+CUDA_CHUNK_PIXELS = 128 * 224 * 224
+
+
+class Classifier(nn.Module):
+    """Float [0, 1] images (N, 3, H, W) of any size to logits over `classes`. Differentiable.
+
+    `groups` gives, for each class, the network's outputs that count as it. `channels_last` is faster, but only
+    for networks known to take it: `Tensor.view` refuses that layout.
+    """
+
+    def __init__(
+        self,
+        network: nn.Module,
+        classes: Sequence[str],
+        spec: InputSpec | None = None,
+        *,
+        groups: Sequence[Sequence[int]] | None = None,
+        channels_last: bool = False,
+    ) -> None:
+        super().__init__()
+        self.classes = tuple(classes)
+        self.preprocess = Preprocess(spec or InputSpec())
+        self.network = network
+        self.join = JoinOutputs(groups) if groups else nn.Identity()
+        self.layout = torch.channels_last if channels_last else torch.contiguous_format
+        if channels_last:
+            network.to(memory_format=self.layout)  # type: ignore[call-overload]
+        self._inference = InferenceCopy()
+
+    @property
+    def device(self) -> torch.device:
+        return next(chain(self.parameters(), self.buffers())).device
+
+    @property
+    def feature_layers(self) -> tuple[str, ...]:
+        """Names for `network.get_submodule`, shallow to deep: timm's stages, else every convolution."""
+        modules = dict(self.network.named_modules())
+        stages = [stage["module"] for stage in getattr(self.network, "feature_info", ())]
+        convolutions = [name for name, module in modules.items() if isinstance(module, nn.Conv2d)]
+        return tuple([name for name in stages if name in modules] or convolutions)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return self._through(self._network_as_given, images)
+
+    def train(self, mode: bool = True) -> Self:
+        if mode:
+            self._inference.forget()
+        return super().train(mode)
+
+    def logits(self, images: np.ndarray | torch.Tensor, *, exact: bool = False) -> np.ndarray:
+        """float32 (N, C) for uint8 (N, H, W, 3) on any device, in eval mode and bounded memory.
+
+        `exact` runs the network as it stands in true float32. Otherwise a faster copy runs, in mixed precision
+        where that helps.
+        """
+        if images.ndim != 4 or images.shape[3] != 3 or images.dtype not in (np.uint8, torch.uint8):
+            raise IdadvError(f"Images must be uint8 (N, H, W, 3), not {images.dtype} {tuple(images.shape)}.")
+        if not len(images):
+            return np.empty((0, len(self.classes)), np.float32)
+        in_training = [module for module in self.modules() if module.training]
+        try:
+            if in_training:
+                self.eval()
+            logits = self._chunked(images, exact)
+            if not exact and not np.isfinite(logits).all():
+                logits = self._chunked(images, exact=True)  # half precision may have overflowed
+        finally:
+            for module in in_training:
+                module.training = True
+        if not np.isfinite(logits).all():
+            raise IdadvError("The model gives NaN or infinite logits; check its weights, or train it again.")
+        return logits
+
+    def _chunked(self, images: np.ndarray | torch.Tensor, exact: bool) -> np.ndarray:
+        device = self.device
+        count, height, width, _ = images.shape
+        pixels = max(height * width, math.prod(self.preprocess.spec.size or (1,)))
+        chunks = math.ceil(count / max(1, (CUDA_CHUNK_PIXELS if device.type == "cuda" else CPU_CHUNK_PIXELS) // pixels))
+        network = self._network_as_given if exact else self._inference.of(self.network, self._network_as_given)
+        failure = explained(f"The model fails on images of {width} x {height}", "check it, and its input size")
+        parts = []
+        with failure, torch.inference_mode(), true_float32(device) if exact else mixed_precision(device):
+            for i in range(chunks):
+                chunk = images[i * count // chunks : (i + 1) * count // chunks]
+                if isinstance(chunk, np.ndarray):
+                    chunk = torch.from_numpy(np.require(chunk, requirements="CW"))
+                parts.append(self._through(network, to_float(chunk.to(device))))
+            return torch.cat(parts).float().cpu().numpy()
+
+    def _network_as_given(self, inputs: torch.Tensor) -> object:
+        return self.network(inputs.contiguous(memory_format=self.layout))
+
+    def _through(self, network: Callable[[torch.Tensor], object], images: torch.Tensor) -> torch.Tensor:
+        logits: torch.Tensor = self.join(as_logits(network(self.preprocess(images)), len(images)))
+        if logits.shape[1] != len(self.classes):
+            raise IdadvError(
+                f"The model has {logits.shape[1]} outputs for {len(self.classes)} classes; give it one for each class."
+            )
+        return logits

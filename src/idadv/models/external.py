@@ -1,0 +1,107 @@
+"""Models that idadv did not train: pretrained timm and Hugging Face ones, and the user's own."""
+
+import inspect
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import timm
+import torch
+from torch import nn
+
+from idadv.errors import IdadvError
+from idadv.models.blueprint import count_outputs
+from idadv.models.class_map import output_groups
+from idadv.models.classifier import Classifier
+from idadv.models.declared import declared_classes, declared_input
+from idadv.models.failures import explained
+from idadv.models.huggingface import load_huggingface
+from idadv.models.input_spec import InputSpec
+from idadv.models.preprocess import Preprocess
+from idadv.models.randomness import borrowed_generators
+from idadv.models.timm_networks import has_pretrained_weights, is_timm_name, nearest_names
+from idadv.models.user_code import call_for_network, find_function, names_user_code, parameters_of, source_digest
+from idadv.models.weights import tensors_digest
+from idadv.runs.files import read_json, value_digest
+
+# A module that declares no input size is tried at these, after the caller's, to count its outputs.
+USUAL_SIDES = (224, 64, 32, 128, 256)
+KINDS = "a checkpoint folder, a pretrained timm or Hugging Face name, or file.py:function"
+
+
+def load_external(
+    name: str,
+    classes: Sequence[str],
+    class_map: str | Path | None,
+    device: torch.device | str,
+    *,
+    image_size: int | None = None,
+) -> tuple[Classifier, str]:
+    """A classifier over `classes`, in eval mode, and a digest of its weights, preprocessing and class map.
+
+    `image_size` is the side of the images to come, for a user's module that takes only one size.
+    """
+    device = torch.device(device)
+    is_users = names_user_code(name)
+    with borrowed_generators(device):  # a function that draws its weights gives the same model each time
+        if is_users:
+            network = _users_network(name, len(classes), image_size)
+            spec, names = declared_input(name, network), declared_classes(name, network)
+        elif timm_name := _timm_name(name):
+            with explained(f"Cannot fetch {name}", "check the name and the network"):
+                network = timm.create_model(timm_name, pretrained=True)
+            spec, names = declared_input(name, network), declared_classes(name, network)
+        else:
+            network, spec, names = load_huggingface(name)
+        network.float().to(device).eval()
+        n_outputs = _count_outputs(name, network, spec, image_size, device)
+    groups = output_groups(classes, n_outputs, names, class_map)
+    classifier = Classifier(network, classes, spec, groups=groups, channels_last=not is_users and bool(timm_name))
+    tensors = {key: value for key, value in network.state_dict().items() if isinstance(value, torch.Tensor)}
+    code = source_digest(name) if is_users else None
+    return classifier.to(device).eval(), value_digest([tensors_digest(tensors), spec.model_dump(), groups, code])
+
+
+def _users_network(name: str, n_classes: int, image_size: int | None) -> nn.Module:
+    """The model is finished, so its function's defaults stand, and it gets only the arguments that it needs."""
+    function = find_function(name)
+    needed = {key for key, value in parameters_of(function).items() if value.default is inspect.Parameter.empty}
+    offered = {"num_classes": n_classes, "image_size": image_size}
+    return call_for_network(name, function, {key: value for key, value in offered.items() if key in needed and value})
+
+
+def _timm_name(name: str) -> str | None:
+    """What timm calls it, or None for a model of transformers."""
+    if name.startswith(("hf-hub:", "hf_hub:", "local-dir:")):
+        return name
+    if (settings := Path(name) / "config.json").is_file():
+        return f"local-dir:{name}" if "pretrained_cfg" in read_json(settings) else None
+    listed = name.removeprefix("timm/")
+    if is_timm_name(listed):
+        if not has_pretrained_weights(listed):
+            raise IdadvError(f"timm has no pretrained weights for {listed}; train it with `idadv train --arch`.")
+        return listed
+    if Path(name).exists():
+        raise IdadvError(f"{name} is not a model that idadv can read; give {KINDS}.")
+    if listed != name:
+        return f"hf-hub:{name}"
+    if "/" not in name and "\\" not in name:
+        close = nearest_names(name, [], pretrained=True)
+        raise IdadvError(f"There is no model {name!r}; the nearest in timm are {close}. Give {KINDS}.")
+    # A mistyped path is not worth a request to the Hub.
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) or Path(name).suffix in (".pt", ".pth", ".safetensors", ".json"):
+        raise IdadvError(f"There is no model at {name}; give {KINDS}.")
+    return None
+
+
+def _count_outputs(name: str, network: nn.Module, spec: InputSpec, side: int | None, device: torch.device) -> int:
+    sizes = [spec.size] if spec.size else [(each, each) for each in ([side] if side else USUAL_SIDES)]
+    model = nn.Sequential(Preprocess(spec), network).to(device)
+    failures = []
+    for height, width in sizes:
+        try:
+            with explained(f"{name} fails on images of {width} x {height}", "give the module an `input_size`"):
+                return count_outputs(model, (height, width), device)
+        except IdadvError as failure:
+            failures.append(failure)
+    raise failures[0]

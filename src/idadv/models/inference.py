@@ -1,0 +1,68 @@
+"""A faster copy of a network for inference: batch norm folded into the convolutions, channels last."""
+
+import copy
+import warnings
+from collections.abc import Callable
+from itertools import chain
+
+import torch
+from torch import nn
+
+from idadv.models.device import true_float32
+from idadv.models.outputs import as_logits
+
+Forward = Callable[[torch.Tensor], object]
+
+AGREEMENT = 1e-3  # of the largest logit; folding alone moves them by about 1e-6
+
+
+class InferenceCopy:
+    """Made on first use, and again whenever the weights or the input size change.
+
+    A network that cannot be traced, or whose copy answers differently, runs as it is.
+    """
+
+    def __init__(self) -> None:
+        self.forget()
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return InferenceCopy, ()
+
+    def forget(self) -> None:
+        self._weights: object = None
+        self._by_size: dict[torch.Size, nn.Module | None] = {}
+
+    def of(self, network: nn.Module, plain: Forward) -> Forward:
+        tensors = chain(network.parameters(), network.buffers())
+        weights = [(tensor.data_ptr(), tensor.is_inference() or tensor._version) for tensor in tensors]
+        if weights != self._weights:
+            self._weights, self._by_size = weights, {}
+        if any(module._forward_hooks or module._forward_pre_hooks for module in network.modules()):
+            return plain  # a hook expects the layers that it was put on
+
+        def forward(inputs: torch.Tensor) -> object:
+            size = inputs.shape[1:]
+            if size not in self._by_size:
+                self._by_size = {size: _checked_copy(network, plain, size, inputs.device)}
+            faster = self._by_size[size]
+            return plain(inputs) if faster is None else faster(inputs.contiguous(memory_format=torch.channels_last))
+
+        return forward
+
+
+def _checked_copy(network: nn.Module, plain: Forward, size: torch.Size, device: torch.device) -> nn.Module | None:
+    if not any(type(module) is nn.BatchNorm2d for module in network.modules()):
+        return None
+    from torch.fx.experimental.optimization import fuse
+
+    probe = torch.rand(2, *size, generator=torch.Generator().manual_seed(0)).to(device)
+    with true_float32(device), warnings.catch_warnings(action="ignore"):
+        expected = as_logits(plain(probe), len(probe))
+        try:
+            with torch.inference_mode(False), torch.no_grad():
+                faster = fuse(copy.deepcopy(network), inplace=True)
+                faster.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            found = as_logits(faster(probe.contiguous(memory_format=torch.channels_last)), len(probe))
+            return faster if (found - expected).abs().max() <= AGREEMENT * expected.abs().max() else None
+        except Exception:  # tracing fails in many ways, and none is the user's fault
+            return None

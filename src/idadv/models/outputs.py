@@ -1,0 +1,43 @@
+"""From whatever a network returns to one logit a class."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import nn
+
+from idadv.errors import IdadvError
+
+
+def as_logits(output: object, n_images: int) -> torch.Tensor:
+    """Take a tensor, anything that holds `logits`, or a tuple that begins with them."""
+    if isinstance(output, Mapping):
+        output = output.get("logits", output)
+    output = getattr(output, "logits", output)
+    if isinstance(output, tuple | list) and output:
+        output = output[0]
+    if not isinstance(output, torch.Tensor):
+        raise IdadvError(f"The model returns a {type(output).__name__}; make it return a tensor of logits.")
+    if output.ndim != 2 or len(output) != n_images or not output.is_floating_point():
+        raise IdadvError(
+            f"The model returns {output.dtype} of shape {tuple(output.shape)} for {n_images} images; "
+            "make it return float logits of shape (images, classes)."
+        )
+    return output
+
+
+class JoinOutputs(nn.Module):
+    """A class's logit is the log-sum-exp of its outputs, so its probability is the sum of theirs."""
+
+    members: torch.Tensor
+    padding: torch.Tensor
+
+    def __init__(self, groups: Sequence[Sequence[int]]) -> None:
+        super().__init__()
+        width = max(map(len, groups))
+        members = [[*group, *[group[0]] * (width - len(group))] for group in groups]
+        padding = [[0.0] * len(group) + [-torch.inf] * (width - len(group)) for group in groups]
+        self.register_buffer("members", torch.tensor(members))
+        self.register_buffer("padding", torch.tensor(padding))
+
+    def forward(self, logits: torch.Tensor) -> torch.Tensor:
+        return (logits[:, self.members] + self.padding).logsumexp(-1)

@@ -1,0 +1,36 @@
+"""The small members of each family, sized to train in minutes on two cores."""
+
+from timm.models.resnet import BasicBlock, ResNet
+from timm.models.vision_transformer import VisionTransformer
+from torch import nn
+
+from idadv.models.blueprint import Blueprint, Built, rounded_up
+
+VIT_PATCHES_A_SIDE = 8
+
+
+def quick_resnet18(blueprint: Blueprint) -> Built:
+    """ResNet-18 at a quarter of its width, with a 5 x 5 stem."""
+    # Only timm's deep stem can be narrow, so ask for that, then replace its convolutions.
+    network = ResNet(
+        BasicBlock,  # type: ignore[arg-type]
+        (2, 2, 2, 2),
+        blueprint.n_classes,
+        channels=(16, 32, 64, 128),
+        stem_type="deep",
+        stem_width=8,
+    )
+    stem = nn.Conv2d(3, 16, kernel_size=5, stride=2, padding=2, bias=False)
+    nn.init.kaiming_normal_(stem.weight, mode="fan_out", nonlinearity="relu")
+    network.add_module("conv1", stem)
+    return Built(network, blueprint.image_size)
+
+
+def quick_vit(blueprint: Blueprint) -> Built:
+    """Four blocks of width 64 on 8 x 8 patches, whatever the image's size."""
+    patch = max(1, round(max(blueprint.image_size) / VIT_PATCHES_A_SIDE))
+    size = rounded_up(blueprint.image_size, patch)
+    network = VisionTransformer(
+        size, patch, num_classes=blueprint.n_classes, embed_dim=64, depth=4, num_heads=2, mlp_ratio=2, global_pool="avg"
+    )
+    return Built(network, size)

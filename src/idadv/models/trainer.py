@@ -1,0 +1,75 @@
+"""One step of training, shared by the real run and by its timings."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+
+from idadv.config.schema import Training
+from idadv.models.architectures import is_transformer
+from idadv.models.batches import Batch
+from idadv.models.classifier import Classifier
+from idadv.models.device import fast_dtype, mixed_precision
+from idadv.models.failures import explained
+from idadv.models.optimisers import create_optimiser, rate_factor
+from idadv.models.preprocess import to_float
+from idadv.models.randomness import Stream, borrowed_generators, generator, seed_global_generators
+from idadv.models.ranks import Ranks
+
+
+@contextmanager
+def repeatable(device: torch.device) -> Iterator[None]:
+    """Train inside this. It gives the caller's generators and cuDNN settings back afterwards."""
+    cudnn = torch.backends.cudnn
+    before = cudnn.deterministic, cudnn.benchmark
+    cudnn.deterministic, cudnn.benchmark = True, False
+    try:
+        with borrowed_generators(device), torch.enable_grad():
+            yield
+    finally:
+        cudnn.deterministic, cudnn.benchmark = before
+
+
+class Trainer:
+    def __init__(
+        self, classifier: Classifier, settings: Training, device: torch.device, seed: int, ranks: Ranks
+    ) -> None:
+        self.classifier = classifier.to(device).train()
+        self.settings, self.device, self.seed, self.ranks = settings, device, seed, ranks
+        transformer = is_transformer(classifier.network)
+        self.batch_size = settings.transformer_batch_size if transformer else settings.batch_size
+        self.rate_key = "transformer_learning_rate" if transformer else "learning_rate"
+        self.optimiser = create_optimiser(classifier, settings)
+        self.scaler = torch.amp.GradScaler(device.type, enabled=fast_dtype(device) == torch.float16)
+        self.model: nn.Module = classifier
+        if ranks.count > 1:
+            # Looking for unused parameters also stops DDP from regrouping its sums after the first step,
+            # which would make a resumed run round differently.
+            self.model = DistributedDataParallel(classifier, find_unused_parameters=True)
+
+    def step(self, batch: Batch, step: int, total_steps: int) -> torch.Tensor:
+        """Returns the summed loss and the number of right answers, over all ranks, without waiting for a card."""
+        seed_global_generators(generator(self.seed, Stream.DROPOUT, step, self.ranks.rank), self.device)
+        totals = self.find_gradients(batch)
+        self.update_weights(step / total_steps)
+        return self.ranks.summed(totals)
+
+    def find_gradients(self, batch: Batch) -> torch.Tensor:
+        images, labels = (tensor.to(self.device, non_blocking=True) for tensor in batch)
+        self.optimiser.zero_grad()
+        with explained("A training step failed", "check the architecture, or lower the batch size"):
+            with mixed_precision(self.device):
+                logits = self.model(to_float(images))
+            smoothing = self.settings.label_smoothing
+            loss = nn.functional.cross_entropy(logits.float(), labels, reduction="sum", label_smoothing=smoothing)
+            # DDP averages over ranks. Each image has the same weight, whatever the size of its batch or share.
+            self.scaler.scale(loss * (self.ranks.count / self.batch_size)).backward()
+        return torch.stack([loss.detach(), (logits.argmax(1) == labels).sum()]).double()
+
+    def update_weights(self, done: float) -> None:
+        for group in self.optimiser.param_groups:
+            group["lr"] = getattr(self.settings, self.rate_key) * rate_factor(self.settings.schedule, done)
+        self.scaler.step(self.optimiser)
+        self.scaler.update()

@@ -1,0 +1,110 @@
+"""Networks from the user's own code, named as `file.py:function` or `package.module:function`."""
+
+import importlib
+import inspect
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from torch import nn
+
+from idadv.config.loading import nearest
+from idadv.errors import IdadvError
+from idadv.models.failures import explained
+from idadv.runs.files import file_digest, value_digest
+
+
+def names_user_code(name: str) -> bool:
+    """Whether `name` is meant as one, even if its function was left off."""
+    source, _, function = name.rpartition(":")  # the last colon, as a Windows path has one of its own
+    dotted = all(part.isidentifier() for part in source.split(".")) and function.isidentifier()
+    return (dotted and source != "hf_hub") or _is_file(source) or _is_file(name)
+
+
+def find_function(name: str) -> Callable[..., Any]:
+    """Import the file or module, which runs it."""
+    source, _, wanted = name.rpartition(":")
+    if _is_file(name) or not wanted:
+        raise IdadvError(f"{name} names no function; write {name.rstrip(':')}:FUNCTION.")
+    with _running(f"Importing {source} failed"):
+        module = _import_file(Path(source).expanduser()) if _is_file(source) else _import_module(source)
+    function: object = getattr(module, wanted, None)
+    if isinstance(function, nn.Module):
+        return lambda: function
+    if not callable(function):
+        others = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
+        remedy = f"the nearest is {nearest(wanted, others)!r}" if others else "define one that returns the network"
+        raise IdadvError(f"{source} has no function {wanted!r}; {remedy}.")
+    return function
+
+
+def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(function).parameters
+    except ValueError:  # built-ins have no signature
+        return {}
+
+
+def call_for_network(name: str, function: Callable[..., Any], arguments: Mapping[str, object]) -> nn.Module:
+    with _running(f"Calling {name} failed"):
+        network = function(**arguments)
+    if not isinstance(network, nn.Module):
+        raise IdadvError(f"{name} returned a {type(network).__name__}; make it return a torch.nn.Module.")
+    return network
+
+
+def source_digest(name: str) -> str | None:
+    """Of the file that `file.py:function` names. A module's version is its package's business."""
+    source = name.rpartition(":")[0]
+    return file_digest(Path(source).expanduser()) if _is_file(source) else None
+
+
+def _is_file(source: str) -> bool:
+    return source.lower().endswith(".py")
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise IdadvError(f"There is no file {path}; give the path of the Python file, then :FUNCTION.")
+    path = path.resolve()
+    module = ModuleType(f"idadv_user_{value_digest(str(path))[:12]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # dataclasses look their module up there
+    with _searching_first(path.parent):
+        # From the source each time: cached bytecode misses an edit made within a second.
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    return module
+
+
+def _import_module(name: str) -> ModuleType:
+    with _searching_first(Path.cwd()):
+        importlib.invalidate_caches()
+        try:
+            return importlib.import_module(name)
+        except ModuleNotFoundError as error:
+            if not f"{name}.".startswith(f"{error.name}."):
+                raise
+            raise IdadvError(f"There is no module {name}; install it, or write path/to/file.py:FUNCTION.") from None
+
+
+@contextmanager
+def _searching_first(folder: Path) -> Iterator[None]:
+    """Find the code's neighbours as `python file.py` would. Afterwards they come last, for its late imports."""
+    entry = str(folder)
+    sys.path.insert(0, entry)
+    try:
+        yield
+    finally:
+        if entry in sys.path:
+            sys.path.remove(entry)
+        if entry not in sys.path:
+            sys.path.append(entry)
+
+
+@contextmanager
+def _running(what: str) -> Iterator[None]:
+    with explained(what, "fix that and run again"), redirect_stdout(sys.stderr):  # stdout is kept for results
+        yield
