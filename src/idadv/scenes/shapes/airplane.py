@@ -66,6 +66,11 @@ def _propeller(dice: Dice, radius: float) -> Mesh:
     return join(blades, lathe([(-0.04, 0.045), (0.03, 0.04), (0.08, 0.005)], "x", 6))
 
 
+def _undercarriage(drop: float) -> Mesh:
+    strut = join(cylinder(0.016, "y", (-drop, 0), 4), moved(cylinder(0.04, "z", (-0.03, 0.03), 8), y=-drop))
+    return join(moved(strut, x=0.62), mirrored(moved(strut, x=-0.05, z=0.08)))
+
+
 def _airliner(dice: Dice) -> list[Mesh]:
     radius, span, sweep = dice.between(0.095, 0.14), dice.between(0.85, 1.1), dice.between(0.3, 0.6)
     rise, lead, y = dice.between(0.03, 0.12), dice.between(0.28, 0.4), -0.5 * radius
@@ -80,6 +85,8 @@ def _airliner(dice: Dice) -> list[Mesh]:
         parts.append(mirrored(moved(engine, -0.52, 0.05, radius + 0.03)))
     if dice.chance(0.25):
         parts.append(moved(engine, x=-0.68, y=radius + 0.04))
+    if dice.chance(0.35):
+        parts.append(_undercarriage(radius + 0.1))
     return [*parts, _tail(dice, 0.4 * radius, 0.26, "low" if stations else "high")]
 
 

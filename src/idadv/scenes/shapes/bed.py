@@ -31,10 +31,10 @@ def build(dice: Dice) -> list[Mesh]:
         return [berth, *_upper_bunk(dice, berth, half, deck)]
 
     style = dice.pick("panel", "arched", "slats", "rails", "padded", "sleigh")
-    parts = [berth, moved(_board(dice, style, half, floor, deck + dice.between(0.6, 0.85)), x=-1.03)]
+    parts = [berth, moved(_board(dice, style, half, floor, deck + dice.between(0.55, 0.95)), x=-1.03)]
     if kind == "platform":
         if dice.chance(0.4):
-            parts.append(mirrored(box((-1.04, -0.62), (0, deck + 0.16), (half + 0.04, half + 0.42))))
+            parts.append(mirrored(box((-1.04, -0.62), (0, deck + 0.16), (half - 0.01, half + 0.4))))
         elif dice.chance(0.5):
             parts.append(box((-0.98, 1.14), (0.04, deck - 0.03), around(0, half + 0.14)))
         return parts
@@ -103,13 +103,17 @@ def _board(dice: Dice, style: str, half: float, bottom: float, top: float) -> Me
 
 
 def _upper_bunk(dice: Dice, berth: Mesh, half: float, deck: float) -> list[Mesh]:
-    lift = dice.between(0.95, 1.1)
+    lift = dice.between(0.85, 1.2)
     top = lift + deck + 0.4
     posts = at_corners(box((-0.045, 0.045), (0, top + 0.06), (-0.045, 0.045)), 1.0, half)
     guard = mirrored(tube(at_depth([(-1, top), (0.3, top), (0.3, lift + deck - 0.05)], half), 0.04, 4))
     ends = [box(around(x, 0.025), around(y, 0.06), around(0, half)) for x in (-1, 1) for y in (top - 0.04, top - lift)]
-    ladder = [box(around(x, 0.03), (0, top - 0.1), around(half + 0.06, 0.03)) for x in (0.4, 0.82)]
+    ladder = [box(around(x, 0.03), (0, top - 0.1), around(half + 0.025, 0.03)) for x in (0.4, 0.82)]
     ladder += [
-        box((0.4, 0.82), around(y, 0.025), around(half + 0.06, 0.02)) for y in spread(0, top - 0.2, dice.pick(4, 5))
+        box((0.4, 0.82), around(y, 0.025), around(half + 0.025, 0.02)) for y in spread(0, top - 0.2, dice.pick(4, 5))
     ]
+    if dice.chance(0.5):
+        ladder = [scaled(join(*ladder), z=-1)]
+    if dice.chance(0.5):
+        ends += [box(around(x, 0.015), (lift + deck - 0.02, top - 0.05), around(0, half - 0.01)) for x in (-1, 1)]
     return [moved(berth, y=lift), posts, guard, *ends, *ladder]

@@ -5,6 +5,8 @@ from typing import NamedTuple
 from idadv.scenes.mesh import Mesh
 from idadv.scenes.shapes.dice import Dice
 from idadv.scenes.shapes.solids import (
+    Outline,
+    Span,
     arc,
     around,
     box,
@@ -65,7 +67,7 @@ def build(dice: Dice) -> list[Mesh]:
         (-end, waist - 0.2),
     ]
     if well:
-        parts = [mirrored(extrusion(outline, "z", (half - 0.14, half))), *_open_body(outline, well, half - 0.14, waist)]
+        parts = _open_body(outline, half, well, (2 * radius + 0.06, waist))
     else:
         parts = [extrusion(outline, "z", around(0, half))]
     wheel = _wheel(dice, radius)
@@ -99,12 +101,13 @@ def _wheel(dice: Dice, radius: float) -> Mesh:
     return lathe(profile, "z", 14)
 
 
-def _open_body(outline: list[tuple[float, float]], well: tuple[float, float], half: float, waist: float) -> list[Mesh]:
-    """What lies between the side panels: the same outline, with a load bed or a cockpit sunk into it."""
+def _open_body(outline: Outline, half: float, well: Span, depth: Span) -> list[Mesh]:
+    """Two side panels, and between them the same outline with a load bed or a cockpit sunk into it."""
     *front, tail_top, tail = outline
-    floor = max(y for _, y in front[1:15]) + 0.02
+    floor, waist = depth
     notch = [(well[1], waist), (well[1], floor), (well[0], floor), (well[0], waist)]
-    return [extrusion([*front, *notch, tail_top, tail], "z", around(0, half))]
+    middle = extrusion([*front, *notch, tail_top, tail], "z", around(0, half - 0.14))
+    return [mirrored(extrusion(outline, "z", (half - 0.14, half))), middle]
 
 
 def _cabin(dice: Dice, cabin: list[float], half: float, waist: float, roof: float) -> list[Mesh]:

@@ -60,6 +60,9 @@ def build(dice: Dice) -> list[Mesh]:
     head = moved(turned(_head(dice, 4 if kind == "bass" else 6), "z", dice.between(0, 14)), y=nut - 0.01)
     tail = length * (0.36 if kind == "angular" else dice.between(0.2, 0.28))
     parts = [body, neck, head, box((-0.005, 0.016), around(tail, 0.016), around(0, dice.between(0.05, 0.08)))]
+    if kind != "angular" and dice.chance(0.35):
+        tailpiece = [(-0.015, 0.005), (0.015, 0.005), (0.04, tail - 0.025), (-0.04, tail - 0.025)]
+        parts.append(extrusion(tailpiece, "x", (-0.005, 0.01)))
     if kind == "acoustic":
         return [*parts, moved(hoop(0.04, 0.058, "x", 0.01, 12), y=0.62 * length)]
     pickups = spread(tail + 0.03, heel, dice.pick(1, 2, 3))

@@ -2,19 +2,10 @@
 
 from idadv.scenes.mesh import Mesh
 from idadv.scenes.shapes.dice import Dice
-from idadv.scenes.shapes.solids import (
-    cylinder,
-    join,
-    lathe,
-    mirrored,
-    moved,
-    radial,
-    scaled,
-    tube,
-)
+from idadv.scenes.shapes.solids import Outline, cylinder, join, lathe, mirrored, moved, radial, scaled, tube
 
 # Profiles of (share of the height, share of the radius), and their numbers of sides.
-_STYLES = {
+_STYLES: dict[str, tuple[Outline, int]] = {
     "square": ([(0, 1.2), (1, 1.2)], 4),
     "tapered": ([(0, 0.75), (1, 1.45)], 4),
     "round": ([(0, 0.9), (1, 0.9)], 8),

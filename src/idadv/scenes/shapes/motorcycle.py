@@ -44,6 +44,7 @@ def build(dice: Dice) -> list[Mesh]:
         parts.append(moved(screen, x=0.55, y=head - 0.04))
     if kind in ("tourer", "scooter") and dice.chance(0.5):
         parts.append(cushion((rear - 0.32, rear + 0.04), (saddle + 0.02, saddle + 0.3), (-0.18, 0.18)))
+        parts.append(box((rear - 0.2, rear + 0.25), (saddle - 0.01, saddle + 0.03), (-0.08, 0.08)))
     if kind == "scooter":
         return parts + _scooter_body(dice, rear, saddle, head)
 

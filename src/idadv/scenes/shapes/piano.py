@@ -78,6 +78,7 @@ def _grand(dice: Dice, half: float) -> list[Mesh]:
         angle = dice.between(20, 42)
         lid = moved(extrusion(plan(-0.26, -0.01), "y", (0, 0.035)), z=-half)
         parts.append(moved(turned(lid, "x", angle), y=top, z=half))
+        # The prop meets the lid 1.2 from its hinge.
         reach, lift = half - 1.2 * math.cos(math.radians(angle)), 1.2 * math.sin(math.radians(angle))
         parts.append(tube([(-0.36, top - 0.01, 0.14 - half), (-0.36, top + lift + 0.01, reach)], 0.025, 4))
     else:
@@ -88,9 +89,13 @@ def _grand(dice: Dice, half: float) -> list[Mesh]:
 
 
 def _upright(dice: Dice, half: float) -> list[Mesh]:
-    depth, top = dice.between(0.3, 0.42), dice.between(1.1, 1.4)
+    depth, top = dice.between(0.28, 0.48), dice.between(1.05, 1.45)
     slope = dice.pick(0, 0.07)
     side = [(-depth, 0), (-0.03, 0), (-0.03, 0.6), (0, 0.6), (0, 0.86), (-slope, top), (-depth, top)]
+    if not slope and dice.chance(0.5):
+        # A stepped case, whose upper half stands back from a shelf.
+        slope = 0.4 * depth
+        side[-2:-1] = [(-slope, 0.9), (-slope, top)]
     lid = box((-0.01, depth - slope + 0.03), (-0.005, 0.04), around(0, half + 0.025))
     parts = [extrusion(side, "z", around(0, half)), moved(turned(lid, "z", dice.pick(0, 0, 0, 35)), x=-depth, y=top)]
     if dice.chance(0.8):
@@ -116,7 +121,10 @@ def _console(dice: Dice, half: float) -> list[Mesh]:
     depth, top = dice.between(0.2, 0.3), dice.between(0.86, 0.96)
     side = [(-depth, 0), (0.26, 0), (0.26, 0.06), (0.1, 0.1), (dice.between(0.1, 0.25), 0.62), (-depth, 0.62)]
     case = box((-depth - 0.01, 0), (0.6, top), around(0, half))
-    apron = box((0.02 - depth, 0.05 - depth), (dice.pick(0.1, 0.3), 0.61), around(0, half - 0.03))
+    apron = box((0.02 - depth, 0.05 - depth), (dice.between(0.1, 0.5), 0.61), around(0, half - 0.03))
     rail = box((0.03 - depth, 0), (0.03, 0.12), around(0, half - 0.04))
     sides = mirrored(extrusion(side, "z", (half - 0.06, half - 0.012)))
+    if dice.chance(0.5):
+        feet = [moved(leg(dice, 0.63, 0.045), x=x, z=half - 0.06) for x in (0.05 - depth, 0.22)]
+        sides = mirrored(*feet)
     return [case, sides, apron, rail, _pedals(dice, 0), _music_desk(dice, -0.08, top)]

@@ -83,7 +83,7 @@ def _automatic(dice: Dice, half: float) -> list[Mesh]:
     if extra == "silencer":
         parts.append(_barrel(muzzle + 0.02, muzzle + dice.between(0.35, 0.5), 0.08))
     elif extra == "lamp":
-        parts.append(moved(cylinder(0.06, "x", (0.47, muzzle - 0.02), 8), y=-0.21))
+        parts.append(moved(cylinder(0.06, "x", (0.43, muzzle - 0.02), 8), y=-0.21))
     return parts
 
 

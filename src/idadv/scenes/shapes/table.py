@@ -55,9 +55,11 @@ def _four_legged(dice: Dice) -> list[Mesh]:
 
 def _round(dice: Dice) -> list[Mesh]:
     radius, height = dice.between(0.45, 0.65), dice.between(0.55, 0.75)
-    top = cylinder(radius, "y", (height - 0.005, height + dice.between(0.035, 0.06)), dice.pick(6, 8, 24, 24, 24))
-    if dice.chance(0.55):
-        return [top, pedestal(dice, height, 0.55 * radius, dice.between(0.05, 0.08))]
+    top = cylinder(radius, "y", (height - 0.005, height + dice.between(0.035, 0.06)), dice.pick(6, 8, 12, 24, 24))
+    if dice.chance(0.4):
+        top = join(top, cylinder(0.8 * radius, "y", (height - 0.1, height + 0.002), 16))
+    if dice.chance(0.5):
+        return [top, pedestal(dice, height, radius * dice.between(0.42, 0.7), dice.between(0.05, 0.08))]
     strut = tube([(radius * dice.between(0.7, 0.9), 0, 0), (0.62 * radius, height, 0)], [0.026, 0.04])
     parts = [top, radial(strut, "y", dice.pick(3, 4, 4, 5))]
     if dice.chance(0.35):
@@ -77,16 +79,19 @@ def _trestle(dice: Dice) -> list[Mesh]:
         end = [tube([(side * reach, 0, 0), (side * 0.08, height, 0)], 0.045, 4) for side in (-1, 1)]
         end.append(box(around(0, 0.6 * reach), around(height / 2, 0.03), (-0.02, 0.02)))
     elif style == "column":
-        end = [leg(dice, height, 0.07), box((-reach, reach), (-0.01, 0.07), (-0.05, 0.05))]
+        columns = [moved(leg(dice, height, 0.06), x=middle) for middle in spread(-reach, reach, dice.pick(1, 2, 3))]
+        end = [*columns, box((-reach, reach), (-0.01, 0.07), (-0.05, 0.05))]
     elif style == "slab":
         end = [box(around(0, reach * dice.between(0.6, 1)), (0, height), (-0.03, 0.03))]
     else:
         end = [box(around(side * reach, 0.03), (0, height), (-0.035, 0.035)) for side in (-1, 1)]
         end.append(box((-reach, reach), (0.002, 0.055), (-0.03, 0.03)))
-    inset = z - dice.between(0.14, 0.26)
+    end.append(box(around(0, 0.85 * x), (height - 0.05, height + 0.004), (-0.04, 0.04)))
+    inset = z * dice.between(0.6, 0.82)
     parts = [_top(dice, x, z, height, "square", "planks", "oval", "rounded"), mirrored(moved(join(*end), z=inset))]
     if style != "loop" and dice.chance(0.7):
-        parts.append(box((-0.022, 0.022), around(height / 2, 0.04), (-inset, inset)))
+        level = {"slab": dice.between(0.2, 0.7) * height, "column": 0.035}.get(style, height / 2)
+        parts.append(box((-0.022, 0.022), around(level, 0.03), (-inset, inset)))
     return parts
 
 
@@ -95,8 +100,18 @@ def _coffee(dice: Dice) -> list[Mesh]:
     top = _top(dice, x, z, height, "square", "rounded", "oval")
     x, z = x - 0.07, z - 0.09
     parts = [top, at_corners(leg(dice, height, 0.03), x, z)]
-    if dice.chance(0.65):
-        parts.append(box((-x, x), around(0.33 * height, 0.014), (-z, z)))
+    shelf, level = dice.pick("solid", "slatted", "crossed", "none"), around(height * dice.between(0.2, 0.6), 0.014)
+    if shelf == "solid":
+        parts.append(box((-x, x), level, (-z, z)))
+    elif shelf == "slatted":
+        parts += [box(around(side * x, 0.015), level, (-z, z)) for side in (-1, 1)]
+        parts += [
+            box((0.015 - x, x - 0.015), level, around(middle, 0.035)) for middle in spread(-z, z, dice.pick(4, 5, 6))
+        ]
+    elif shelf == "crossed":
+        parts.append(mirrored(tube([(-x, level[0], -z), (x, level[1], z)], 0.024, 4)))
+    if dice.chance(0.4):
+        parts.append(box(around(0, x + 0.01), (height - 0.1, height + 0.002), around(0, z + 0.01)))
     return parts
 
 
@@ -107,4 +122,6 @@ def _desk(dice: Dice) -> list[Mesh]:
     for y in spread(bottom, height, count):
         drawers.append(box((x - 0.05, x - 0.02), around(y, (height - bottom) / count / 2 - 0.015), (z - 0.4, z - 0.07)))
     legs = at_corners(leg(dice, height - 0.002, 0.032), x - 0.06, z - 0.06)
+    if dice.chance(0.4):
+        legs = join(legs, box((0.05 - x, 0.07 - x), (dice.between(0.2, 0.45), height), around(0, z - 0.06)))
     return [_top(dice, x, z, height, "square"), legs, mirrored(*drawers) if dice.chance(0.4) else join(*drawers)]
