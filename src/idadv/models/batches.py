@@ -47,7 +47,7 @@ class Batches(Dataset[Batch]):
         share = slice(self.ranks.rank, None, self.ranks.count)
         pixels = augmented(self.images.read(indices[share]), self.augment, draws[share])
         labels = self.labels[indices[share]].astype(np.int64)
-        return torch.from_numpy(np.require(pixels, requirements="CW")), torch.from_numpy(labels)
+        return torch.from_numpy(np.require(pixels, requirements=("C", "W"))), torch.from_numpy(labels)
 
     def images_before(self, step: int) -> int:
         epoch, position = divmod(step, self.steps_an_epoch)

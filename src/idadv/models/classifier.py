@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from idadv.errors import IdadvError
+from idadv.models.allocator import reuse_freed_memory
 from idadv.models.device import mixed_precision, true_float32
 from idadv.models.failures import explained
 from idadv.models.inference import InferenceCopy
@@ -18,7 +19,7 @@ from idadv.models.outputs import JoinOutputs, as_logits
 from idadv.models.preprocess import Preprocess, to_float
 
 # Input pixels in one forward pass. On a CPU, larger chunks fall out of the cache and are slower.
-CPU_CHUNK_PIXELS = 128 * 64 * 64
+CPU_CHUNK_PIXELS = 64 * 64 * 64
 CUDA_CHUNK_PIXELS = 128 * 224 * 224
 
 
@@ -45,8 +46,9 @@ class Classifier(nn.Module):
         self.join = JoinOutputs(groups) if groups else nn.Identity()
         self.layout = torch.channels_last if channels_last else torch.contiguous_format
         if channels_last:
-            network.to(memory_format=self.layout)  # type: ignore[call-overload]
+            network.to(memory_format=self.layout)
         self._inference = InferenceCopy()
+        reuse_freed_memory()
 
     @property
     def device(self) -> torch.device:
@@ -104,7 +106,7 @@ class Classifier(nn.Module):
             for i in range(chunks):
                 chunk = images[i * count // chunks : (i + 1) * count // chunks]
                 if isinstance(chunk, np.ndarray):
-                    chunk = torch.from_numpy(np.require(chunk, requirements="CW"))
+                    chunk = torch.from_numpy(np.require(chunk, requirements=("C", "W")))
                 parts.append(self._through(network, to_float(chunk.to(device))))
             return torch.cat(parts).float().cpu().numpy()
 

@@ -3,13 +3,16 @@
 import copy
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import chain
+from typing import cast
 
 import torch
-from torch import nn
+from torch import fx, nn
 
-from idadv.models.device import true_float32
+from idadv.models.device import fast_dtype, true_float32
 from idadv.models.outputs import as_logits
+from idadv.models.packed import pack_convolutions
 
 Forward = Callable[[torch.Tensor], object]
 
@@ -53,16 +56,23 @@ class InferenceCopy:
 def _checked_copy(network: nn.Module, plain: Forward, size: torch.Size, device: torch.device) -> nn.Module | None:
     if not any(type(module) is nn.BatchNorm2d for module in network.modules()):
         return None
-    from torch.fx.experimental.optimization import fuse
-
     probe = torch.rand(2, *size, generator=torch.Generator().manual_seed(0)).to(device)
+    can_pack = device.type == "cpu" and fast_dtype(device) == torch.float32 and torch.backends.mkldnn.is_available()
     with true_float32(device), warnings.catch_warnings(action="ignore"):
         expected = as_logits(plain(probe), len(probe))
-        try:
-            with torch.inference_mode(False), torch.no_grad():
-                faster = fuse(copy.deepcopy(network), inplace=True)
-                faster.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-            found = as_logits(faster(probe.contiguous(memory_format=torch.channels_last)), len(probe))
-            return faster if (found - expected).abs().max() <= AGREEMENT * expected.abs().max() else None
-        except Exception:  # tracing fails in many ways, and none is the user's fault
-            return None
+        # Tracing fails in many ways, and packing uses operators that PyTorch may change. Neither is the user's fault.
+        for pack in (True, False) if can_pack else (False,):
+            with suppress(Exception):
+                faster = pack_convolutions(_folded(network)) if pack else _folded(network)
+                found = as_logits(faster(probe.contiguous(memory_format=torch.channels_last)), len(probe))
+                if (found - expected).abs().max() <= AGREEMENT * expected.abs().max():
+                    return faster
+    return None
+
+
+def _folded(network: nn.Module) -> fx.GraphModule:
+    from torch.fx.experimental.optimization import fuse
+
+    with torch.inference_mode(False), torch.no_grad():
+        folded = fuse(copy.deepcopy(network), inplace=True)
+        return cast(fx.GraphModule, folded.to(memory_format=torch.channels_last))

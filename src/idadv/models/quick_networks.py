@@ -1,5 +1,6 @@
 """The small members of each family, sized to train in minutes on two cores."""
 
+from timm.layers.pos_embed_sincos import build_sincos2d_pos_embed
 from timm.models.resnet import BasicBlock, ResNet
 from timm.models.vision_transformer import VisionTransformer
 from torch import nn
@@ -7,6 +8,7 @@ from torch import nn
 from idadv.models.blueprint import Blueprint, Built, rounded_up
 
 VIT_PATCHES_A_SIDE = 8
+VIT_WIDTH = 64
 
 
 def quick_resnet18(blueprint: Blueprint) -> Built:
@@ -31,6 +33,18 @@ def quick_vit(blueprint: Blueprint) -> Built:
     patch = max(1, round(max(blueprint.image_size) / VIT_PATCHES_A_SIDE))
     size = rounded_up(blueprint.image_size, patch)
     network = VisionTransformer(
-        size, patch, num_classes=blueprint.n_classes, embed_dim=64, depth=4, num_heads=2, mlp_ratio=2, global_pool="avg"
+        size,
+        patch,
+        num_classes=blueprint.n_classes,
+        embed_dim=VIT_WIDTH,
+        depth=4,
+        num_heads=2,
+        mlp_ratio=2,
+        class_token=False,
+        global_pool="avg",
+        weight_init="jax",
     )
+    # A few epochs are too few to learn from nothing where each patch lies.
+    positions = build_sincos2d_pos_embed([size[0] // patch, size[1] // patch], VIT_WIDTH, temperature=100)
+    network.pos_embed = nn.Parameter(positions[None].contiguous())
     return Built(network, size)

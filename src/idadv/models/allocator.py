@@ -1,0 +1,23 @@
+"""Let glibc reuse the memory of one batch for the next."""
+
+import ctypes
+import os
+import platform
+from functools import cache
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+LARGEST_REUSED_BYTES = 32 << 20  # the most that glibc allows
+MOST_KEPT_BYTES = 256 << 20
+
+
+@cache
+def reuse_freed_memory() -> None:
+    """By default it hands activations back to the kernel, and each batch faults them in again, page by page.
+
+    The setting is the whole process's, so one that the user made stands.
+    """
+    if platform.libc_ver()[0] != "glibc" or {"MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"} & set(os.environ):
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(M_MMAP_THRESHOLD, LARGEST_REUSED_BYTES)
+    libc.mallopt(M_TRIM_THRESHOLD, MOST_KEPT_BYTES)

@@ -1,0 +1,52 @@
+"""Convolutions for inference on a CPU: weights already in oneDNN's layout, and the ReLU done in the same pass."""
+
+import torch
+from torch import fx, nn
+
+
+class PackedConvolution(nn.Module):
+    def __init__(self, convolution: nn.Conv2d, *, relu: bool) -> None:
+        super().__init__()
+        self.weight, self.bias = convolution.weight, convolution.bias
+        self.geometry = convolution.padding, convolution.stride, convolution.dilation, convolution.groups
+        self.activation = "relu" if relu else "none"
+        self._packed: torch.Tensor | None = None
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        kernels = torch.ops.mkldnn
+        if self._packed is None:  # the layout depends on the input's size
+            self._packed = kernels._reorder_convolution_weight(self.weight, *self.geometry, inputs.shape)
+        outputs: torch.Tensor = kernels._convolution_pointwise(
+            inputs, self._packed, self.bias, *self.geometry, self.activation, [], ""
+        )
+        return outputs
+
+
+def pack_convolutions(traced: fx.GraphModule) -> fx.GraphModule:
+    modules = dict(traced.named_modules())
+
+    def layer(node: fx.Node) -> nn.Module | None:
+        return modules[str(node.target)] if node.op == "call_module" else None
+
+    def bypass(node: fx.Node) -> None:
+        node.replace_all_uses_with(node.all_input_nodes[0])
+        traced.graph.erase_node(node)
+
+    for node in list(traced.graph.nodes):
+        if type(layer(node)) is nn.Identity and node.all_input_nodes:
+            bypass(node)
+    for node in list(traced.graph.nodes):
+        convolution = layer(node)
+        if type(convolution) is not nn.Conv2d or convolution.padding_mode != "zeros":
+            continue
+        if isinstance(convolution.padding, str):
+            continue
+        users = list(node.users)
+        relu = len(users) == 1 and type(layer(users[0])) is nn.ReLU
+        node.target = f"packed_{node.name}"
+        modules[node.target] = PackedConvolution(convolution, relu=relu)
+        traced.add_submodule(node.target, modules[node.target])
+        if relu:
+            bypass(users[0])
+    traced.recompile()
+    return traced
