@@ -56,9 +56,9 @@ def starts_pretrained(name: str, model_size: str, asked: bool | None) -> bool:
 
 
 def is_transformer(network: nn.Module) -> bool:
-    """Attention together with layer norm, which tells it from a convolutional network's channel attention."""
-    kinds = " ".join({type(module).__name__.lower() for module in network.modules()})
-    return "attention" in kinds and ("layernorm" in kinds or "rmsnorm" in kinds or "linear_bn" in kinds)
+    """Whether it has self-attention. Layer norm tells that from a convolutional network's channel attention."""
+    words = " ".join(f"{name} {type(module).__name__}" for name, module in network.named_modules()).lower()
+    return "qkv" in words or ("attention" in words and ("layernorm" in words or "rmsnorm" in words))
 
 
 def create_classifier(
