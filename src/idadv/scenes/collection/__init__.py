@@ -1,4 +1,4 @@
-"""Meshes in classes, split into seen and unseen: a folder of the user's, a ShapeNet download, or the built-in shapes."""
+"""Meshes in classes, split into seen and unseen: the user's folder, a ShapeNet download, or the built-in shapes."""
 
 from idadv.scenes.collection.files import MeshFile
 from idadv.scenes.collection.folders import list_mesh_files

@@ -79,7 +79,7 @@ class MeshFile:
         homes = [Path(realpath(Path(self.path).parent)), Path(realpath(self.path)).parent]
         for home in homes:
             side = Path(realpath(home / relative))
-            if not any(side.is_relative_to(folder) for folder in (realpath(self.root), *homes)):
+            if not any(side.is_relative_to(folder) for folder in (Path(realpath(self.root)), *homes)):
                 raise outside
             if side.exists():
                 return _read_file(side, bytes_so_far)

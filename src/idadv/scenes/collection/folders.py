@@ -1,9 +1,10 @@
 """Folders and zip files as one kind of tree, listed only as far as someone looks."""
 
 import os
+import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from os.path import realpath
@@ -16,36 +17,8 @@ from idadv.scenes.collection.files import MeshFile, suffix_of, unreadable
 from idadv.scenes.formats import SUFFIXES, Refusal
 
 FORMATS = "OBJ, GLB, glTF, PLY, STL or OFF"
-_OTHER_FORMATS = frozenset(
-    [
-        ".3ds",
-        ".3mf",
-        ".7z",
-        ".abc",
-        ".blend",
-        ".c4d",
-        ".dae",
-        ".drc",
-        ".fbx",
-        ".gz",
-        ".iges",
-        ".igs",
-        ".max",
-        ".rar",
-        ".skp",
-        ".step",
-        ".stp",
-        ".tar",
-        ".tgz",
-        ".usd",
-        ".usda",
-        ".usdc",
-        ".usdz",
-        ".vtk",
-        ".wrl",
-        ".x3d",
-        ".zip",
-    ]
+_OTHER_FORMATS = re.compile(
+    r"\.(3ds|3mf|7z|blend|c4d|dae|drc|fbx|gz|ige?s|max|rar|skp|ste?p|tar|tgz|usd.?|wrl|x3d|zip)"
 )
 
 
@@ -73,10 +46,20 @@ class Folder(ABC):
             name = self.prefix.rstrip("/") or Path(self.path).name
             return Listing(failure=MeshFile(name, self.root, self.path, 0, problem=problem))
 
+    @property
+    def is_zip(self) -> bool:
+        return isinstance(self, ZipFolder) and self.contents is None
+
     @abstractmethod
     def _list(self) -> Listing: ...
 
-    def walk(self) -> Iterator[tuple[str, Listing]]:
+    @abstractmethod
+    def find(self, relative: str) -> MeshFile | None:
+        """The file at a known path from here, without listing anything."""
+
+    def walk(
+        self, follow: Callable[[Listing], list["Folder"]] = lambda listing: listing.folders
+    ) -> Iterator[tuple[str, Listing]]:
         """Each listing at or below here, with its path from here. A folder that several links lead to comes once."""
         waiting: list[tuple[str, Folder]] = [("", self)]
         visited = set()
@@ -87,12 +70,20 @@ class Folder(ABC):
                     continue
                 visited.add(folder.real_paths[-1])
             yield path, folder.listing
-            waiting += [(f"{path}{inner.name}/", inner) for inner in reversed(folder.listing.folders)]
+            waiting += [(f"{path}{inner.name}/", inner) for inner in reversed(follow(folder.listing))]
 
 
 @dataclass
 class DiskFolder(Folder):
     real_paths: tuple[str, ...]  # of the folders that led here, and last its own
+
+    def find(self, relative: str) -> MeshFile | None:
+        path = f"{self.path}/{relative}"
+        try:
+            size = os.stat(path).st_size  # noqa: PTH116 (a Path costs more than the call, 50,000 times over)
+        except OSError:
+            return None
+        return MeshFile(self.prefix + relative, self.root, path, size)
 
     def _list(self) -> Listing:
         listing = Listing()
@@ -117,7 +108,7 @@ class DiskFolder(Folder):
                 listing.files.append(MeshFile(name, self.root, entry.path, _size(entry)))
             elif suffix == ".zip":
                 listing.folders.append(ZipFolder(entry.name[:-4], f"{name}/", self.root, entry.path))
-            elif suffix in _OTHER_FORMATS:
+            elif _OTHER_FORMATS.fullmatch(suffix):
                 listing.skipped.append(name)
         return listing
 
@@ -125,6 +116,10 @@ class DiskFolder(Folder):
 @dataclass
 class ZipFolder(Folder):
     contents: list[tuple[str, ZipInfo]] | None = None  # paths from here; None at the top of the zip
+
+    def find(self, relative: str) -> MeshFile | None:
+        member = dict(self.contents or ()).get(relative)
+        return MeshFile(self.prefix + relative, self.root, self.path, member.file_size, member) if member else None
 
     def _list(self) -> Listing:
         listing = Listing()
@@ -137,11 +132,11 @@ class ZipFolder(Folder):
                 below[name].append((rest, member))
             elif suffix_of(name) in SUFFIXES:
                 listing.files.append(MeshFile(self.prefix + name, self.root, self.path, member.file_size, member))
-            elif suffix_of(name) in _OTHER_FORMATS:
+            elif _OTHER_FORMATS.fullmatch(suffix_of(name)):
                 listing.skipped.append(self.prefix + name)
         for name in sorted(below):
             listing.folders.append(ZipFolder(name, f"{self.prefix}{name}/", self.root, self.path, below[name]))
-        if self.contents is None and not listing.files and list(below) == [self.name]:
+        if self.is_zip and not listing.files and list(below) == [self.name]:
             return listing.folders[0].listing  # chair.zip holding chair/ is one folder, not two
         return listing
 

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from idadv.errors import IdadvError
-from idadv.scenes.collection.folders import FORMATS, Folder, Listing, ZipFolder, open_folder
+from idadv.scenes.collection.folders import FORMATS, Folder, Listing, open_folder
 from idadv.scenes.collection.notes import Notes
 from idadv.scenes.collection.synsets import SYNSETS, shapenet_name
 
 SUBSETS = frozenset({"train", "test", "val", "valid", "validation"})
 _ASSET_FOLDERS = frozenset({"doc", "docs", "images", "licenses", "materials", "texture", "textures", "thumbnails"})
+_OBJAVERSE_SHARD = re.compile(r"000-\d{3}")
 _MODEL_ID = re.compile(r"[0-9a-f]{24,32}\.glb")
 _OBJAVERSE_ID = re.compile(r"[0-9a-f]{12}4[0-9a-f]{3}[89ab][0-9a-f]{15}\.glb")  # a version 4 UUID
 
@@ -33,8 +34,9 @@ def find_layout(path: Path, wanted: tuple[str, ...], notes: Notes) -> Layout:
         raise IdadvError(f"{path} is one ShapeNet class; give the folder above it, with --classes {SYNSETS[top.name]}.")
     if folders and all(folder.name.lower() in SUBSETS for folder in folders) and not _is_only_trains(folders):
         folders = [inner for folder in folders for inner in _subfolders(folder, notes)]  # train/<class>, test/<class>
-    if not folders or all(re.fullmatch(r"000-\d{3}", folder.name) for folder in folders):  # Objaverse's shards
-        found = "meshes but no class folders" if has_meshes(top) else f"no {FORMATS} files"
+    are_shards = all(_OBJAVERSE_SHARD.fullmatch(folder.name) for folder in folders)
+    if are_shards or (top.listing.files and not any(map(_may_hold_meshes, folders))):
+        found = "meshes but no class folders" if _may_hold_meshes(top) else f"no {FORMATS} files"
         raise IdadvError(f"{path} holds {found}; put each class in a subfolder, as in chair/a.obj and table/b.obj.")
 
     has_synsets = any(folder.name in SYNSETS for folder in folders)
@@ -42,7 +44,7 @@ def find_layout(path: Path, wanted: tuple[str, ...], notes: Notes) -> Layout:
     classes: dict[str, list[Folder]] = {}
     for folder in folders:
         name = (is_shapenet and shapenet_name(folder.name)) or portable(folder.name)
-        if has_synsets and name not in SYNSETS.values() and not has_meshes(folder):
+        if has_synsets and name not in SYNSETS.values() and not _may_hold_meshes(folder):
             continue
         classes.setdefault(name, []).append(folder)
     return Layout(classes, is_shapenet)
@@ -54,8 +56,14 @@ def listed(folder: Folder) -> Listing:
     return folder.listing
 
 
-def has_meshes(folder: Folder) -> bool:
-    return any(listing.files for _, listing in folder.walk())
+def without_unzipped(listing: Listing, notes: Notes) -> list[Folder]:
+    """Leave out each zip that was unpacked beside itself, or its meshes would count twice."""
+    zips = {folder.name for folder in listing.folders if folder.is_zip}
+    unzipped = {
+        each.name for each in listing.folders if each.name in zips and not each.is_zip and _may_hold_meshes(each)
+    }
+    notes.add("Skipped in favour of the unzipped folder", *(f"{name}.zip" for name in sorted(unzipped)))
+    return [folder for folder in listing.folders if not (folder.is_zip and folder.name in unzipped)]
 
 
 def portable(name: str) -> str:
@@ -67,22 +75,18 @@ def _subfolders(folder: Folder, notes: Notes) -> list[Folder]:
     listing = listed(folder)
     notes.add("Skipped, being outside every class folder", *(file.name for file in listing.files))
     notes.add_unread(listing)
-    unzipped = {inner.name for inner in listing.folders if not isinstance(inner, ZipFolder) and has_meshes(inner)}
     found = []
-    for inner in listing.folders:
-        is_zip = isinstance(inner, ZipFolder) and inner.contents is None
-        if is_zip and inner.name in unzipped:
-            notes.add("Skipped in favour of the unzipped folder", inner.prefix.rstrip("/"))
-        elif (
-            inner.name in SYNSETS
-            or not (is_zip or inner.name.lower() in _ASSET_FOLDERS)
-            or inner.listing.failure
-            or has_meshes(inner)
-        ):
+    for inner in without_unzipped(listing, notes):
+        may_be_stray = inner.name not in SYNSETS and (inner.is_zip or inner.name.lower() in _ASSET_FOLDERS)
+        if not may_be_stray or _may_hold_meshes(inner):
             found.append(inner)
-        elif is_zip:
+        elif inner.is_zip:
             notes.add("Skipped, holding no mesh", inner.prefix.rstrip("/"))
     return found
+
+
+def _may_hold_meshes(folder: Folder) -> bool:
+    return any(listing.files or listing.failure for _, listing in folder.walk())
 
 
 def _is_wrapper(folder: Folder, wanted: tuple[str, ...]) -> bool:

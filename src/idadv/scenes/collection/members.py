@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 
 from idadv.scenes.collection.files import MeshFile
 from idadv.scenes.collection.folders import Folder
-from idadv.scenes.collection.layout import listed, portable
+from idadv.scenes.collection.layout import SUBSETS, listed, portable, without_unzipped
 from idadv.scenes.collection.notes import Notes
 
 # Files that take their name from their folder: ShapeNet v2's, v1's and Sketchfab's.
@@ -18,7 +19,7 @@ def plain_members(folders: list[Folder], notes: Notes) -> dict[str, MeshFile]:
     candidates = []
     for folder in folders:
         listed(folder)
-        for path, listing in folder.walk():
+        for path, listing in folder.walk(partial(without_unzipped, notes=notes)):
             notes.add_unread(listing)
             for file in (*listing.files, *filter(None, [listing.failure])):
                 in_class = portable(path + file.name.rpartition("/")[2] if not file.problem else path.rstrip("/"))
@@ -33,15 +34,16 @@ def shapenet_members(
 ) -> dict[str, MeshFile]:
     """One mesh for each model id. Only the model folders that `limit` will keep are opened."""
     models: dict[str, MeshFile | Folder] = {}
-    for folder in folders:
+    subsets = [inner for folder in folders for inner in listed(folder).folders if inner.name in SUBSETS]
+    for folder in folders + subsets:
         listing = listed(folder)
         notes.add_unread(listing)
-        models |= {inner.name: inner for inner in listing.folders}
+        models |= {inner.name: inner for inner in without_unzipped(listing, notes) if inner.name not in SUBSETS}
         models |= {file.name.rpartition("/")[2].rpartition(".")[0]: file for file in listing.files}
     found = {}
     for name in sorted(models, key=rank):
         model = models[name]
-        if file := model if isinstance(model, MeshFile) else _model_file(model):
+        if file := model if isinstance(model, MeshFile) else _model_file(model, notes):
             found[portable(name)] = file
         elif isinstance(model, Folder):
             notes.add("Skipped model folders with no mesh", model.prefix.rstrip("/"))
@@ -50,10 +52,11 @@ def shapenet_members(
     return found
 
 
-def _model_file(model: Folder) -> MeshFile | None:
+def _model_file(model: Folder, notes: Notes) -> MeshFile | None:
     """Tools leave their own meshes beside ShapeNet's, such as model_watertight.off; the original is the one."""
-    files = [*model.listing.files]
-    files += [file for inner in model.listing.folders if inner.name == "models" for file in inner.listing.files]
-    files = files or [file for _, listing in model.walk() for file in listing.files]
-    originals = [file for file in files if file.name.endswith(("/model_normalized.obj", "/model.obj"))]
-    return min(originals or files, key=lambda file: file.name, default=model.listing.failure)
+    if original := model.find("models/model_normalized.obj") or model.find("model.obj"):
+        return original
+    files = [file for _, listing in model.walk() for file in listing.files]
+    if len(files) > 1:
+        notes.add("Only the first mesh is used of each of these model folders", model.prefix.rstrip("/"))
+    return min(files, key=lambda file: file.name, default=model.listing.failure)

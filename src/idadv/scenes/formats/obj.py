@@ -18,8 +18,8 @@ _CONTINUED = re.compile(r"\n[vf][^\S\n](?:.*\\[^\S\n]*\n)+")
 
 
 def read_obj(data: bytes) -> Mesh:
+    check_counts(triangles=data.count(b"\nf "), vertices=data.count(b"\nv "))  # lower bounds, before any parsing
     text = _statements(to_text(data))
-    check_counts(triangles=text.count("\nf "), vertices=text.count("\nv "))
     if re.search(r"\nsurf\s", text):
         raise Refusal("it has free-form (NURBS) surfaces; export it again as polygons")
     vertices = number_rows(_arguments(_VERTEX, block) for block in blocks(text)).points()

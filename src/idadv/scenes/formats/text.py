@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from idadv.scenes.formats.refusals import Refusal, damaged
+from idadv.scenes.formats.refusals import MAX_LINE_CHARACTERS, Refusal, damaged
 
 _BLOCK_CHARACTERS = 2**20
 
@@ -31,6 +31,8 @@ def blocks(text: str) -> Iterator[str]:
     start = 0
     while start < len(text):
         end = text.find("\n", start + _BLOCK_CHARACTERS) + 1 or len(text)
+        if end - start > _BLOCK_CHARACTERS + MAX_LINE_CHARACTERS:
+            raise damaged(f"a line is longer than the limit of {MAX_LINE_CHARACTERS:,} characters")
         yield text[start:end]
         start = end
 
