@@ -99,6 +99,7 @@ def test_a_file_of_many_blocks_loses_no_line(tmp_path):
 
 REFUSED = {
     "empty.obj": ("", "empty file"),
+    "zeros.obj": (bytes(5000), "unfinished download"),
     "lfs.glb": ("version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS pointer"),
     "page.stl": ("<!DOCTYPE html><html>", "web page"),
     "prose.obj": ("Nothing to see.\n", "no triangles"),

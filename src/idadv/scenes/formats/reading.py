@@ -22,6 +22,7 @@ SUFFIXES = (*_GLTF, *_READERS)
 
 _IMPOSTORS = {
     rb"\s*\Z": "empty file; download or export it again",
+    rb"\0{4096}": "it begins with nothing but zeros, as an unfinished download does; download it again",
     rb"version https://git-lfs": "Git LFS pointer, not a mesh; run `git lfs pull` in its repository",
     rb"(?i)\s*<(!doctype|html|\?xml)": "a web page, not a mesh; download the raw file",
     rb"PK\x03\x04|\x1f\x8b\x08": "a compressed archive, not a mesh; unpack it",
