@@ -64,7 +64,7 @@ def is_transformer(network: nn.Module) -> bool:
 def create_classifier(
     name: str, classes: Sequence[str], image_size: Size, model_size: str, *, pretrained: bool = False
 ) -> Classifier:
-    """A classifier on the CPU that standardises each image. Its weights come from the global generator."""
+    """A classifier that standardises each image, on the CPU and in eval mode. It draws from the global generator."""
     blueprint = Blueprint(len(classes), image_size, pretrained)
     if names_user_code(name):
         built = _build_users(name, blueprint)
@@ -74,7 +74,7 @@ def create_classifier(
         check_architecture(name)
         built = build_timm(name, blueprint)
     spec = InputSpec(size=built.input_size, standardise=True)
-    return Classifier(built.network, classes, spec, channels_last=built.channels_last)
+    return Classifier(built.network, classes, spec, channels_last=built.channels_last).eval()
 
 
 def _build_users(name: str, blueprint: Blueprint) -> Built:

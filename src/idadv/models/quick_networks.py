@@ -44,6 +44,7 @@ def quick_vit(blueprint: Blueprint) -> Built:
         global_pool="avg",
         weight_init="jax",
     )
+    nn.init.normal_(network.get_parameter("head.weight"), std=0.02)  # a zero head would hide every other layer
     # A few epochs are too few to learn from nothing where each patch lies.
     positions = build_sincos2d_pos_embed([size[0] // patch, size[1] // patch], VIT_WIDTH, temperature=100)
     network.pos_embed = nn.Parameter(positions[None].contiguous())

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 
 import torch
+from torch import nn
 
 from idadv.config import Config
 from idadv.data.images import Images
@@ -31,7 +32,8 @@ def estimate_training_seconds(arch: str, config: Config, n_images: int, n_classe
             batch = torch.randint(256, (count, side, side, 3), dtype=torch.uint8), torch.randint(n_classes, (count,))
             return _fastest(lambda: trainer.find_gradients(batch), device)
 
-        count = MIN_IMAGES_A_RANK
+        has_batch_norm = any(isinstance(layer, nn.modules.batchnorm._BatchNorm) for layer in trainer.model.modules())
+        count = MIN_IMAGES_A_RANK if has_batch_norm else 1
         seconds = seconds_for_gradients(count)
         while count < trainer.batch_size and 2 * seconds < TIMED_SECONDS:
             count = min(trainer.batch_size, int(count * TIMED_SECONDS / seconds))
