@@ -91,8 +91,7 @@ def test_the_fast_copy_is_used_and_agrees_with_the_network(resnet, monkeypatch):
 def test_the_fast_copy_follows_the_weights(resnet):
     before = resnet.logits(PIXELS)
     twin = copy.deepcopy(resnet)
-    with torch.no_grad():
-        resnet.network.fc.bias += 1
+    resnet.network.fc.bias.data += 1  # like a fused optimiser, this leaves the version counter as it was
     np.testing.assert_allclose(resnet.logits(PIXELS), before + 1, atol=1e-4)
     np.testing.assert_array_equal(twin.logits(PIXELS), before)
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from itertools import chain
-from typing import Self
 
 import numpy as np
 import torch
@@ -64,11 +63,6 @@ class Classifier(nn.Module):
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         return self._through(self._network_as_given, images)
-
-    def train(self, mode: bool = True) -> Self:
-        if mode:
-            self._inference.forget()
-        return super().train(mode)
 
     def logits(self, images: np.ndarray | torch.Tensor, *, exact: bool = False) -> np.ndarray:
         """float32 (N, C) for uint8 (N, H, W, 3) on any device, in eval mode and bounded memory.

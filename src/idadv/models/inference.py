@@ -26,22 +26,20 @@ class InferenceCopy:
     """
 
     def __init__(self) -> None:
-        self.forget()
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return InferenceCopy, ()
-
-    def forget(self) -> None:
         self._weights: object = None
         self._by_size: dict[torch.Size, nn.Module | None] = {}
 
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return InferenceCopy, ()  # packed weights can be neither pickled nor copied
+
     def of(self, network: nn.Module, plain: Forward) -> Forward:
-        tensors = chain(network.parameters(), network.buffers())
-        weights = [(tensor.data_ptr(), tensor.is_inference() or tensor._version) for tensor in tensors]
-        if weights != self._weights:
-            self._weights, self._by_size = weights, {}
-        if any(module._forward_hooks or module._forward_pre_hooks for module in network.modules()):
+        modules = list(network.modules())
+        if not any(type(module) is nn.BatchNorm2d for module in modules):
+            return plain
+        if any(module._forward_hooks or module._forward_pre_hooks for module in modules):
             return plain  # a hook expects the layers that it was put on
+        if (weights := _fingerprint(modules)) != self._weights:
+            self._weights, self._by_size = weights, {}
 
         def forward(inputs: torch.Tensor) -> object:
             size = inputs.shape[1:]
@@ -53,9 +51,16 @@ class InferenceCopy:
         return forward
 
 
+def _fingerprint(modules: list[nn.Module]) -> object:
+    """Version counters alone would miss a fused optimiser's step, and any write through `.data`."""
+    owned = (tensor for module in modules for tensor in chain(module._parameters.values(), module._buffers.values()))
+    tensors = [tensor for tensor in owned if tensor is not None and tensor.is_floating_point()]
+    with torch.no_grad():
+        norms = torch.stack(torch._foreach_norm(tensors)).tolist() if tensors else []
+    return norms, [(tensor.data_ptr(), tensor.is_inference() or tensor._version) for tensor in tensors]
+
+
 def _checked_copy(network: nn.Module, plain: Forward, size: torch.Size, device: torch.device) -> nn.Module | None:
-    if not any(type(module) is nn.BatchNorm2d for module in network.modules()):
-        return None
     probe = torch.rand(2, *size, generator=torch.Generator().manual_seed(0)).to(device)
     can_pack = device.type == "cpu" and fast_dtype(device) == torch.float32 and torch.backends.mkldnn.is_available()
     with true_float32(device), warnings.catch_warnings(action="ignore"):

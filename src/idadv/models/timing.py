@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Sequence
 
 import torch
-from torch import nn
 
 from idadv.config import Config
 from idadv.data.images import Images
@@ -19,6 +18,7 @@ from idadv.models.trainer import Trainer, repeatable
 
 TIMED_SECONDS = 0.7  # the longest pass that an estimate grows its batch towards
 TIMED_PASSES = 4
+LONG_PASS_SECONDS = 3
 WARM_UP_STEPS = 3
 
 
@@ -32,8 +32,7 @@ def estimate_training_seconds(arch: str, config: Config, n_images: int, n_classe
             batch = torch.randint(256, (count, side, side, 3), dtype=torch.uint8), torch.randint(n_classes, (count,))
             return _fastest(lambda: trainer.find_gradients(batch), device)
 
-        has_batch_norm = any(isinstance(layer, nn.modules.batchnorm._BatchNorm) for layer in trainer.model.modules())
-        count = MIN_IMAGES_A_RANK if has_batch_norm else 1
+        count = MIN_IMAGES_A_RANK
         seconds = seconds_for_gradients(count)
         while count < trainer.batch_size and 2 * seconds < TIMED_SECONDS:
             count = min(trainer.batch_size, int(count * TIMED_SECONDS / seconds))
@@ -69,8 +68,10 @@ def _untrained(arch: str, config: Config, classes: Sequence[str], size: Size, de
 
 
 def _fastest(work: Callable[[], object], device: torch.device) -> float:
-    """The first pass pays for set-up, so there are at least two."""
-    times = [_seconds(work, device), _seconds(work, device)]
+    """The first pass pays for set-up, so there is a second, unless a CPU took so long that set-up hardly counts."""
+    times = [_seconds(work, device)]
+    if device.type != "cpu" or times[0] < LONG_PASS_SECONDS:
+        times.append(_seconds(work, device))
     while len(times) < TIMED_PASSES and sum(times) < TIMED_SECONDS:
         times.append(_seconds(work, device))
     return min(times)
