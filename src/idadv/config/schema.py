@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 MAX_LIGHTS = 4
-MAX_IMAGE_SIZE = 4096
+MAX_IMAGE_SIZE = 2048
 
 Quality = Literal["draft", "low", "standard", "high", "best"]
 
@@ -93,6 +93,7 @@ class Augmentation(Settings):
 
 class SearchSettings(Settings):
     starts: Count
+    block: Annotated[int, Field(ge=1, le=1000)]
     offspring: Annotated[int, Field(ge=2, le=1000)]
     generations: Count
     step: Positive

@@ -1,0 +1,1 @@
+"""Scenes to images: the batched kernel, the stock reference, and the choice between them."""

@@ -1,0 +1,130 @@
+"""Which backends work here, what would mend the others, and a renderer for the one chosen."""
+
+import ctypes
+import os
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from idadv.errors import IdadvError
+from idadv.renderer.frames import Renderer
+from idadv.runs.progress import say
+
+BACKENDS = ("cuda", "llvm", "reference")
+LLVM_VARIABLE = "DRJIT_LIBLLVM_PATH"
+
+_INSTALL_LLVM = {"darwin": "brew install llvm", "win32": "winget install LLVM.LLVM"}
+LLVM_REMEDY = (
+    f"{_INSTALL_LLVM.get(sys.platform, 'sudo apt-get install libllvm19')}, or set {LLVM_VARIABLE} to the file "
+    "(not the folder) of LLVM 15 or newer"
+)
+DRIVER_REMEDY = "on a machine with an NVIDIA card, sudo apt-get install nvidia-driver (Ubuntu: ubuntu-drivers install)"
+OPTIX_REMEDY = (
+    "sudo apt-get install libnvoptix1, or start the container with NVIDIA_DRIVER_CAPABILITIES=compute,utility,graphics"
+)
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    ok: bool
+    detail: str
+    remedy: str = ""
+
+
+def choose_backend(asked: str | None = None) -> str:
+    """The one asked for if it works, else the fastest that does. A slower one than expected is announced."""
+    if asked not in (None, "auto"):
+        if asked not in BACKENDS:
+            raise IdadvError(f"There is no backend {asked!r}; use {', '.join(BACKENDS)}.")
+        if not (check := check_backend(asked)).ok:
+            raise IdadvError(f"The {asked} backend does not work here: {check.detail}. To fix it: {check.remedy}.")
+        return asked
+    return _fastest_backend()
+
+
+@cache
+def _fastest_backend() -> str:
+    if (cuda := check_backend("cuda")).ok:
+        return "cuda"
+    if check_driver().ok:
+        say(f"Rendering on the CPU, as the cuda backend does not work: {cuda.detail}. To fix it: {cuda.remedy}.")
+    if (llvm := check_backend("llvm")).ok:
+        return "llvm"
+    say(f"Rendering with stock Mitsuba, which is far slower: {llvm.detail}. To fix it: {llvm.remedy}.")
+    return "reference"
+
+
+@cache
+def check_backend(backend: str) -> Check:
+    if backend == "reference":
+        return Check(backend, True, "stock Mitsuba, scalar_rgb")
+    if backend == "llvm":
+        return _check_llvm()
+    if not (driver := check_driver()).ok:
+        return Check(backend, False, driver.detail, driver.remedy)
+    return _probe(backend, OPTIX_REMEDY, {})
+
+
+def check_driver() -> Check:
+    return _library("NVIDIA driver", "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1", DRIVER_REMEDY)
+
+
+def check_optix() -> Check:
+    return _library("OptiX", "nvoptix.dll" if sys.platform == "win32" else "libnvoptix.so.1", OPTIX_REMEDY)
+
+
+def create_renderer(backend: str, size: int, *, for_torch: bool = False) -> Renderer:
+    """`for_torch` leaves `cuda` images on the card."""
+    choose_backend(backend)
+    if backend == "reference":
+        from idadv.renderer.reference import StockRenderer
+
+        return StockRenderer(size)
+    from idadv.renderer.kernel.renderer import CPU_LANES, KernelRenderer
+
+    if backend == "cuda":
+        import torch
+
+        if torch.cuda.is_available():
+            lanes = min(max(torch.cuda.mem_get_info()[0] // 256, CPU_LANES), 1 << 27)  # a fifth of what is free
+            return KernelRenderer(backend, size, max_lanes=lanes, torch_device="cuda" if for_torch else None)
+    return KernelRenderer(backend, size)
+
+
+def _library(name: str, file: str, remedy: str) -> Check:
+    try:
+        ctypes.CDLL(file)
+    except OSError:
+        return Check(name, False, f"{file} is not found", remedy)
+    return Check(name, True, file)
+
+
+def _check_llvm() -> Check:
+    """Dr.Jit may pick an LLVM 14 that lies beside a newer one, so the newest is tried by name as well."""
+    first = _probe("llvm", LLVM_REMEDY, {})
+    if first.ok or LLVM_VARIABLE in os.environ or "drjit" in sys.modules:
+        return first
+    installed = [*Path("/usr/lib").glob("*/libLLVM*.so*"), *Path(sys.prefix).glob("lib/libLLVM*.so*")]
+    newest = max(installed, key=lambda path: [int(number) for number in re.findall(r"\d+", path.name)], default=None)
+    if newest and (second := _probe("llvm", LLVM_REMEDY, {LLVM_VARIABLE: str(newest)})).ok:
+        os.environ[LLVM_VARIABLE] = str(newest)
+        return second
+    return first
+
+
+def _probe(backend: str, remedy: str, variables: dict[str, str]) -> Check:
+    command = [sys.executable, "-P", str(Path(__file__).with_name("probe.py")), backend]
+    try:
+        done = subprocess.run(
+            command, env=os.environ | variables, capture_output=True, text=True, errors="replace", timeout=120
+        )
+    except subprocess.TimeoutExpired:
+        return Check(backend, False, "a test ray never came back", remedy)
+    if done.returncode:
+        last_words = done.stderr.strip().splitlines() or [f"a test ray ended its process with code {done.returncode}"]
+        return Check(backend, False, last_words[-1].rstrip("."), remedy)
+    return Check(backend, True, done.stdout.strip().splitlines()[-1])

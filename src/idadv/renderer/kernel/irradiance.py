@@ -1,0 +1,75 @@
+"""Light from a one-sided rectangle: the exact unshadowed amount, and sample points for its shadow."""
+
+from dataclasses import dataclass
+
+import drjit as dr
+import mitsuba as mi
+import numpy as np
+
+from idadv.renderer.kernel.arrays import Array, clamp
+
+# acos(s) / sqrt(1 - s^2) on [0, 1], to 1e-5. With s = cos(angle / 2), this over s is angle / sin(angle).
+_ARC = np.polynomial.Chebyshev.interpolate(lambda s: np.arccos(s) / np.sqrt(1 - s * s), 6, domain=[0, 1])
+_ARC_COEFFICIENTS = _ARC.convert(kind=np.polynomial.Polynomial).coef[::-1].tolist()
+
+
+@dataclass(frozen=True)
+class Rectangle:
+    """As a surface point sees it: `centre` is relative to the point, and the sides are half sides."""
+
+    centre: Array
+    across: Array
+    along: Array
+
+    def heights(self, normal: Array) -> tuple[Array, Array, Array]:
+        return dr.dot(self.centre, normal), dr.dot(self.across, normal), dr.dot(self.along, normal)
+
+    def shines_on(self, normal: Array) -> Array:
+        centre, across, along = self.heights(normal)
+        return (centre + dr.abs(across) + dr.abs(along) > 0) & (self._depth > 0)
+
+    def form_factor(self, normal: Array) -> Array:
+        """What a white Lambertian surface reflects of unit radiance: Lambert's formula, clipped at the horizon."""
+        centre, across, along = self.heights(normal)
+        corner, height = self.centre - self.across - self.along, centre - across - along
+        total, setting, rising = mi.Float(0), self.centre, self.centre
+        sides = ((self.across, across), (self.along, along), (-self.across, -across), (-self.along, -along))
+        for half_side, half_climb in sides:
+            side, next_height = 2 * half_side, height + 2 * half_climb
+            up, next_up = height > 0, next_height > 0
+            crossing = clamp(dr.select(up == next_up, 0, height / (height - next_height)), 0, 1)
+            begin, end = dr.select(up, 0, crossing), dr.select(next_up, 1, crossing)
+            on_horizon = dr.fma(side, crossing, corner)
+            total += _arc(dr.select(up, corner, on_horizon), side * (end - begin), normal)
+            setting = dr.select(up & ~next_up, on_horizon, setting)
+            rising = dr.select(next_up & ~up, on_horizon, rising)
+            corner, height = corner + side, next_height
+        return dr.abs(total + _arc(setting, rising - setting, normal)) * dr.inv_two_pi
+
+    def sample(self, normal: Array, u: Array, v: Array) -> tuple[Array, Array]:
+        """The way to a point of the part above the horizon, and that point's share of the light, up to a constant."""
+        centre, across, along = self.heights(normal)
+        u_span = dr.fmin((centre + dr.abs(along)) / dr.fmax(dr.abs(across), 1e-20) + 1, 2)
+        v_span = dr.fmin((centre + dr.abs(across)) / dr.fmax(dr.abs(along), 1e-20) + 1, 2)
+        # Count from the higher side, so that the spans cut off only what is below the horizon.
+        u, v = dr.mulsign(1 - u * u_span, across), dr.mulsign(1 - v * v_span, along)
+        way = self.centre + self.across * u + self.along * v
+        weight = dr.fmax(centre + across * u + along * v, 0) * self._depth * u_span * v_span
+        return way, weight / dr.square(dr.squared_norm(way))
+
+    @property
+    def _depth(self) -> Array:
+        """Positive in front of the rectangle."""
+        return dr.dot(dr.cross(self.along, self.across), self.centre)
+
+
+def _arc(start: Array, side: Array, normal: Array) -> Array:
+    """The angle that a side subtends, times the cosine between `normal` and that of the plane through the side."""
+    stop = start + side
+    inverse_lengths = dr.rsqrt(dr.squared_norm(start) * dr.squared_norm(stop))
+    squared = dr.fmax(dr.fma(dr.dot(start, stop), 0.5 * inverse_lengths, 0.5), 1e-7)
+    inverse = dr.rsqrt(squared)
+    half_cosine, polynomial = squared * inverse, mi.Float(_ARC_COEFFICIENTS[0])
+    for coefficient in _ARC_COEFFICIENTS[1:]:
+        polynomial = dr.fma(polynomial, half_cosine, coefficient)
+    return dr.dot(dr.cross(start, side), normal) * inverse_lengths * polynomial * inverse

@@ -1,0 +1,22 @@
+"""Run as a program: trace one ray with a JIT backend. A missing library or a bad one may abort the process."""
+
+import sys
+
+
+def main(backend: str) -> None:
+    import drjit as dr
+    import mitsuba as mi
+
+    if backend == "llvm" and not dr.has_backend(dr.JitBackend.LLVM):
+        sys.exit("libLLVM is missing, too old, or does not load")
+    mi.set_variant(f"{backend}_ad_rgb")
+    scene = mi.load_dict({"type": "scene", "box": {"type": "cube"}})
+    hit = scene.ray_intersect_preliminary(mi.Ray3f(mi.Point3f(0.1, 0.2, -3), mi.Vector3f(0, 0, 1)))
+    if not dr.allclose(dr.fmax(hit.t, 0), 2):
+        sys.exit("a test ray came back wrong")
+    version = dr.detail.llvm_version() if backend == "llvm" else dr.detail.cuda_version()
+    print(f"{backend.upper()} {'.'.join(map(str, version))}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

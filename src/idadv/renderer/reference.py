@@ -1,0 +1,120 @@
+"""Stock Mitsuba, one image at a time: the oracle in tests, the baseline in benchmarks, and the fallback."""
+
+from typing import Any
+
+import mitsuba as mi
+import numpy as np
+
+from idadv.renderer.frames import Frames, tone_map
+from idadv.renderer.sampling import Sampling
+from idadv.renderer.variant import mitsuba_mesh, variant
+from idadv.scenes.mesh import Mesh
+from idadv.scenes.parameters import COLOUR, FOV, POSITION, SIZE, Scenes, camera_axes, heading
+
+_MAX_JIT_LANES = 1 << 25  # of one launch
+
+
+class StockRenderer:
+    """Mitsuba's own camera, area lights, sampler and `direct` integrator.
+
+    Lights must neither show nor block rays. So a scene is built with its rectangles shrunk to specks, and
+    they are then placed without telling the scene, whose ray tracer goes on seeing the specks. No ray can hit a
+    light, so all samples are light samples.
+    """
+
+    torch_device = None
+
+    def __init__(
+        self,
+        size: int,
+        *,
+        sampler: str = "ldsampler",
+        mitsuba_variant: str = "scalar_rgb",
+        reuse_scene: bool = True,
+        crop: bool = True,
+    ) -> None:
+        """With `crop`, only a window around the mesh is rendered."""
+        self.size, self.sampler, self.variant = size, sampler, mitsuba_variant
+        self.reuse_scene, self.crop = reuse_scene, crop
+        self._mesh: Mesh | None = None
+        self._scenes: dict[int, tuple[Any, list[Any]]] = {}  # of that mesh, by light count
+
+    def render(self, mesh: Mesh, scenes: Scenes, sampling: Sampling, *, linear: bool = False) -> Frames:
+        frames = Frames.blank(len(scenes), self.size, linear)
+        for row in range(len(scenes)):
+            image = self.radiance_and_alpha(mesh, scenes[[row]], sampling.stock_samples, sampling.noise_seed)
+            frames.pixels[row] = image[..., :3] if linear else tone_map(image[..., :3]).round()
+            frames.coverage[row] = image[..., 3].mean()
+        return frames
+
+    def radiance_and_alpha(self, mesh: Mesh, scene: Scenes, samples: int, noise_seed: int = 0) -> np.ndarray:
+        """(H, W, 4), of a batch of one."""
+        image = np.zeros((self.size, self.size, 4), np.float32)
+        left, top, width, height = self._window(mesh, scene)
+        rows = height if self.variant == "scalar_rgb" else max(_MAX_JIT_LANES // (samples * width), 1)
+        with variant(self.variant):
+            stock = self._lit_scene(mesh, scene.lights[0, : scene.light_count[0]])
+            for first in range(top, top + height, rows):
+                last = min(first + rows, top + height)
+                sensor = self._sensor(scene.camera, (left, first, width, last - first), samples)
+                seed = noise_seed * self.size + first
+                image[first:last, left : left + width] = stock.integrator().render(stock, sensor, seed=seed).numpy()
+        return image
+
+    def _window(self, mesh: Mesh, scene: Scenes) -> tuple[int, int, int, int]:
+        right, down, forward = camera_axes(scene.camera)
+        seen = (mesh.vertices - scene.camera[0, POSITION]) @ np.concatenate([right, down, forward]).T
+        if not self.crop or seen[:, 2].min() <= 0:
+            return 0, 0, self.size, self.size
+        points = (seen[:, :2] / seen[:, 2:] / np.tan(np.radians(scene.camera[0, FOV]) / 2) + 1) * self.size / 2
+        low = np.clip(points.min(axis=0) - 2, 0, self.size - 1).astype(int)
+        high = np.clip(points.max(axis=0) + 3, low + 1, self.size).astype(int)
+        return int(low[0]), int(low[1]), int(high[0] - low[0]), int(high[1] - low[1])
+
+    def _sensor(self, camera: np.ndarray, window: tuple[int, int, int, int], samples: int) -> Any:
+        _, down, forward = camera_axes(camera)
+        eye = camera[0, POSITION]
+        film = {"type": "hdrfilm", "width": self.size, "height": self.size, "pixel_format": "rgba"}
+        crop = dict(zip(("crop_offset_x", "crop_offset_y", "crop_width", "crop_height"), window, strict=True))
+        sensor = {
+            "type": "perspective",
+            "fov": float(camera[0, FOV]),
+            "fov_axis": "x",
+            "near_clip": 1e-4,
+            "to_world": mi.ScalarTransform4f().look_at(eye, eye + forward[0], -down[0]),
+            "film": {**film, **crop, "filter": {"type": "box"}},
+            "sampler": {"type": self.sampler, "sample_count": samples},
+        }
+        return mi.load_dict(sensor, parallel=False)
+
+    def _lit_scene(self, mesh: Mesh, lights: np.ndarray) -> Any:
+        if mesh is not self._mesh or not self.reuse_scene:
+            self._mesh, self._scenes = mesh, {}
+        if len(lights) not in self._scenes:
+            self._scenes[len(lights)] = _scene_with_specks(mesh, len(lights))
+        stock, rectangles = self._scenes[len(lights)]
+        for parameters, light in zip(rectangles, lights, strict=True):
+            parameters["to_world"] = _placement(light)
+            parameters["emitter.radiance.value"] = mi.Color3f(*light[COLOUR].tolist())
+            parameters.update()
+        return stock
+
+
+def _scene_with_specks(mesh: Mesh, light_count: int) -> tuple[Any, list[Any]]:
+    speck = {
+        "type": "rectangle",
+        "to_world": mi.ScalarTransform4f().scale(1e-8),
+        "emitter": {"type": "area", "radiance": {"type": "rgb", "value": [1.0, 0.5, 0.25]}},
+    }
+    rectangles = {f"light{index}": mi.load_dict(speck, parallel=False) for index in range(light_count)}
+    integrator = {"type": "direct", "emitter_samples": 1, "bsdf_samples": 0}
+    scene = {"type": "scene", "integrator": integrator, "object": mitsuba_mesh(mesh), **rectangles}
+    return mi.load_dict(scene, parallel=False, optimize=False), [mi.traverse(shape) for shape in rectangles.values()]
+
+
+def _placement(light: np.ndarray) -> Any:
+    x, y, z = heading(light)
+    sine = np.hypot(x, y)
+    axis = [-y / sine, x / sine, 0] if sine else [0, 1, 0]
+    placed = mi.ScalarTransform4f().translate(light[POSITION]).rotate(axis, np.degrees(np.arctan2(sine, z)))
+    return placed.scale([*light[SIZE] / 2, 1])

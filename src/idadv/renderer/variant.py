@@ -1,0 +1,42 @@
+"""Mitsuba's process-wide variant, kept out of callers' way."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import mitsuba as mi
+import numpy as np
+
+from idadv.scenes.mesh import Mesh
+
+_left_active: str | None = None
+
+
+@contextmanager
+def variant(name: str) -> Iterator[None]:
+    """Switching takes 0.1 s, so it is undone only where the program had chosen a variant of its own."""
+    global _left_active
+    before = mi.variant()
+    if before != name:
+        mi.set_variant(name)
+    try:
+        yield
+    finally:
+        if before in (None, _left_active):
+            _left_active = name
+        elif before != name:
+            mi.set_variant(before)
+
+
+def mitsuba_mesh(mesh: Mesh) -> Any:
+    """Flat-shaded, white and two-sided."""
+    properties = mi.Properties()
+    properties["bsdf"] = mi.load_dict(
+        {"type": "twosided", "bsdf": {"type": "diffuse", "reflectance": 1.0}}, parallel=False
+    )
+    shape = mi.Mesh("object", len(mesh.vertices), len(mesh.faces), properties)
+    buffers = mi.traverse(shape)
+    buffers["vertex_positions"] = mesh.vertices.astype(np.float32).ravel()
+    buffers["faces"] = mesh.faces.astype(np.uint32).ravel()
+    buffers.update()
+    return shape

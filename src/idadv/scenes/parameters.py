@@ -1,0 +1,92 @@
+"""The numbers that make a scene, and the frames that they imply."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from idadv.config.schema import MAX_LIGHTS
+
+POSITION, LOOK_AT = slice(0, 3), slice(3, 6)
+UP, FOV = slice(6, 9), 9
+SIZE, COLOUR = slice(6, 8), slice(8, 11)
+
+_AIM = [f"{name} {axis}" for name in ("position", "look-at") for axis in "xyz"]
+CAMERA_NAMES = (*_AIM, "up x", "up y", "up z", "field of view")
+LIGHT_NAMES = (*_AIM, "width", "height", "red", "green", "blue")
+
+_PARALLEL = 1e-6  # the sine below which two directions count as one
+
+
+@dataclass(frozen=True, eq=False)
+class Scenes:
+    """A batch of cameras and lights, in float32 as they are rendered and stored."""
+
+    camera: np.ndarray  # (N, 10)
+    lights: np.ndarray  # (N, 4, 11), unused rows zero
+    light_count: np.ndarray  # (N,)
+
+    def __post_init__(self) -> None:
+        for name, dtype in (("camera", np.float32), ("lights", np.float32), ("light_count", np.uint8)):
+            object.__setattr__(self, name, np.asarray(getattr(self, name), dtype))
+
+    def __len__(self) -> int:
+        return len(self.camera)
+
+    def __getitem__(self, rows: slice | np.ndarray | list[int]) -> "Scenes":
+        return Scenes(self.camera[rows], self.lights[rows], self.light_count[rows])
+
+    @property
+    def used(self) -> np.ndarray:
+        """(N, 4): which rows of `lights` are lights."""
+        return np.arange(MAX_LIGHTS) < self.light_count[:, None]
+
+    @classmethod
+    def join(cls, batches: Sequence["Scenes"]) -> Self:
+        return cls(
+            np.concatenate([batch.camera for batch in batches]),
+            np.concatenate([batch.lights for batch in batches]),
+            np.concatenate([batch.light_count for batch in batches]),
+        )
+
+    @classmethod
+    def from_records(cls, records: Sequence[dict[str, Any]]) -> Self:
+        """From `{"camera": [10 numbers], "lights": [[11 numbers], ...]}`, as runs store scenes."""
+        lights = np.zeros((len(records), MAX_LIGHTS, len(LIGHT_NAMES)))
+        for row, record in zip(lights, records, strict=True):
+            row[: len(record["lights"])] = record["lights"]
+        camera = np.reshape([record["camera"] for record in records], (len(records), len(CAMERA_NAMES)))
+        return cls(camera, lights, np.array([len(record["lights"]) for record in records]))
+
+    def record(self, row: int) -> dict[str, Any]:
+        return {"camera": self.camera[row].tolist(), "lights": self.lights[row, : self.light_count[row]].tolist()}
+
+
+def heading(rows: np.ndarray) -> np.ndarray:
+    """The unit direction of cameras or lights. One that looks at its own position looks along +z."""
+    towards = rows[..., LOOK_AT].astype(np.float64) - rows[..., POSITION]
+    length = np.linalg.norm(towards, axis=-1, keepdims=True)
+    return np.where(length > 0, towards / np.where(length > 0, length, 1), [0.0, 0.0, 1.0])
+
+
+def camera_axes(camera: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Unit right, down and forward. An up vector along the view gives way to the world axis furthest from it."""
+    forward = heading(camera)
+    up = camera[:, UP].astype(np.float64)
+    parallel = np.linalg.norm(np.cross(forward, up), axis=1) <= _PARALLEL * np.linalg.norm(up, axis=1)
+    up[parallel] = np.eye(3)[np.abs(forward[parallel]).argmin(axis=1)]
+    right = np.cross(forward, up)
+    right /= np.linalg.norm(right, axis=1, keepdims=True)
+    return right, np.cross(forward, right), forward
+
+
+def light_axes(lights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The world's x, y and z, carried by the shortest rotation from +z to each light's direction."""
+    normal = heading(lights)
+    x, y, z = np.moveaxis(normal, -1, 0)
+    # Straight down -z every half turn is shortest; azimuth 0 picks the one about y.
+    azimuth = np.arctan2(y, np.where(np.hypot(x, y) > 0, x, 1))
+    cos, sin = np.cos(azimuth), np.sin(azimuth)
+    across = np.stack([1 - (1 - z) * cos * cos, -(1 - z) * cos * sin, -x], axis=-1)
+    return across, np.cross(normal, across), normal

@@ -1,0 +1,106 @@
+"""Which mesh each scene shows, and the meshes that are in memory."""
+
+from functools import lru_cache
+
+import numpy as np
+from cachetools import LRUCache
+
+from idadv.errors import IdadvError, MeshError
+from idadv.runs.progress import say
+from idadv.scenes.collection import MeshCollection
+from idadv.scenes.distribution import STREAMS, Stream
+from idadv.scenes.mesh import Mesh
+
+MAX_FACES_HELD = 2_500_000  # with the ray tracer's share, about 700 MB
+_OVERHEAD_IN_FACES = 1_000
+_LONGEST_RUN = 32
+
+
+class MeshPool:
+    """Loads a mesh only when a scene needs it, and notes the hash of each that it loads and why any is refused."""
+
+    def __init__(self, collection: MeshCollection, expected: dict[str, str] | None = None) -> None:
+        """`expected` has the hashes that meshes had when a model, a run or unfinished work was made of them."""
+        self.collection, self.expected = collection, expected or {}
+        self.digests: dict[str, str] = {}
+        self.refused: dict[str, str] = {}
+        self._held: LRUCache[int, Mesh] = LRUCache(MAX_FACES_HELD, _weight)
+
+    def holds(self, index: int) -> bool:
+        return index in self._held
+
+    def load(self, index: int) -> Mesh:
+        if index not in self._held:
+            mesh, name = self.collection.load(index), self.collection.ids[index]
+            if self.digests.setdefault(name, self.expected.get(name, mesh.digest)) != mesh.digest:
+                raise IdadvError(
+                    f"The mesh {name} has changed since it was first rendered; restore it, or render again with --force."
+                )
+            self._held[index] = mesh
+        return self._held[index]
+
+    def draw(self, seed: int, stream: Stream, start: int, stop: int) -> np.ndarray:
+        """The meshes of scenes `start` to `stop`. Each depends on seed, stream and its own index alone.
+
+        Classes take turns, and each goes through its meshes in passes, shuffled anew each time. In a training
+        set a mesh keeps its turn for 1, 2, 4, and at last 32 views: a small set is varied, and a large one loads
+        each mesh seldom. A mesh that cannot be read gives its turn to another of its class.
+        """
+        in_split = self.collection.seen != stream.startswith("unseen")
+        members = [np.flatnonzero(in_split & (self.collection.labels == label)) for label in self._labels]
+        labels = [label for label in self._labels if len(members[label])]
+        if not labels:
+            raise IdadvError("No mesh is unseen; give a class at least three meshes, or raise meshes.unseen_share.")
+        meshes = np.empty(stop - start, np.int64)
+        for row, index in enumerate(range(start, stop)):
+            view, label = index // len(labels), labels[index % len(labels)]
+            count = len(members[label])
+            lap, place = _turn(view, count) if stream == "train" else divmod(view, count)
+            order = _shuffled((seed, STREAMS.index(stream), label, lap), count)
+            meshes[row] = members[label][order[place]]
+            if not self._readable(meshes[row]):
+                meshes[row] = self._stand_in(members[label][np.roll(order, -place)], label)
+        return meshes
+
+    @property
+    def _labels(self) -> range:
+        return range(len(self.collection.classes))
+
+    def _readable(self, index: int) -> bool:
+        name = self.collection.ids[index]
+        if name not in self.digests and name not in self.refused:
+            try:
+                self.load(int(index))
+            except MeshError as error:
+                if name in self.expected:
+                    raise IdadvError(f"{error}. It was readable when it was first rendered; restore it.") from None
+                self.refused[name] = error.reason
+                say(f"Leaving out {error}")
+        return name in self.digests
+
+    def _stand_in(self, candidates: np.ndarray, label: int) -> int:
+        for index in candidates:
+            if self._readable(index):
+                return int(index)
+        raise IdadvError(
+            f"Class {self.collection.classes[label]!r} has no readable mesh in this split; "
+            "`idadv meshes` says why, and --classes leaves a class out."
+        )
+
+
+def _weight(mesh: Mesh) -> int:
+    return min(len(mesh.faces) + _OVERHEAD_IN_FACES, MAX_FACES_HELD)
+
+
+def _turn(view: int, mesh_count: int) -> tuple[int, int]:
+    """The pass that a class's view falls in, and its place in that pass."""
+    lap, run = 0, 1
+    while run < _LONGEST_RUN and view >= run * mesh_count:
+        view, lap, run = view - run * mesh_count, lap + 1, 2 * run
+    return lap + view // (run * mesh_count), view // run % mesh_count
+
+
+@lru_cache(maxsize=4096)
+def _shuffled(key: tuple[int, ...], count: int) -> np.ndarray:
+    """From raw bits, which NumPy promises never to change."""
+    return np.argsort(np.random.Philox(np.random.SeedSequence(key)).random_raw(count), kind="stable")
