@@ -1,1 +1,68 @@
-"""Find where a vision model fails inside its own training distribution."""
+"""Find where a vision model fails inside its own training distribution.
+
+The names in `__all__` are the public API. Each is imported when first used, so `import idadv` is instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from idadv.data.rendered import RenderedSet as RenderedSet
+    from idadv.errors import IdadvError as IdadvError
+    from idadv.models.checkpoint import Checkpoint as Checkpoint
+    from idadv.models.checkpoint import read_checkpoint as read_checkpoint
+    from idadv.search.stored import Run as Run
+    from idadv.targets.function import Box as Box
+    from idadv.targets.function import FunctionTarget as FunctionTarget
+    from idadv.workflows.bench.render import bench_render as bench_render
+    from idadv.workflows.bench.search import bench_search as bench_search
+    from idadv.workflows.bench.train import bench_train as bench_train
+    from idadv.workflows.church_window import plot_church_window as plot_church_window
+    from idadv.workflows.demo import run_demo as run_demo
+    from idadv.workflows.doctor import check_setup as check_setup
+    from idadv.workflows.evaluate import evaluate_model as evaluate_model
+    from idadv.workflows.merge import merge_shards as merge_shards
+    from idadv.workflows.meshes import check_meshes as check_meshes
+    from idadv.workflows.render import render_set as render_set
+    from idadv.workflows.replay import replay_run as replay_run
+    from idadv.workflows.report import write_report as write_report
+    from idadv.workflows.search import search_scenes as search_scenes
+    from idadv.workflows.search_own import search_target as search_target
+    from idadv.workflows.train import train_model as train_model
+
+_HOMES = {
+    "RenderedSet": "data.rendered",
+    "IdadvError": "errors",
+    "Checkpoint": "models.checkpoint",
+    "read_checkpoint": "models.checkpoint",
+    "Run": "search.stored",
+    "Box": "targets.function",
+    "FunctionTarget": "targets.function",
+    "bench_render": "workflows.bench.render",
+    "bench_search": "workflows.bench.search",
+    "bench_train": "workflows.bench.train",
+    "plot_church_window": "workflows.church_window",
+    "run_demo": "workflows.demo",
+    "check_setup": "workflows.doctor",
+    "evaluate_model": "workflows.evaluate",
+    "merge_shards": "workflows.merge",
+    "check_meshes": "workflows.meshes",
+    "render_set": "workflows.render",
+    "replay_run": "workflows.replay",
+    "write_report": "workflows.report",
+    "search_scenes": "workflows.search",
+    "search_target": "workflows.search_own",
+    "train_model": "workflows.train",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'idadv' has no attribute {name!r}")
+    return getattr(import_module(f"idadv.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

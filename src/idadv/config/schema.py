@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 MAX_LIGHTS = 4
 MAX_IMAGE_SIZE = 2048
+SCENE_SECTIONS = ("camera", "lights", "meshes", "render")  # those that decide which images there are
 
 Quality = Literal["draft", "low", "standard", "high", "best"]
 

@@ -35,12 +35,15 @@ class Check:
     remedy: str = ""
 
 
-def choose_backend(asked: str | None = None) -> str:
-    """The one asked for if it works, else the fastest that does. A slower one than expected is announced."""
+def choose_backend(asked: str | None = None, *, elsewhere: bool = False) -> str:
+    """The one asked for if it works, else the fastest that does. A slower one than expected is announced.
+
+    One asked for `elsewhere` is checked by the workers there, as a cluster's login node seldom has a card.
+    """
     if asked not in (None, "auto"):
         if asked not in BACKENDS:
             raise IdadvError(f"There is no backend {asked!r}; use {', '.join(BACKENDS)}.")
-        if not (check := check_backend(asked)).ok:
+        if not elsewhere and not (check := check_backend(asked)).ok:
             raise IdadvError(f"The {asked} backend does not work here: {check.detail}. To fix it: {check.remedy}.")
         return asked
     return _fastest_backend()

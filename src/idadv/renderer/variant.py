@@ -4,12 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import drjit as dr
 import mitsuba as mi
 import numpy as np
 
+from idadv.runs.execution import thread_count
 from idadv.scenes.mesh import Mesh
 
 _left_active: str | None = None
+
+dr.set_thread_count(thread_count())
 
 
 @contextmanager

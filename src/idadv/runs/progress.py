@@ -15,7 +15,7 @@ def printable(text: str) -> str:
 
 
 def say(message: str) -> None:
-    if _speaks():
+    if speaks():
         print(printable(message), file=sys.stderr, flush=True)
 
 
@@ -30,7 +30,7 @@ def duration(seconds: float) -> str:
 @contextmanager
 def progress(description: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Yield `advance(n)`. A terminal gets a bar, and a log gets a line now and then; both give the time left."""
-    if not (_speaks() and sys.stderr.isatty()):
+    if not (speaks() and sys.stderr.isatty()):
         yield _log_lines(description, total, done)
         return
     from rich import progress as bars
@@ -65,6 +65,6 @@ def _log_lines(description: str, total: int, done: int) -> Callable[[int], None]
     return advance
 
 
-def _speaks() -> bool:
+def speaks() -> bool:
     """Under torchrun only the first process does."""
     return "TORCHELASTIC_RUN_ID" not in os.environ or os.environ.get("RANK") == "0"

@@ -4,10 +4,11 @@ from functools import lru_cache
 
 import numpy as np
 from cachetools import LRUCache
+from pydantic import BaseModel
 
 from idadv.errors import IdadvError, MeshError
 from idadv.runs.progress import say
-from idadv.scenes.collection import MeshCollection
+from idadv.scenes.collection import MeshCollection, MeshSource
 from idadv.scenes.distribution import STREAMS, Stream
 from idadv.scenes.mesh import Mesh
 
@@ -16,15 +17,42 @@ _OVERHEAD_IN_FACES = 1_000
 _LONGEST_RUN = 32
 
 
+class MeshRecord(BaseModel):
+    """The meshes behind a set, a model or a run."""
+
+    source: MeshSource
+    ids: list[str]
+    seen: list[bool]
+    hashes: dict[str, str]  # of those that were rendered
+    refused: dict[str, str]  # why those that could not be read were left out
+
+
 class MeshPool:
     """Loads a mesh only when a scene needs it, and notes the hash of each that it loads and why any is refused."""
 
-    def __init__(self, collection: MeshCollection, expected: dict[str, str] | None = None) -> None:
-        """`expected` has the hashes that meshes had when a model, a run or unfinished work was made of them."""
+    def __init__(
+        self, collection: MeshCollection, expected: dict[str, str] | None = None, refused: dict[str, str] | None = None
+    ) -> None:
+        """A model or a run gives the hashes that its meshes had, and those that it did without."""
         self.collection, self.expected = collection, expected or {}
+        self.numbers = {name: number for number, name in enumerate(collection.ids)}
         self.digests: dict[str, str] = {}
-        self.refused: dict[str, str] = {}
+        self.refused = dict(refused or {})
         self._held: LRUCache[int, Mesh] = LRUCache(MAX_FACES_HELD, _weight)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """A worker gets the list, and loads for itself."""
+        return MeshPool, (self.collection, self.expected, self.refused)
+
+    def record(self) -> MeshRecord:
+        collection = self.collection
+        return MeshRecord(
+            source=collection.source,
+            ids=list(collection.ids),
+            seen=collection.seen.tolist(),
+            hashes=self.digests,
+            refused=self.refused,
+        )
 
     def holds(self, index: int) -> bool:
         return index in self._held
@@ -32,12 +60,17 @@ class MeshPool:
     def load(self, index: int) -> Mesh:
         if index not in self._held:
             mesh, name = self.collection.load(index), self.collection.ids[index]
-            if self.digests.setdefault(name, self.expected.get(name, mesh.digest)) != mesh.digest:
-                raise IdadvError(
-                    f"The mesh {name} has changed since it was first rendered; restore it, or render again with --force."
-                )
+            _require_same(name, mesh.digest, self.expected.get(name))
+            _require_same(name, mesh.digest, self.digests.setdefault(name, mesh.digest))
             self._held[index] = mesh
         return self._held[index]
+
+    def verify(self, hashes: dict[str, str]) -> None:
+        """Refuse to build on earlier work if its meshes are no longer what they were."""
+        for name, digest in hashes.items():
+            if name not in self.digests:
+                self.load(self.numbers[name])
+            _require_same(name, self.digests[name], digest)
 
     def draw(self, seed: int, stream: Stream, start: int, stop: int) -> np.ndarray:
         """The meshes of scenes `start` to `stop`. Each depends on seed, stream and its own index alone.
@@ -76,7 +109,7 @@ class MeshPool:
                     raise IdadvError(f"{error}. It was readable when it was first rendered; restore it.") from None
                 self.refused[name] = error.reason
                 say(f"Leaving out {error}")
-        return name in self.digests
+        return name not in self.refused
 
     def _stand_in(self, candidates: np.ndarray, label: int) -> int:
         for index in candidates:
@@ -86,6 +119,11 @@ class MeshPool:
             f"Class {self.collection.classes[label]!r} has no readable mesh in this split; "
             "`idadv meshes` says why, and --classes leaves a class out."
         )
+
+
+def _require_same(name: str, digest: str, earlier: str | None) -> None:
+    if earlier not in (None, digest):
+        raise IdadvError(f"The mesh {name} has changed since it was rendered; restore it, or begin again with --force.")
 
 
 def _weight(mesh: Mesh) -> int:

@@ -14,12 +14,12 @@ import numpy as np
 Array = Any
 
 
-
 def launch(body: Callable[..., Any]) -> Callable[..., Any]:
     """Turn `body(lane, ...)` into `body(lane_count, ...)`, which Dr.Jit records once and then replays.
 
-    Tracing in Python would otherwise cost more than rendering a search's ten small images. The lanes go in as an
-    array in memory, since a replay would have to guess the launch's width from any other input.
+    Tracing in Python would otherwise cost as much as rendering a search's ten small images. The lanes go in as an
+    array in memory, since a replay would have to guess the launch's width from any other input. `body` must
+    take no Mitsuba scene: a replay would then walk every mesh in the process.
     """
     frozen = dr.freeze(body, auto_opaque=False, warn_after=1 << 30, limit=64)
 

@@ -78,12 +78,11 @@ class Batch:
         jobs[:, PLACE] = new_pixel.cumsum() - 1
         pixels = jobs[:, PIXEL].compress(new_pixel)
         faces = dr.empty(mi.UInt32, len(pixels) * count)
-        rays.trace(len(pixels) * LANES, scene, views, stage, table(pixels), faces)
+        rays.trace(scene, views, stage, table(pixels), faces)
+        sums = rays.shade(scene, self.geometry.planes, views, stage, self.rectangles, faces, table(jobs))
+        add(self.film, table(jobs[:, CELL]), sums, samples)
         if count == STAGES[0]:
             self.first_hits[pixels] = np.bitwise_count(np.packbits(faces.numpy() != rays.MISS))
-        planes = self.geometry.planes
-        sums = rays.shade(len(jobs) * LANES, scene, planes, views, stage, self.rectangles, faces, table(jobs))
-        add(self.film, table(jobs[:, CELL]), [dr.block_sum(lanes, LANES) for lanes in sums], samples)
 
 
 def _upload_lights(scenes: Scenes, corners: np.ndarray) -> tuple[Array, Array, np.ndarray]:

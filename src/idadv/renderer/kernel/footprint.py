@@ -19,7 +19,7 @@ COVERED, OUTLINE = 1, 2
 def touched_pixels(geometry: Geometry, views: Views, max_lanes: int) -> Array:
     """For each of the views' pixels: 0 if it is empty, COVERED, or OUTLINE."""
     view_count = len(views.rays) // 16
-    touched = _centre_hits(len(views.pixels) // 4, geometry.scene, views)
+    touched = _centre_hits(geometry.scene, views)
     step = max(max_lanes // view_count, 1)
     for first in range(0, geometry.edge_count, step):
         count = min(step, geometry.edge_count - first)
@@ -30,10 +30,12 @@ def touched_pixels(geometry: Geometry, views: Views, max_lanes: int) -> Array:
     return touched
 
 
-@launch
-def _centre_hits(pixel: Array, scene: Any, views: Views) -> Array:
+def _centre_hits(scene: Any, views: Views) -> Array:
+    pixel = dr.arange(mi.UInt32, len(views.pixels) // 4)
     eye, corner, right, down = views.pixel_rays(*views.locate(pixel))
-    return mi.UInt32(scene.ray_test(mi.Ray3f(eye, corner + (right + down) * 0.5), True, True))
+    hit = dr.select(scene.ray_test(mi.Ray3f(eye, corner + (right + down) * 0.5), True, True), mi.UInt32(COVERED), 0)
+    dr.eval(hit)
+    return hit
 
 
 @launch

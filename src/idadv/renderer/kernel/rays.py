@@ -9,7 +9,7 @@ from typing import Any
 import drjit as dr
 import mitsuba as mi
 
-from idadv.renderer.kernel.arrays import Array, launch, row, vectors
+from idadv.renderer.kernel.arrays import Array, row, vectors
 from idadv.renderer.kernel.irradiance import Rectangle
 from idadv.renderer.kernel.views import Views
 from idadv.renderer.sampling import LANES
@@ -38,9 +38,9 @@ class Stage:
         return point - dr.floor(point)
 
 
-@launch
-def trace(lane: Array, scene: Any, views: Views, stage: Stage, pixels: Array, faces: Array) -> None:
+def trace(scene: Any, views: Views, stage: Stage, pixels: Array, faces: Array) -> None:
     """Fill `faces` with the face that each sample of each pixel hits."""
+    lane = dr.arange(mi.UInt32, len(pixels) * LANES)
     place = lane // LANES
     view, x, y = views.locate(dr.gather(mi.UInt32, pixels, place))
     eye, corner, right, down = views.pixel_rays(view, x, y)
@@ -53,18 +53,19 @@ def trace(lane: Array, scene: Any, views: Views, stage: Stage, pixels: Array, fa
         return (sample + LANES,)
 
     dr.while_loop((lane % LANES,), lambda sample: sample < stage.count, step)
+    dr.eval()
 
 
-@launch
 def shade(
-    lane: Array, scene: Any, planes: Array, views: Views, stage: Stage, lights: Array, faces: Array, jobs: Array
-) -> Array:
-    """Four sums for each lane of each job (a pixel, its place in `faces`, and a light).
+    scene: Any, planes: Array, views: Views, stage: Stage, lights: Array, faces: Array, jobs: Array
+) -> list[Array]:
+    """Four sums for each job (a pixel, its place in `faces`, and a light).
 
     They are the unshadowed light, the weight of the shadow rays that arrive, the weight of all, and the square of
     the shadowed light. The first times the second over the third is the ratio estimator of Heitz, Hill and
     McGuire (2018), which has noise only in penumbrae.
     """
+    lane = dr.arange(mi.UInt32, len(jobs) // 4 * LANES)
     pixel, place, light, _ = row(jobs, lane // LANES, 4)
     view, x, y = views.locate(pixel)
     eye, corner, right, down = views.pixel_rays(view, x, y)
@@ -89,7 +90,9 @@ def shade(
         shines = (face != MISS) & rectangle.shines_on(facing)
         return sample + LANES, sums + dr.if_stmt((), shines, lit, lambda: mi.Vector4f(0))
 
-    return dr.while_loop((lane % LANES, mi.Vector4f(0)), lambda sample, _: sample < stage.count, step)[1]
+    sums = dr.while_loop((lane % LANES, mi.Vector4f(0)), lambda sample, _: sample < stage.count, step)[1]
+    dr.eval(sums)
+    return [dr.block_sum(lanes, LANES) for lanes in sums]
 
 
 def _meet(eye: Array, direction: Array, normal: Array, offset: Array) -> tuple[Array, Array]:

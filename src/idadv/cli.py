@@ -1,0 +1,53 @@
+"""The entry point. Whatever the user can mend ends here as one line and a non-zero exit."""
+
+import errno
+import sys
+from typing import NoReturn
+
+import click
+
+from idadv.commands import bench, data, models, searches, start
+from idadv.errors import IdadvError
+from idadv.runs.progress import printable
+
+_RESUME = "type the same command to go on"
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="idadv")
+def cli() -> None:
+    """Find where a vision model fails inside its own training distribution.
+
+    Start with `idadv demo`. Results go to ./runs, and a command with no input takes the latest there.
+    """
+
+
+for module in (start, data, models, searches, bench):
+    for command in module.COMMANDS:
+        cli.add_command(command)
+
+
+def main() -> None:
+    try:
+        sys.exit(cli.main(prog_name="idadv", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(2)
+    except click.UsageError as error:
+        path = error.ctx.command_path if error.ctx else "idadv"
+        _fail(f"{' '.join(error.format_message().split())} See `{path} --help`.", 2)
+    except click.Abort:
+        _fail(f"Stopped; {_RESUME}.", 130)
+    except IdadvError as error:
+        _fail(str(error))
+    except MemoryError:
+        _fail("Memory ran out; use a smaller size, batch or mesh.")
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            _fail(f"The disk is full ({error.strerror}); free some space, and {_RESUME}.")
+        _fail(f"{error}; check the path and its permissions.")
+
+
+def _fail(message: str, code: int = 1) -> NoReturn:
+    print(f"idadv: {printable(message)}", file=sys.stderr)
+    sys.exit(code)

@@ -1,0 +1,72 @@
+"""Benchmarks."""
+
+from typing import Any
+
+import click
+
+import idadv
+from idadv.commands import options
+from idadv.commands.output import Result, command, table
+
+_error_scenes = options.number("--error-scenes", 33, "Scenes on which error is measured.")
+
+
+@command("render", "bench render --meshes ~/ShapeNetCore.v2")
+@options.together(options.meshes, options.number("--n", 704, "Scenes on which our kernel is timed."), _error_scenes)
+@options.together(options.preset, options.size, options.quality, options.backend, options.seed, options.workspace)
+def render(**given: Any) -> Result:
+    """Our kernel against stock Mitsuba. The first run takes minutes, to converge stock's renders."""
+    found = idadv.bench_render(**given)
+    stock = found["baseline"]
+    rows = [
+        [f"idadv, {name}", f"{each['images_per_second']:.1f}", f"{each['rmse']:.2f}", f"{each['radiance_ratio']:.4f}"]
+        for name, each in found["qualities"].items()
+    ]
+    rows.append([f"stock, {_setup(stock)}", f"{stock['images_per_second']:.2f}", f"{found['rmse']:.2f}", ""])
+    rows.append(["stock, published: 512 independent samples", "", f"{found['rmse_published']:.2f}", ""])
+    text = [
+        *table(["Renderer", "Images/s", "RMSE", "Radiance / true"], rows),
+        f"At equal error ({found['quality']}): {found['speedup_equal_error']:.0f} times the fastest stock set-up.",
+        f"At {found['equal_samples']} samples each: {found['speedup_equal_samples']:.0f} times the per-image loop, "
+        f"and {found['speedup_equal_samples_fastest_stock']:.0f} times the fastest stock set-up.",
+        f"Ours was timed on {found['scenes']} scenes, after {found['warm_up_seconds']:.1f} s of warm-up; stock on "
+        f"{stock['scenes_timed']} of them; error on {found['error_scenes']}. Meshes: {found['meshes']}.",
+        f"Plot: {found['plot']}",
+    ]
+    return Result(found, text)
+
+
+@command("search", "bench search --preset quick")
+@options.together(options.space, options.model, options.preset, options.meshes)
+@options.together(options.number("--starts", 50, "Starts to search."), _error_scenes)
+@options.together(options.backend, options.seed, options.workspace)
+def search(**given: Any) -> Result:
+    """Our lockstep search against the usual loop, by default in quick."""
+    found = idadv.bench_search(**given)
+    usual = found["baseline"]
+    rows = [
+        [name, f"{each['queries']:,}", f"{each['queries_per_second']:.1f}"]
+        for name, each in (("idadv", found), (f"usual loop, {_setup(usual)}", usual))
+    ]
+    shares = ", ".join(f"{share:.0%} {name}" for name, share in found["time_shares"].items())
+    text = f"At equal error: {found['speedup']:.0f} times the usual loop. Our time is {shares}."
+    return Result(found, [*table(["Search", "Queries", "Queries/s"], rows), text])
+
+
+@command("train", "bench train")
+@click.option("--data", metavar="FILE", help="A rendered set.  [default: the latest, or a small new one]")
+@click.option("--arch", metavar="A", default="resnet18", show_default=True, help="What to train.")
+@options.together(options.number("--steps", 30, "Steps in each timed round."), options.workspace)
+def train(**given: Any) -> Result:
+    """Training from HDF5 against training from memory."""
+    found = idadv.bench_train(**given)
+    rates = found["images_per_second"]
+    rows = [[name, f"{rate:.1f}", f"{rate / rates['memory']:.0%}"] for name, rate in rates.items()]
+    return Result(found, table(["Images from", "Images/s", "Share"], rows))
+
+
+def _setup(stock: dict[str, Any]) -> str:
+    return f"{stock['variant']}, {stock['samples_needed']:.0f} samples of {stock['sampler']}"
+
+
+COMMANDS = (click.Group("bench", [render, search, train], help="Measure speed against the usual way, in one run."),)

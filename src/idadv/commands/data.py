@@ -1,0 +1,73 @@
+"""Meshes and rendered sets."""
+
+from typing import Any
+
+import click
+
+import idadv
+from idadv.commands import options
+from idadv.commands.output import Result, command, table
+from idadv.commands.searches import search_result
+
+_LISTED = 60
+
+
+@command("meshes", "meshes ~/ShapeNetCore.v2")
+@click.argument("path")
+@options.together(options.up, options.backend, options.out("The contact sheet, a PNG file."), options.workspace)
+def meshes(**given: Any) -> Result:
+    """Check every mesh under PATH, and draw a contact sheet."""
+    found = idadv.check_meshes(**given)
+    read, refused = found["meshes"], found["refused"]
+    rows = [
+        [mesh["path"], f"{mesh['triangles']:,}", f"{mesh['area']:.6g}", " x ".join(f"{e:.4g}" for e in mesh["extents"])]
+        for mesh in read
+    ]
+    text = [
+        *(table(["Mesh", "Triangles", "Area", "Extents"], rows) if 0 < len(rows) <= _LISTED else []),
+        *(f"Refused {mesh['path']}: {mesh['reason']}" for mesh in refused),
+        f"{len(read):,} read, {len(refused):,} refused. Wrote {found['contact_sheet']} and {found['table']}",
+    ]
+    return Result(found, text, None if read else "No mesh could be read; mend the files as said above.")
+
+
+@command("render", "render --n 30000 --preset quick")
+@click.option("--n", type=int, required=True, help="How many images.")
+@click.option(
+    "--split", metavar="train|seen|unseen", default="train", show_default=True, help="Which scenes and meshes."
+)
+@options.together(options.scenes, options.backend, options.seed, options.spread)
+@options.together(options.out("The HDF5 file."), options.workspace)
+def render(**given: Any) -> Result:
+    """Render scenes into an HDF5 set, by default as published."""
+    return _set_result(idadv.render_set(**given))
+
+
+@command("merge", "merge part-*.h5 --out train.h5")
+@click.argument("parts", nargs=-1, required=True)
+@click.option("--out", metavar="PATH", required=True, help="The whole set or search.")
+@options.force
+def merge(**given: Any) -> Result:
+    """Join the shards of a set or of a search."""
+    merged = idadv.merge_shards(**given)
+    return search_result(merged) if isinstance(merged, idadv.Run) else _set_result(merged)
+
+
+def _set_result(images: "idadv.RenderedSet") -> Result:
+    size, refused = images.path.stat().st_size, images.meshes.refused
+    value = {
+        "path": str(images.path),
+        "images": len(images),
+        "classes": images.classes,
+        "bytes": size,
+        "backend": images.header.backend,
+        "refused": [{"path": name, "reason": reason} for name, reason in refused.items()],
+    }
+    text = [
+        *(f"Left out {name}: {reason}" for name, reason in refused.items()),
+        f"{len(images):,} images of {len(images.classes)} classes, {size / 1e6:,.1f} MB: {images.path}",
+    ]
+    return Result(value, text)
+
+
+COMMANDS = (meshes, render, merge)

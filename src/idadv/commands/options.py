@@ -1,0 +1,68 @@
+"""Options that mean the same in every command. Each has the name of the workflows' argument."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+
+
+def together(*options: Decorator) -> Decorator:
+    def decorate(function: Any) -> Any:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+def number(flag: str, default: float, description: str) -> Decorator:
+    return click.option(flag, type=type(default), default=default, show_default=True, help=description)
+
+
+def out(description: str) -> Decorator:
+    return together(click.option("--out", metavar="PATH", help=description), force)
+
+
+force = click.option("--force", is_flag=True, help="Replace finished work, or unfinished work of another kind.")
+workspace = click.option("--workspace", metavar="DIR", help="Where results go.  [default: $IDADV_WORKSPACE or ./runs]")
+seed = number("--seed", 0, "Decides all that is drawn.")
+backend = click.option("--backend", metavar="cuda|llvm|reference", help="The renderer.  [default: the fastest here]")
+preset = click.option("--preset", metavar="paper|quick", help="The published set-up, or one for a laptop.")
+config = click.option("--config", metavar="FILE", help="A TOML file of settings that differ from the preset's.")
+meshes = click.option("--meshes", metavar="DIR", help="A ShapeNet tree, or a folder with a subfolder for each class.")
+up = click.option("--up", metavar="y|z", help="The meshes' up axis.  [default: y]")
+size = click.option("--size", type=int, metavar="PX", help="The images' side.")
+quality = click.option("--quality", metavar="draft|low|standard|high|best", help="Trades error for speed.")
+scenes = together(
+    preset,
+    config,
+    meshes,
+    click.option("--classes", metavar="A,B", multiple=True, help="Only these classes, by name or synset id."),
+    up,
+    size,
+    quality,
+)
+model = click.option(
+    "--model", metavar="M", help="A checkpoint, a pretrained timm or Hugging Face name, or file.py:function."
+)
+arch = click.option("--arch", metavar="A", help="Take the latest model of this architecture.")
+class_map = click.option("--class-map", metavar="FILE|imagenet", help="Joins the model's outputs into mesh classes.")
+subject = together(
+    arch,
+    model,
+    class_map,
+    click.option("--trained-on", metavar="SET", help="The set that a model from elsewhere was trained on."),
+)
+moved_inputs = together(
+    click.option("--model", metavar="M", help="The run's model, if it has moved or is your own code."),
+    click.option("--arch", metavar="file.py:function", help="The model's architecture, if it is your own code."),
+    click.option("--meshes", metavar="DIR", help="The run's meshes, if they have moved."),
+    click.option("--class-map", metavar="FILE", help="The run's class map, if it has moved."),
+)
+spread = together(
+    click.option("--shard", metavar="I/N", help="Do only slice I of N, from 0, for `idadv merge` to join."),
+    click.option("--ray", metavar="local|ADDRESS", help="Spread the work over a Ray cluster."),
+)
+space = click.option("--space", metavar="camera|light|both", default="camera", show_default=True, help="What may move.")

@@ -1,0 +1,49 @@
+"""The layout of a rendered set, and all that one says about itself."""
+
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from idadv.config import Config
+from idadv.config.schema import MAX_LIGHTS
+from idadv.runs.shards import Shard
+from idadv.scenes.collection import MeshSource
+
+FORMAT = "idadv-set"
+FORMAT_VERSION = 1
+
+Split = Literal["train", "seen", "unseen"]
+
+COLUMNS: dict[str, tuple[tuple[int, ...], type]] = {
+    "labels": ((), np.int64),
+    "camera": ((10,), np.float32),
+    "lights": ((MAX_LIGHTS, 11), np.float32),
+    "light_count": ((), np.uint8),
+    "mesh": ((), np.int64),
+    "coverage": ((), np.float32),
+}
+
+
+class Header(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    classes: tuple[str, ...]
+    config: Config
+    n: int  # of the whole job, if this is a shard
+    shard: Shard
+    split: Split
+    seed: int
+    backend: str
+    source: MeshSource
+    fingerprint: str  # of the collection
+    versions: dict[str, str]
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        job = self.model_dump(mode="json", include={"n", "shard", "split", "seed", "backend"})
+        return job | self.config.model_dump(mode="json") | {"mesh collection": self.fingerprint}
+
+    @property
+    def scenes(self) -> range:
+        return self.shard.share(self.n)

@@ -1,0 +1,129 @@
+"""Read a rendered set."""
+
+import json
+import os
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from isal import isal_zlib
+
+from idadv.data.header import COLUMNS, FORMAT, FORMAT_VERSION, Header
+from idadv.data.parts import Part
+from idadv.errors import IdadvError
+from idadv.runs.execution import blocks
+from idadv.runs.files import value_digest
+from idadv.scenes.pool import MeshRecord
+
+_TEXTS = ("mesh_ids", "mesh_hashes", "mesh_refusals")
+_PART_BYTES = 1 << 28  # of images before compression
+
+
+class RenderedSet:
+    """A finished HDF5 set. It is a PyTorch data set of `(uint8 (H, W, 3), label)`, and safe in DataLoader workers."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser().resolve()
+        self._open: tuple[int, h5py.Dataset] | None = None
+        if not self.path.is_file():
+            if self.path.with_name(f"{self.path.name}.unfinished").exists():
+                raise IdadvError(f"{path} is unfinished; type the same `idadv render` command to finish it.")
+            raise IdadvError(f"There is no set at {path}; give an HDF5 file that `idadv render` made.")
+        try:
+            self.header = _read_header(self._images.file, self.path)
+        except (OSError, KeyError, ValueError, TypeError, AttributeError) as error:
+            if isinstance(error, PermissionError):
+                raise
+            cause = "is truncated; copy or render it again" if "truncated" in str(error) else _FOREIGN
+            raise IdadvError(f"{path} {cause}.") from None
+
+    def __len__(self) -> int:
+        return len(self.header.scenes)
+
+    def __getitem__(self, index: int) -> tuple[np.ndarray, int]:
+        label = int(self.labels[index])
+        return self.read(np.array([index % len(self)]))[0], label
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_open": None}
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.header.classes
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return self.column("labels")
+
+    @cached_property
+    def meshes(self) -> MeshRecord:
+        ids, hashes, refusals = (self._images.file[name].asstr()[:].tolist() for name in _TEXTS)
+        return MeshRecord(
+            source=self.header.source,
+            ids=ids,
+            seen=self.column("mesh_seen").tolist(),
+            hashes={name: digest for name, digest in zip(ids, hashes, strict=True) if digest},
+            refused={name: reason for name, reason in zip(ids, refusals, strict=True) if reason},
+        )
+
+    @property
+    def digest(self) -> str:
+        """Of all that the images are a function of."""
+        return value_digest([self.header.identity, self.meshes.hashes])
+
+    def column(self, name: str) -> np.ndarray:
+        return np.asarray(self._images.file[name])
+
+    def read(self, indices: np.ndarray) -> np.ndarray:
+        """uint8 (n, H, W, 3)."""
+        size, stored = self.header.config.render.size, self._images.id
+        images = np.empty((len(indices), size, size, 3), np.uint8)
+        for image, index in zip(images, indices, strict=True):
+            try:
+                inflated = isal_zlib.decompressobj().decompress(
+                    stored.read_direct_chunk((index, 0, 0, 0))[1], image.size + 1
+                )
+                image[:] = np.frombuffer(inflated, np.uint8).reshape(image.shape)
+            except (isal_zlib.error, ValueError, RuntimeError, OSError):
+                raise IdadvError(f"Image {index} of {self.path} is damaged; copy or render the set again.") from None
+        return images
+
+    def parts(self) -> Iterator[Part]:
+        """The set as it was assembled, for merging."""
+        images, digests, refused = self._images, self.meshes.hashes, self.meshes.refused
+        for rows in blocks(range(len(self)), max(_PART_BYTES // (3 * self.header.config.render.size**2), 1)):
+            chunks = [images.id.read_direct_chunk((row, 0, 0, 0))[1] for row in rows]
+            yield Part(chunks, {name: images.file[name][rows.start : rows.stop] for name in COLUMNS}, digests, refused)
+
+    @property
+    def _images(self) -> h5py.Dataset:
+        """Opened anew in each process, since a handle does not survive a fork. NFS often has no locks."""
+        if self._open is None or self._open[0] != os.getpid():
+            file = h5py.File(self.path, "r", locking=False)
+            if not all(isinstance(file.get(name, getlink=True), h5py.HardLink) for name in file):
+                raise ValueError("links to other files")
+            self._open = os.getpid(), file["images"]
+        return self._open[1]
+
+
+_FOREIGN = "is not a finished idadv set; give an HDF5 file that `idadv render` made"
+
+
+def _read_header(file: h5py.File, path: Path) -> Header:
+    attributes = file.attrs
+    if attributes["format"] != FORMAT:
+        raise ValueError("another format")
+    if attributes["format_version"] > FORMAT_VERSION:
+        raise IdadvError(f"{path} has format {attributes['format_version']}, newer than this idadv's; upgrade idadv.")
+    own = {"classes": list(attributes["classes"]), "config": json.loads(attributes["config"])}
+    header = Header.model_validate(json.loads(attributes["provenance"]) | own)
+    count, size = len(header.scenes), header.config.render.size
+    shapes = {"images": (size, size, 3)} | {name: shape for name, (shape, _) in COLUMNS.items()}
+    if any(file[name].shape != (count, *shape) or file[name].external for name, shape in shapes.items()):
+        raise ValueError("other arrays")
+    if len({len(file[name]) for name in (*_TEXTS, "mesh_seen")}) > 1 or file["images"].id.get_num_chunks() != count:
+        raise ValueError("missing rows")
+    return header

@@ -1,0 +1,73 @@
+"""Assemble parts into one HDF5 file, without decompressing an image."""
+
+import errno
+import os
+import shutil
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from idadv.data.header import COLUMNS, FORMAT, FORMAT_VERSION, Header
+from idadv.data.parts import Part
+from idadv.errors import IdadvError
+from idadv.runs.progress import progress
+
+
+def assemble(
+    path: Path, header: Header, mesh_ids: Sequence[str], seen: np.ndarray, parts: Iterable[Part], part_bytes: int
+) -> None:
+    """`parts` come in order, and `part_bytes` is about their size in all."""
+    path.unlink(missing_ok=True)
+    if shutil.disk_usage(path.parent).free < part_bytes:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
+    count = len(header.scenes)
+    digests: dict[str, str] = {}
+    refused: dict[str, str] = {}
+    # Through a Python file, a full disk is an OSError with its number, and the data can be synced.
+    with path.open("w+b") as raw:
+        with h5py.File(raw, "w", libver=("v110", "v110")) as file, progress("Assembling", count) as advance:
+            images, done = _create_arrays(file, count, header.config.render.size), 0
+            for part in parts:
+                for row, chunk in enumerate(part.chunks, done):
+                    images.id.write_direct_chunk((row, 0, 0, 0), chunk)
+                for name, values in part.columns.items():
+                    file[name][done : done + len(values)] = values
+                for name, digest in part.digests.items():
+                    if digests.setdefault(name, digest) != digest:
+                        raise IdadvError(f"The mesh {name} changed between parts of this set; render it with --force.")
+                refused |= part.refused
+                done += len(part.chunks)
+                advance(len(part.chunks))
+            if uneven := refused.keys() & digests.keys():
+                raise IdadvError(
+                    f"The mesh {min(uneven)} was readable for only part of this set; render it with --force."
+                )
+            _write_texts(file, "mesh_ids", mesh_ids)
+            _write_texts(file, "mesh_hashes", [digests.get(name, "") for name in mesh_ids])
+            _write_texts(file, "mesh_refusals", [refused.get(name, "") for name in mesh_ids])
+            file["mesh_seen"] = seen
+            file.attrs.update(
+                format=FORMAT,
+                format_version=FORMAT_VERSION,
+                classes=list(header.classes),
+                config=header.config.model_dump_json(),
+                provenance=header.model_dump_json(exclude={"classes", "config"}),
+            )
+        raw.flush()
+        os.fsync(raw.fileno())
+
+
+def _create_arrays(file: h5py.File, count: int, size: int) -> h5py.Dataset:
+    for name, (shape, dtype) in COLUMNS.items():
+        file.create_dataset(name, (count, *shape), dtype)
+    image, rows = (size, size, 3), max(count, 1)
+    return file.create_dataset(
+        "images", (count, *image), np.uint8, maxshape=(rows, *image), chunks=(1, *image), compression="gzip"
+    )
+
+
+def _write_texts(file: h5py.File, name: str, texts: Sequence[str]) -> None:
+    encoded = [text.encode(errors="backslashreplace") for text in texts]  # a file's name need not be Unicode
+    file.create_dataset(name, data=encoded, dtype=h5py.string_dtype())

@@ -1,0 +1,58 @@
+"""The report: one HTML file that needs no network and runs no script."""
+
+import base64
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from idadv.reports.curves import rate_curves
+from idadv.reports.pairs import encode, nearest_failures, read_pair
+from idadv.reports.tables import HEADINGS, rate_rows, strategies
+from idadv.reports.window import WINDOW_PREFIX
+from idadv.runs.files import atomic
+from idadv.search.stored import Line, Run
+from idadv.search.summary import Tallies
+
+
+def write_page(runs: Sequence[Run], path: Path) -> None:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    environment = Environment(loader=PackageLoader("idadv.reports", "."), autoescape=True, undefined=StrictUndefined)
+    environment.filters["embedded"] = lambda png: f"data:image/png;base64,{base64.b64encode(png).decode()}"
+    sections = [_section(run) for run in runs]
+    rows = rate_rows([section["summary"] for section in sections])
+    page = environment.get_template("page.html").render(headings=HEADINGS, rows=rows, sections=sections)
+    with atomic(path, shared=True) as temporary:
+        temporary.write_text(page, encoding="utf-8", errors="backslashreplace")
+
+
+def _section(run: Run) -> dict[str, Any]:
+    summary, plan = run.summary, run.provenance["identity"]["plan"]
+    budget = plan["offspring"] * plan["generations"]
+    return {
+        "summary": summary,
+        "provenance": run.provenance,
+        "budget": budget,
+        "strategies": strategies(summary),
+        "curves": rate_curves(Tallies(run.results()), summary["strategy"], budget) if summary["starts"] else [],
+        "pairs": [pair for line in nearest_failures(run) if (pair := _pair(run, line))],
+        "windows": [
+            path.read_bytes() for path in sorted(run.path.glob(f"{WINDOW_PREFIX}*.png")) if not path.is_symlink()
+        ],
+    }
+
+
+def _pair(run: Run, line: Line) -> dict[str, Any] | None:
+    if (pair := read_pair(run.path, line["index"])) is None:
+        return None
+    moves = [
+        {"name": name, "start": start, "failure": failure, "percent": 100 * abs(failure - start) / width}
+        for name, start, failure, width in pair.parameters
+        if failure != start
+    ]
+    return {
+        "line": line,
+        "start": encode(pair.start),
+        "failure": encode(pair.failure),
+        "moves": sorted(moves, key=lambda move: -move["percent"]),
+    }

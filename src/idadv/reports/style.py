@@ -1,0 +1,32 @@
+"""One look for every figure. The colours are Okabe and Ito's, which colour-blind readers can tell apart."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+BLUE, GREY = "#0072B2", "#767676"
+
+STRATEGY_NAMES = {"cma": "CMA-ES", "random": "random"}
+
+
+@contextmanager
+def figure(width: float, height: float) -> Iterator["Figure"]:
+    """A figure outside pyplot, so it needs no screen and leaves the caller's settings alone."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    settings = {"font.size": 10, "text.parse_math": False, "text.usetex": False, "legend.frameon": False}
+    with matplotlib.rc_context(settings), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield Figure((width, height), dpi=150, layout="constrained")
+
+
+def png(drawn: "Figure") -> bytes:
+    buffer = io.BytesIO()
+    drawn.savefig(buffer, format="png", metadata={"Software": None})
+    return buffer.getvalue()

@@ -1,0 +1,48 @@
+"""The table of rates, as text for a page or a terminal."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from idadv.reports.style import STRATEGY_NAMES
+
+HEADINGS = (
+    "Space",
+    "Search",
+    "Starts",
+    "Clean accuracy",
+    "Attack rate",
+    "Confirmed rate",
+    "Median distance",
+    "Median queries",
+    "Projected",
+)
+
+
+def rate_rows(summaries: Sequence[dict[str, Any]]) -> list[list[str]]:
+    """Each search's strategy, then its control. Models are named where they differ."""
+    several = len({summary["model"] for summary in summaries}) > 1
+    return [
+        [
+            f"{summary['model']}: {summary['space']}" if several else summary["space"],
+            name,
+            f"{rates['starts']:,}",
+            f"{rates['clean_accuracy']:.0%}",
+            with_interval(rates["attack_rate"], rates["interval"]),
+            with_interval(rates["confirmed_rate"], rates["confirmed_interval"]),
+            "none" if rates["median_distance"] is None else f"{rates['median_distance']:.2f}%",
+            "none" if rates["median_queries"] is None else f"{rates['median_queries']:g}",
+            f"{rates['projected_share']:.0%}",
+        ]
+        for summary in summaries
+        for name, rates in strategies(summary).items()
+    ]
+
+
+def strategies(summary: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    if not summary["starts"]:
+        return {}
+    return {STRATEGY_NAMES[summary["strategy"]]: summary, STRATEGY_NAMES["random"]: summary["random"]}
+
+
+def with_interval(rate: float, interval: Sequence[float], digits: int = 0) -> str:
+    return f"{rate:.{digits}%} ({100 * interval[0]:.{digits}f}-{100 * interval[1]:.{digits}f})"

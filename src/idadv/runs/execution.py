@@ -1,0 +1,67 @@
+"""Run the blocks of a job in this process, or on a Ray cluster."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from typing import Any, Protocol, Self, TypeVar
+
+Result = TypeVar("Result")
+Result_co = TypeVar("Result_co", covariant=True)
+Advance = Callable[[int], None]
+
+
+class Work(Protocol[Result_co]):
+    """A block's result depends on the block alone. For Ray it is pickled before it has loaded anything."""
+
+    def __call__(self, block: range, advance: Advance) -> Result_co: ...
+
+
+class Background:
+    """A thread with one task at a time, so that memory is bounded and an error surfaces at the next."""
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1)
+        self._pending: Future[None] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        self._thread.shutdown()
+        self._wait()
+
+    def run(self, task: Callable[..., None], *arguments: object) -> None:
+        self._wait()
+        self._pending = self._thread.submit(task, *arguments)
+
+    def _wait(self) -> None:
+        if self._pending:
+            self._pending.result()
+
+
+def blocks(items: range, size: int) -> Iterator[range]:
+    return (range(first, min(first + size, items.stop)) for first in items[::size])
+
+
+def run_blocks(
+    work: Work[Result], todo: Iterable[range], keep: Callable[[range, Result], Any], advance: Advance, ray: str | None
+) -> None:
+    """Hand each result to `keep` as it comes, in any order. `advance` counts the blocks' items."""
+    if ray is None:
+        for block in todo:
+            keep(block, work(block, advance))
+        return
+    from idadv.runs.cluster import run_on_ray
+
+    with closing(run_on_ray(work, todo, ray)) as results:
+        for block, result in results:
+            keep(block, result)
+            advance(len(block))
+
+
+def thread_count() -> int:
+    """The cores that this process may use. Ray, torchrun and many clusters say so in `OMP_NUM_THREADS`."""
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
+        return int(asked)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,148 @@
+"""An output in the making: one writer, work that resumes, and a result that appears whole or not at all."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from idadv.errors import IdadvError
+from idadv.runs.files import read_json, write_json
+from idadv.runs.progress import say
+
+Identity = dict[str, Any]  # as JSON: all that decides an output's content
+
+_SCRATCH_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Job:
+    out: Path
+    finished: bool  # `out` already holds this very work
+
+    @property
+    def scratch(self) -> Path:
+        """Holds the finished parts, and outlives a stopped process."""
+        return self.out.with_name(f"{self.out.name}.unfinished")
+
+    @property
+    def result(self) -> Path:
+        """The file or folder to build, which `publish` renames to `out`."""
+        return self.scratch / "result"
+
+    def publish(self) -> None:
+        if self.out.is_dir():
+            shutil.rmtree(self.scratch / "replaced", ignore_errors=True)
+            self.out.rename(self.scratch / "replaced")
+        self.result.replace(self.out)
+        _discard(self.scratch)
+
+
+@contextmanager
+def claim(out: Path, identity: Identity, identity_of: Callable[[Path], Identity], *, force: bool) -> Iterator[Job]:
+    """Take the right to write `out`. `identity_of` reads a finished output, and refuses anything else.
+
+    With `force`, old work stays in place until the new is whole.
+    """
+    out = out.resolve()
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with _locked(out):
+        job = Job(out, finished=False)
+        if _already_made(out, identity, identity_of, force):
+            say(f"{out} is already finished; --force makes it again.")
+            with suppress(OSError):
+                out.touch()  # it is the latest again
+            yield Job(out, finished=True)
+            _tidy(job.scratch, identity)
+            return
+        _prepare_scratch(job.scratch, identity, force)
+        try:
+            yield job
+        except IdadvError:
+            if not any(path.is_file() for path in job.scratch.rglob("*") if path.name != "job.json"):
+                _discard(job.scratch)  # nothing was done, so nothing should stand in a corrected command's way
+            raise
+
+
+def differences(found: Identity, wanted: Identity, prefix: str = "") -> list[str]:
+    """The dotted names of the values that differ."""
+    names = []
+    for key in sorted(found.keys() | wanted.keys()):
+        one, other = found.get(key), wanted.get(key)
+        if isinstance(one, dict) and isinstance(other, dict):
+            names += differences(one, other, f"{prefix}{key}.")
+        elif one != other:
+            names.append(prefix + key)
+    return names
+
+
+def name_some(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+@contextmanager
+def _locked(out: Path) -> Iterator[None]:
+    """The operating system's lock, which ends with its process however that ends."""
+    lock = FileLock(out.with_name(f".{out.name}.lock"))
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise IdadvError(f"Another job is writing {out}; wait for it to end, or choose another --out.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _already_made(out: Path, identity: Identity, identity_of: Callable[[Path], Identity], force: bool) -> bool:
+    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+        return False
+    try:
+        changed = differences(identity_of(out), identity)
+    except IdadvError:
+        if out.is_dir() and not any((out / name).is_file() for name in ("run.json", "model.safetensors")):
+            raise IdadvError(
+                f"{out} is a folder that idadv did not make, and never replaces; choose another --out."
+            ) from None
+        if not force:
+            raise IdadvError(f"{out} exists and is not this work; choose another --out, or add --force.") from None
+        return False
+    if changed and not force:
+        raise IdadvError(f"{out} was made with another {name_some(changed)}; choose another --out, or add --force.")
+    return not force
+
+
+def _prepare_scratch(scratch: Path, identity: Identity, force: bool) -> None:
+    wanted = {"scratch_version": _SCRATCH_VERSION, **identity}
+    if (scratch / "job.json").exists():
+        if not (changed := differences(read_json(scratch / "job.json"), wanted)):
+            return
+        if not force:
+            raise IdadvError(
+                f"{scratch} holds unfinished work with another {name_some(changed)}; "
+                "type its command again, choose another --out, or add --force to discard it."
+            )
+        _discard(scratch)
+    elif scratch.exists() and any(not path.name.endswith(".tmp") for path in scratch.iterdir()):
+        raise IdadvError(f"{scratch} is in the way of this job's unfinished work; move it, or choose another --out.")
+    write_json(scratch / "job.json", wanted)
+
+
+def _tidy(scratch: Path, identity: Identity) -> None:
+    """Clear what a kill between publishing and cleaning up left behind."""
+    record = scratch / "job.json"
+    if record.exists() and not differences(read_json(record), {"scratch_version": _SCRATCH_VERSION, **identity}):
+        _discard(scratch)
+
+
+def _discard(scratch: Path) -> None:
+    """Its record goes last, so that what a kill leaves is still known to be ours."""
+    for path in scratch.iterdir():
+        if path.is_dir():
+            shutil.rmtree(path)
+        elif path.name != "job.json":
+            path.unlink()
+    shutil.rmtree(scratch)

@@ -1,0 +1,42 @@
+"""Remember a block's answers on disk, so that a slow block resumes in mid-search."""
+
+import hashlib
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from idadv.runs.files import atomic
+from idadv.search.protocols import Answers, Query, Target
+
+SAVE_SECONDS = 10
+
+
+class Journalled:
+    """A target whose answers outlive the process. The engine is deterministic, so it asks the same again."""
+
+    def __init__(self, target: Target, path: Path) -> None:
+        self._target, self._path, self._saved_at = target, path, time.monotonic()
+        self._rows: dict[str, np.ndarray] = {}
+        if path.exists():
+            with np.load(path) as file:
+                self._rows = dict(file)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._target, name)
+
+    def answer(self, queries: Sequence[Query], *, confirming: bool = False) -> Answers:
+        asked = hashlib.sha256(repr([confirming, *(problem.draw for problem, _ in queries)]).encode())
+        for _, points in queries:
+            asked.update(points.tobytes())
+        key = asked.hexdigest()
+        if key not in self._rows:
+            answers = self._target.answer(queries, confirming=confirming)
+            self._rows[key] = np.column_stack([answers.logits, answers.visible])
+            if time.monotonic() - self._saved_at >= SAVE_SECONDS:
+                with atomic(self._path, shared=True) as temporary, temporary.open("wb") as file:
+                    np.savez(file, allow_pickle=False, **self._rows)
+                self._saved_at = time.monotonic()
+        return Answers(self._rows[key][:, :-1], self._rows[key][:, -1] > 0)

@@ -1,0 +1,67 @@
+"""All that the engine knows of what it attacks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+
+class Space(Protocol):
+    """The points around one start, as rows of shape (n, dim) in world units."""
+
+    start: np.ndarray
+    steps: np.ndarray  # the deviation of each parameter's first step
+    widths: np.ndarray  # what each parameter's change is divided by, in a distance
+
+    def contains(self, points: np.ndarray) -> np.ndarray:
+        """(n,) bool."""
+
+    def project(self, points: np.ndarray) -> np.ndarray:
+        """Into the support, as float32. Points inside stay as they are."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    draw: int  # its number among the target's fresh draws
+    label: int
+    space: Space
+    group: str | None = None  # the mesh: starts that share one are resampled together
+
+
+@dataclass(frozen=True)
+class Answers:
+    logits: np.ndarray  # (n, classes)
+    visible: np.ndarray  # (n,) whether the input shows enough to be judged; a black frame is no failure
+
+
+Query = tuple[Problem, np.ndarray]  # points (n, dim) of one problem
+
+
+class Target(Protocol):
+    @property
+    def classes(self) -> Sequence[str]: ...
+
+    def problems(self, draws: range) -> list[Problem]:
+        """Fresh draws from the support, each a function of its number alone."""
+
+    def answer(self, queries: Sequence[Query], *, confirming: bool = False) -> Answers:
+        """A row for each point. When confirming: in float32, and from a finer input with independent noise."""
+
+    def record(self, problem: Problem, point: np.ndarray) -> Any:
+        """The point as JSON."""
+
+    def restore(self, line: dict[str, Any], record: Any) -> tuple[Problem, np.ndarray]:
+        """The problem of a stored result, and the point that one of its records holds."""
+
+    def measure(self, problem: Problem, point: np.ndarray) -> dict[str, float]:
+        """Further measures of how far the point lies from the start, by name."""
+
+
+def distance(space: Space, point: np.ndarray) -> float:
+    """The mean over parameters of |change| / width, in percent."""
+    return float(100 * np.mean(np.abs(point.astype(np.float64) - space.start) / space.widths))
+
+
+def starts_of(problems: Sequence[Problem]) -> list[Query]:
+    return [(problem, problem.space.start[None]) for problem in problems]

@@ -1,0 +1,77 @@
+"""From a search's lines to its rates. Only a few numbers of each line are kept."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from idadv.stats import rate_interval, wilson
+
+WITHIN_PERCENT = (1, 5)
+LABELS = ("model", "in_distribution", "caveat", "space", "strategy", "split")  # what a summary says beside its rates
+
+
+@dataclass
+class Tally:
+    """One strategy's outcomes, a value for each start. Distance and queries are infinite unless confirmed."""
+
+    failed: list[bool] = field(default_factory=list)
+    distance: list[float] = field(default_factory=list)
+    queries: list[float] = field(default_factory=list)
+    measures: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    proposals: int = 0
+    projected: int = 0
+
+    def add(self, outcome: dict[str, Any]) -> None:
+        confirmed = outcome["confirmed"]
+        self.failed.append(outcome["failure"] is not None)
+        self.distance.append(outcome["distance"] if confirmed else np.inf)
+        self.queries.append(outcome["queries"] if confirmed else np.inf)
+        self.proposals += outcome["proposals"]
+        self.projected += outcome["projected"]
+        for name, value in outcome["measures"].items() if confirmed else ():
+            self.measures[name].append(value)
+
+    def rates(self, meshes: np.ndarray | None) -> dict[str, Any]:
+        failed, distance = np.array(self.failed), np.array(self.distance)
+        confirmed = np.isfinite(distance)
+        return {
+            "attack_rate": float(failed.mean()),
+            "interval": list(rate_interval(failed, meshes)),
+            "confirmed_rate": float(confirmed.mean()),
+            "confirmed_interval": list(rate_interval(confirmed, meshes)),
+            "median_distance": float(np.median(distance[confirmed])) if confirmed.any() else None,
+            "median_queries": float(np.median(np.array(self.queries)[confirmed])) if confirmed.any() else None,
+            "rate_within": {str(limit): float((distance <= limit).mean()) for limit in WITHIN_PERCENT},
+            "projected_share": self.projected / self.proposals,
+            "measures": {
+                name: {"mean": float(np.mean(values)), "deviation": float(np.std(values))}
+                for name, values in self.measures.items()
+            },
+        }
+
+
+class Tallies:
+    def __init__(self, lines: Iterable[dict[str, Any]]) -> None:
+        self.strategy, self.control = Tally(), Tally()
+        self.meshes: list[str | None] = []
+        self.draws = 0
+        for line in lines:
+            self.strategy.add(line)
+            self.control.add(line["random"])
+            self.meshes.append(line["mesh"])
+            self.draws += line["draws"]
+
+    def summary(self) -> dict[str, Any]:
+        starts = len(self.meshes)
+        if not starts:
+            return {"starts": 0}  # a shard of a job with fewer blocks than shards
+        meshes = None if None in self.meshes else np.array(self.meshes)
+        common = {
+            "starts": starts,
+            "clean_accuracy": starts / self.draws,
+            "clean_interval": list(wilson(starts, self.draws)),
+        }
+        return common | self.strategy.rates(meshes) | {"random": common | self.control.rates(meshes)}

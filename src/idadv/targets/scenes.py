@@ -1,0 +1,109 @@
+"""A classifier on rendered scenes."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from idadv.config import Config
+from idadv.errors import IdadvError
+from idadv.renderer.frames import Frames
+from idadv.renderer.studio import Studio
+from idadv.runs.execution import blocks
+from idadv.scenes.distribution import Distribution, Stream
+from idadv.scenes.parameters import LOOK_AT, POSITION, Scenes
+from idadv.scenes.pool import MeshPool
+from idadv.search.protocols import Answers, Problem, Query
+from idadv.targets.scene_space import SceneSpace
+
+if TYPE_CHECKING:
+    from idadv.models.classifier import Classifier
+
+LIT_PIXELS_TO_CONFIRM = 16
+_PUBLISHED_SCALES = {"position": (POSITION, 4), "look-at": (LOOK_AT, 1.2)}
+
+
+class SceneTarget:
+    """It loads the model and the renderer when first asked, and so can be sent to a worker."""
+
+    def __init__(
+        self,
+        space: str,
+        config: Config,
+        pool: MeshPool,
+        load_model: Callable[[], "Classifier"],
+        backend: str,
+        seed: int,
+        split: str = "seen",
+    ) -> None:
+        self.space, self.config, self.pool, self.backend, self.seed = space, config, pool, backend, seed
+        self.stream: Stream = "seen starts" if split == "seen" else "unseen starts"
+        self.distribution = Distribution(config.camera, config.lights)
+        self._load_model = load_model
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("classifier", "studio")}
+
+    @cached_property
+    def classifier(self) -> "Classifier":
+        return self._load_model()
+
+    @cached_property
+    def studio(self) -> Studio:
+        return Studio(self.pool, self.config.render, self.backend, for_torch=True)
+
+    @property
+    def classes(self) -> Sequence[str]:
+        return self.pool.collection.classes
+
+    def problems(self, draws: range) -> list[Problem]:
+        meshes = self.pool.draw(self.seed, self.stream, draws.start, draws.stop)
+        scenes = self.distribution.sample(self.seed, self.stream, draws.start, draws.stop)
+        return [self._problem(draw, meshes[row], scenes[[row]]) for row, draw in enumerate(draws)]
+
+    def answer(self, queries: Sequence[Query], *, confirming: bool = False) -> Answers:
+        meshes, scenes = self._scenes(queries)
+        logits, lit = [], []
+        for rows in blocks(range(len(scenes)), self.studio.images_at_once):
+            frames = self.studio.render(meshes[rows], scenes[np.array(rows)], fine=confirming)
+            logits.append(self.classifier.logits(frames.pixels, exact=confirming))
+            lit.append(frames.lit_pixels())
+        return Answers(np.concatenate(logits), np.concatenate(lit) >= (LIT_PIXELS_TO_CONFIRM if confirming else 1))
+
+    def pictures(self, queries: Sequence[Query]) -> Frames:
+        """As the model saw them."""
+        return self.studio.render(*self._scenes(queries))
+
+    def record(self, problem: Problem, point: np.ndarray) -> dict[str, Any]:
+        return space_of(problem).scenes(point[None]).record(0)
+
+    def restore(self, line: dict[str, Any], record: Any) -> tuple[Problem, np.ndarray]:
+        if line["mesh"] not in self.pool.numbers:
+            raise IdadvError(f"The mesh {line['mesh']} is not in the collection; give --meshes the folder searched.")
+        problem = self._problem(line["draw"], self.pool.numbers[line["mesh"]], Scenes.from_records([line["start"]]))
+        return problem, space_of(problem).points(Scenes.from_records([record]))[0]
+
+    def measure(self, problem: Problem, point: np.ndarray) -> dict[str, float]:
+        """The paper's own percentages. It has them for the camera; for lights they are the mean over the lights."""
+        start, moved = space_of(problem).scene, space_of(problem).scenes(point[None])
+        changes = {"camera": moved.camera - start.camera, "light": (moved.lights - start.lights)[start.used]}
+        return {
+            f"{part} {name} %": float(100 * np.abs(change[:, columns]).mean() / scale)
+            for part, change in changes.items()
+            for name, (columns, scale) in _PUBLISHED_SCALES.items()
+            if self.space in (part, "both")
+        }
+
+    def _problem(self, draw: int, mesh: int, scene: Scenes) -> Problem:
+        collection = self.pool.collection
+        space = SceneSpace(self.space, scene, self.distribution, self.config.search)
+        return Problem(draw, int(collection.labels[mesh]), space, collection.ids[mesh])
+
+    def _scenes(self, queries: Sequence[Query]) -> tuple[np.ndarray, Scenes]:
+        meshes = [self.pool.numbers[str(problem.group)] for problem, points in queries for _ in points]
+        return np.array(meshes), Scenes.join([space_of(problem).scenes(points) for problem, points in queries])
+
+
+def space_of(problem: Problem) -> SceneSpace:
+    return cast(SceneSpace, problem.space)

@@ -1,0 +1,1 @@
+"""Benchmarks. Each measures idadv and its baseline in one run, on the same cores."""

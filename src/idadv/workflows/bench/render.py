@@ -1,0 +1,117 @@
+"""Our kernel against stock Mitsuba, at equal error and at equal samples."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from idadv.config import Config, load_config
+from idadv.errors import IdadvError
+from idadv.renderer.backends import choose_backend, create_renderer
+from idadv.renderer.sampling import QUALITIES, Sampling
+from idadv.reports.speed import draw_error_against_time
+from idadv.runs.execution import blocks, thread_count
+from idadv.runs.progress import say
+from idadv.runs.workspace import Workspace
+from idadv.scenes.distribution import Distribution
+from idadv.scenes.pool import MeshPool
+from idadv.workflows.bench.accuracy import CONVERGED_SAMPLES, Shot, Truth, seconds_of
+from idadv.workflows.bench.baseline import Setup, fastest_setup, stock_variants
+from idadv.workflows.inputs import PathLike, mesh_source, open_meshes, require_count, require_seed
+
+VIEWS_A_MESH = 16  # a large set has 32
+PUBLISHED_SAMPLES = 512
+EQUAL_SAMPLES = 32
+_STOCK_TIMED_SCENES = 12
+
+
+def bench_render(
+    *,
+    meshes: PathLike | None = None,
+    n: int = 704,
+    error_scenes: int = 33,
+    preset: str | None = None,
+    size: int | None = None,
+    quality: str | None = None,
+    backend: str | None = None,
+    seed: int = 0,
+    workspace: PathLike | None = None,
+) -> dict[str, Any]:
+    """Time `n` scenes, measure error on `error_scenes` of them, and time stock Mitsuba on a dozen of those."""
+    require_count("--n", n)
+    require_count("--error-scenes", error_scenes)
+    require_seed(seed)
+    config = load_config(preset, flags={"render": {"size": size, "quality": quality}})
+    size, chosen, backend = config.render.size, config.render.quality, kernel_backend(backend)
+    groups = draw_groups(MeshPool(open_meshes(mesh_source(meshes), config)), config, n, seed)
+    renderer, variants = create_renderer(backend, size), stock_variants(backend)
+
+    def our_seconds(sampling: Sampling) -> float:
+        return sum(seconds_of(renderer.render, *group, sampling) for group in groups)
+
+    say(f"Timing our kernel on {n} scenes")
+    cold = our_seconds(QUALITIES[chosen])
+    shown = [name for name in QUALITIES if name != "best" or name == chosen]
+    seconds = {name: our_seconds(QUALITIES[name]) / n for name in shown}
+    equal_seconds = our_seconds(Sampling(tolerance=-1, most=EQUAL_SAMPLES, stock_samples=EQUAL_SAMPLES)) / n
+
+    truth = Truth(spread_shots(groups, error_scenes), size, variants[-1])
+    errors = {name: truth.of(renderer, QUALITIES[name]) for name in shown}
+    published = truth.of_stock("independent", PUBLISHED_SAMPLES)
+    setup, curve = fastest_setup(truth, errors[chosen].rmse, variants)
+    timed = truth.shots[:_STOCK_TIMED_SCENES]
+    say(f"Timing stock Mitsuba on {len(timed)} of the scenes")
+    stock_seconds = setup.seconds_an_image(timed, size)
+    usual = Setup("independent", "scalar_rgb", EQUAL_SAMPLES, EQUAL_SAMPLES, reuse_scene=False)
+    usual_seconds = usual.seconds_an_image(timed, size)
+    tuned_seconds = min(
+        replace(usual, variant=each, reuse_scene=True).seconds_an_image(timed, size) for each in variants
+    )
+
+    ours = {name: (seconds[name], errors[name].rmse) for name in shown}
+    stock = {str(count): (stock_seconds * count / setup.samples_needed, rmse) for count, rmse in curve.items()}
+    plot = Workspace.at(workspace).output(None, "benchmarks", "render", [str(meshes), n, size, chosen, seed], ".png")
+    draw_error_against_time(ours, stock, f"{setup.variant}, {setup.sampler}", published.rmse, plot)
+    return {
+        "speedup_equal_error": stock_seconds / seconds[chosen],
+        "speedup_equal_samples": usual_seconds / equal_seconds,
+        "speedup_equal_samples_fastest_stock": tuned_seconds / equal_seconds,
+        "equal_samples": EQUAL_SAMPLES,
+        "images_per_second": 1 / seconds[chosen],
+        **asdict(errors[chosen]),
+        "rmse_published": published.rmse,
+        "rmse_published_by_scene": published.rmse_by_scene,
+        "warm_up_seconds": max(cold - n * seconds[chosen], 0),
+        "baseline": asdict(setup) | {"images_per_second": 1 / stock_seconds, "scenes_timed": len(timed)},
+        "qualities": {name: {"images_per_second": 1 / seconds[name], **asdict(errors[name])} for name in shown},
+        "scenes": n,
+        "error_scenes": len(truth.shots),
+        "converged_samples": CONVERGED_SAMPLES,
+        "meshes": "built in" if meshes is None else str(meshes),
+        "preset": config.preset,
+        "size": size,
+        "quality": chosen,
+        "backend": backend,
+        "threads": thread_count(),
+        "plot": str(plot),
+    }
+
+
+def kernel_backend(asked: str | None) -> str:
+    if (backend := choose_backend(asked)) == "reference":
+        raise IdadvError("The reference backend is the baseline itself; `idadv doctor` says how to get llvm or cuda.")
+    return backend
+
+
+def draw_groups(pool: MeshPool, config: Config, n: int, seed: int) -> list[Shot]:
+    """`n` scenes, a few of each mesh, the classes taking turns."""
+    scenes = Distribution(config.camera, config.lights).sample(seed, "seen", 0, n)
+    rows = list(blocks(range(n), VIEWS_A_MESH))
+    meshes = pool.draw(seed, "seen", 0, len(rows)).tolist()
+    return [(pool.load(mesh), scenes[np.array(some)]) for mesh, some in zip(meshes, rows, strict=True)]
+
+
+def spread_shots(groups: list[Shot], count: int) -> list[Shot]:
+    """Single scenes, one of each mesh before a second of any."""
+    views = ((mesh, scenes, view) for view in range(VIEWS_A_MESH) for mesh, scenes in groups if view < len(scenes))
+    return [(mesh, scenes[[view]]) for (mesh, scenes, view), _ in zip(views, range(count), strict=False)]

@@ -1,0 +1,165 @@
+"""Our lockstep search against the usual loop: one start at a time, a stock render for each query."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from idadv.config import load_config
+from idadv.renderer.sampling import QUALITIES
+from idadv.runs.execution import blocks, thread_count
+from idadv.runs.progress import progress, say
+from idadv.runs.workspace import Workspace
+from idadv.scenes.pool import MeshPool
+from idadv.search.engine import Plan, find_starts, search_block
+from idadv.search.judge import judge
+from idadv.search.protocols import Problem, starts_of
+from idadv.search.strategies import CmaEs
+from idadv.targets.scene_space import check_space
+from idadv.targets.scenes import SceneTarget, space_of
+from idadv.workflows.bench.accuracy import Truth
+from idadv.workflows.bench.baseline import Setup, fastest_setup, stock_variants
+from idadv.workflows.bench.render import draw_groups, kernel_backend, spread_shots
+from idadv.workflows.inputs import PathLike, mesh_source, open_meshes, require_count, require_seed
+from idadv.workflows.model_choice import DEFAULT_ARCH, latest_model
+from idadv.workflows.subject import Setting, open_subject
+
+if TYPE_CHECKING:
+    from idadv.models.classifier import Classifier
+
+_USUAL_LOOP_STARTS = 6
+_USUAL_LOOP_SECONDS = 4  # for each start, after which it stops at the end of a generation
+
+
+def bench_search(
+    *,
+    space: str = "camera",
+    model: PathLike | None = None,
+    preset: str | None = None,
+    meshes: PathLike | None = None,
+    starts: int = 50,
+    error_scenes: int = 33,
+    backend: str | None = None,
+    seed: int = 0,
+    workspace: PathLike | None = None,
+) -> dict[str, Any]:
+    """CMA-ES alone, with the workspace's latest model of the preset, or else with an untrained one.
+
+    Our time includes finding starts and confirming failures; only proposals count as queries.
+    """
+    check_space(space)
+    require_count("--starts", starts)
+    require_count("--error-scenes", error_scenes)
+    require_seed(seed)
+    backend = kernel_backend(backend)
+    setting = Setting(preset or (None if model else "quick"), meshes=meshes)
+    if model := model or latest_model(Workspace.at(workspace), None, setting):
+        say(f"Using the model {model}")
+        subject = open_subject(model, None, setting)
+        target = SceneTarget(space, subject.config, subject.pool, subject.model, backend, seed)
+    else:
+        say(f"There is no fitting model, so an untrained {DEFAULT_ARCH} is searched for changes of its own answer.")
+        target = _untrained_target(space, setting, backend, seed)
+    config, settings = target.config, target.config.search
+    plan = Plan("cma", settings.offspring, settings.generations, settings.block, seed, control=False)
+    search_block(target, replace(plan, generations=2, seed=seed + 1), range(2), lambda count: None)  # warm-up
+
+    spent: Counter[str] = Counter()
+    _clock(target.studio, "render", spent)
+    _clock(target.classifier, "logits", spent)
+    began = time.perf_counter()
+    with progress("Searching", starts) as advance:
+        lines = [
+            line for block in blocks(range(starts), plan.block) for line in search_block(target, plan, block, advance)
+        ]
+    seconds = time.perf_counter() - began
+    shares = {"rendering": spent["render"] / seconds, "inference": spent["logits"] / seconds}
+    queries = sum(line["proposals"] for line in lines)
+
+    variants = stock_variants(backend)
+    groups = draw_groups(target.pool, config, 16 * error_scenes, seed)
+    truth = Truth(spread_shots(groups, error_scenes), config.render.size, variants[-1])
+    rmse = truth.of(target.studio.renderer, QUALITIES[config.render.quality]).rmse
+    setup = fastest_setup(truth, rmse, variants)[0]
+    say("Timing the usual loop")
+    problems = find_starts(target, plan, range(min(starts, plan.block, _USUAL_LOOP_STARTS)))[0]
+    usual_queries, usual_seconds = np.sum([_usual_search(target, each, plan, setup) for each in problems], axis=0)
+    return {
+        "speedup": queries / seconds / (usual_queries / usual_seconds),
+        "queries_per_second": queries / seconds,
+        "queries": queries,
+        "time_shares": shares | {"other": 1 - sum(shares.values())},
+        "baseline": asdict(setup)
+        | {"queries_per_second": usual_queries / usual_seconds, "queries": int(usual_queries)},
+        "rmse": rmse,
+        "space": space,
+        "starts": starts,
+        "preset": config.preset,
+        "model": str(model or f"untrained {DEFAULT_ARCH}"),
+        "backend": backend,
+        "threads": thread_count(),
+    }
+
+
+class _OwnAnswers(SceneTarget):
+    """Calls a start's label whatever the model says there, so that starts of every class are searched."""
+
+    def problems(self, draws: range) -> list[Problem]:
+        drawn = super().problems(draws)
+        heard = judge(self, starts_of(drawn))
+        return [replace(each, label=int(verdicts.predicted[0])) for each, verdicts in zip(drawn, heard, strict=True)]
+
+
+def _untrained_target(space: str, setting: Setting, backend: str, seed: int) -> SceneTarget:
+    config = load_config(setting.preset)
+    pool = MeshPool(open_meshes(mesh_source(setting.meshes), config))
+
+    def build() -> "Classifier":
+        from idadv.models.architectures import create_classifier
+        from idadv.models.device import default_device
+        from idadv.models.randomness import borrowed_generators
+
+        size = (config.render.size, config.render.size)
+        with borrowed_generators(device := default_device()):
+            return create_classifier(DEFAULT_ARCH, pool.collection.classes, size, config.train.model_size).to(device)
+
+    return _OwnAnswers(space, config, pool, build, backend, seed)
+
+
+def _clock(owner: object, method: str, spent: dict[str, Any]) -> None:
+    timed: Callable[..., Any] = getattr(owner, method)
+
+    def clocked(*arguments: object, **options: object) -> Any:
+        began = time.perf_counter()
+        result = timed(*arguments, **options)
+        spent[method] += time.perf_counter() - began
+        return result
+
+    setattr(owner, method, clocked)
+
+
+def _usual_search(target: SceneTarget, problem: Problem, plan: Plan, setup: Setup) -> tuple[int, float]:
+    """Queries and seconds. Rendering time is scaled from the samples timed to the samples needed."""
+    space, mesh = space_of(problem), target.pool.load(target.pool.numbers[str(problem.group)])
+    renderer, sampling = (
+        setup.renderer(target.config.render.size),
+        replace(QUALITIES["low"], stock_samples=setup.samples),
+    )
+    renderer.render(mesh, space.scene, sampling)  # warm-up
+    spent: Counter[str] = Counter()
+    _clock(renderer, "render", spent)
+    began, queries = time.perf_counter(), 0
+    strategy = CmaEs(len(space.start), plan.offspring, np.random.default_rng(plan.seed))
+    for _ in range(plan.generations):
+        margins = []
+        for point in space.project(space.start + strategy.ask() * space.steps):
+            (logits,) = target.classifier.logits(renderer.render(mesh, space.scenes(point[None]), sampling).pixels)
+            margins.append(logits[problem.label] - np.delete(logits, problem.label).max())
+        queries += len(margins)
+        if min(margins) < 0 or time.perf_counter() - began > _USUAL_LOOP_SECONDS:
+            break
+        strategy.tell(np.array(margins))
+    return queries, time.perf_counter() - began + spent["render"] * (setup.samples_needed / setup.samples - 1)

@@ -1,0 +1,46 @@
+"""What works on this machine, and the command that mends what does not."""
+
+from dataclasses import asdict
+from importlib.util import find_spec
+from typing import Any
+
+from idadv.renderer.backends import BACKENDS, DRIVER_REMEDY, Check, check_backend, check_driver, check_optix
+from idadv.runs.execution import thread_count
+from idadv.runs.provenance import versions
+
+
+def check_setup() -> dict[str, Any]:
+    """Gives the default `backend`, `threads`, `versions`, and `checks`: each a `name`, `ok`, `detail` and `remedy`."""
+    backends = [check_backend(name) for name in BACKENDS]
+    checks = [
+        *(Check(f"{check.name} backend", check.ok, check.detail, check.remedy) for check in backends),
+        check_driver(),
+        check_optix(),
+        _check_gpu(),
+        _check_extra("ray", "ray", "--ray"),
+        _check_extra("transformers", "huggingface", "Hugging Face models"),
+    ]
+    return {
+        "backend": next(check.name for check in backends if check.ok),
+        "threads": thread_count(),
+        "versions": versions(),
+        "checks": [asdict(check) for check in checks],
+    }
+
+
+def _check_gpu() -> Check:
+    import torch
+
+    name = "GPU for PyTorch"
+    if torch.cuda.is_available():
+        return Check(name, True, f"{torch.cuda.device_count()} x {torch.cuda.get_device_name()}")
+    if not check_driver().ok:
+        return Check(name, False, "no card, so networks run on the CPU", DRIVER_REMEDY)
+    reinstall = "pip install --force-reinstall torch torchvision, from the index that pytorch.org gives for your driver"
+    return Check(name, False, f"PyTorch {torch.__version__} sees no card", reinstall)
+
+
+def _check_extra(package: str, extra: str, use: str) -> Check:
+    if find_spec(package):
+        return Check(package, True, f"for {use}")
+    return Check(package, False, f"not installed, and needed only for {use}", f'pip install ".[{extra}]"')

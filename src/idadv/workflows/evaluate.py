@@ -1,0 +1,127 @@
+"""Measure a model's accuracy."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from idadv.data.rendered import RenderedSet
+from idadv.errors import IdadvError
+from idadv.models.checkpoint import Checkpoint
+from idadv.renderer.backends import choose_backend
+from idadv.renderer.studio import Studio
+from idadv.runs.execution import blocks
+from idadv.runs.progress import progress, say
+from idadv.runs.workspace import Workspace
+from idadv.scenes.distribution import Distribution, Stream
+from idadv.stats import rate_interval
+from idadv.workflows.inputs import PathLike, require_count, require_seed
+from idadv.workflows.model_choice import latest_model
+from idadv.workflows.subject import ModelLoader, Setting, Subject, find_checkpoint, open_subject, require_same_classes
+
+if TYPE_CHECKING:
+    from idadv.models.classifier import Classifier
+
+_SCENES_AT_ONCE = 8192
+_BYTES_AT_ONCE = 1 << 25
+
+
+def evaluate_model(
+    model: Checkpoint | PathLike | None = None,
+    *,
+    arch: str | None = None,
+    data: RenderedSet | PathLike | None = None,
+    n: int = 2000,
+    preset: str | None = None,
+    config: PathLike | None = None,
+    meshes: PathLike | None = None,
+    classes: Sequence[str] = (),
+    up: str | None = None,
+    size: int | None = None,
+    quality: str | None = None,
+    class_map: PathLike | None = None,
+    trained_on: RenderedSet | PathLike | None = None,
+    backend: str | None = None,
+    seed: int = 0,
+    workspace: PathLike | None = None,
+) -> dict[str, Any]:
+    """Accuracy on `n` new views each of seen and of unseen meshes, or else on the set `data`.
+
+    Each split's entry has `accuracy`, `interval`, `images` and `by_class`; the first one's also stand at the top.
+    """
+    require_count("--n", n)
+    require_seed(seed)
+    setting = Setting(preset, config, meshes, classes, up, size, quality)
+    images = data if isinstance(data, RenderedSet | None) else RenderedSet(data)
+    if images is not None and setting != Setting():
+        raise IdadvError("--data has its own scenes; drop the options that describe others, such as --meshes.")
+    if model is None:
+        model = _latest(Workspace.at(workspace), arch, setting)
+    if images is not None:
+        labels, splits = _on_set(model, arch, images, class_map)
+    else:
+        subject = open_subject(model, arch, setting, class_map, trained_on)
+        classifier = subject.model()
+        studio = Studio(subject.pool, subject.config.render, choose_backend(backend), for_torch=True)
+        streams: list[Stream] = ["seen"] if subject.pool.collection.seen.all() else ["seen", "unseen"]
+        labels = subject.labels
+        splits = {stream: _on_new_views(classifier, subject, studio, stream, n, seed) for stream in streams}
+    return labels | next(iter(splits.values())) | splits
+
+
+def _latest(workspace: Workspace, arch: str | None, setting: Setting) -> PathLike:
+    if latest := latest_model(workspace, arch, setting) or latest_model(workspace, arch, Setting()):
+        say(f"Using the latest model, {latest}")
+        return latest
+    if arch:
+        from idadv.models.architectures import check_architecture
+
+        check_architecture(arch)
+    raise IdadvError(f"There is no {arch or 'trained'} model in {workspace.root}; run `idadv train` or give --model.")
+
+
+def _on_set(
+    model: Checkpoint | PathLike, arch: str | None, images: RenderedSet, class_map: PathLike | None
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    size = images.header.config.render.size
+    loader = ModelLoader(str(model), False, arch, class_map and str(class_map), images.classes, size)
+    if checkpoint := find_checkpoint(model):
+        require_same_classes(checkpoint.classes, images.classes, str(images.path))
+        loader = replace(loader, name=str(checkpoint.folder), is_checkpoint=True)
+    if not len(images):
+        raise IdadvError(f"{images.path} holds no images; give --data the merged set.")
+    predicted = np.empty(len(images), int)
+    with progress("Evaluating", len(images)) as advance:
+        for rows in blocks(range(len(images)), max(_BYTES_AT_ONCE // (3 * size**2), 1)):
+            predicted[rows] = loader().logits(images.read(np.array(rows))).argmax(axis=1)
+            advance(len(rows))
+    labels = {"model": checkpoint.architecture if checkpoint else str(model), "data": str(images.path)}
+    return labels, {images.header.split: _scores(predicted, images.labels, images.column("mesh"), images.classes)}
+
+
+def _on_new_views(
+    classifier: "Classifier", subject: Subject, studio: Studio, stream: Stream, n: int, seed: int
+) -> dict[str, Any]:
+    distribution, collection = Distribution(subject.config.camera, subject.config.lights), subject.pool.collection
+    meshes, predicted = np.empty(n, int), np.empty(n, int)
+    with progress(f"Evaluating on {stream} meshes", n) as advance:
+        for block in blocks(range(n), _SCENES_AT_ONCE):
+            meshes[block] = drawn = subject.pool.draw(seed, stream, block.start, block.stop)
+            scenes = distribution.sample(seed, stream, block.start, block.stop)
+            by_mesh = np.argsort(drawn, kind="stable")
+            for rows in (by_mesh[some] for some in blocks(range(len(block)), studio.images_at_once)):
+                frames = studio.render(drawn[rows], scenes[rows])
+                predicted[block.start + rows] = classifier.logits(frames.pixels).argmax(axis=1)
+                advance(len(rows))
+    return _scores(predicted, collection.labels[meshes], meshes, collection.classes)
+
+
+def _scores(predicted: np.ndarray, labels: np.ndarray, meshes: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
+    right = predicted == labels
+    return {
+        "accuracy": float(right.mean()),
+        "interval": list(rate_interval(right, meshes)),
+        "images": len(right),
+        "by_class": {classes[label]: float(right[labels == label].mean()) for label in np.unique(labels)},
+    }

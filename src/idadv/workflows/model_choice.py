@@ -1,0 +1,78 @@
+"""Find the model that a command means when it names none, and make one if there is none."""
+
+import shlex
+from pathlib import Path
+
+from idadv.config import Config, load_config
+from idadv.data.header import Header
+from idadv.data.rendered import RenderedSet
+from idadv.models.checkpoint import RECORD_FILE, Checkpoint, read_checkpoint
+from idadv.runs.progress import say
+from idadv.runs.workspace import Workspace
+from idadv.scenes.collection import MeshSource
+from idadv.workflows.inputs import mesh_source
+from idadv.workflows.render import render_from
+from idadv.workflows.subject import Setting
+from idadv.workflows.train import announce_training, latest_training_set, recipe_for, train_from
+
+DEFAULT_ARCH = "resnet18"
+QUICK_IMAGES = 30_000
+LONGEST_CPU_TRAINING_SECONDS = 3600
+
+
+def latest_model(workspace: Workspace, arch: str | None, setting: Setting) -> Path | None:
+    def fits(path: Path) -> bool:
+        checkpoint = read_checkpoint(path, hash_weights=False)
+        source = MeshSource.model_validate(checkpoint.provenance["meshes"]["source"])
+        return arch in (None, checkpoint.architecture) and _suits(setting, checkpoint.config, source)
+
+    return workspace.latest(f"*/{RECORD_FILE}", fits)
+
+
+def latest_or_new_model(workspace: Workspace, arch: str | None, setting: Setting, backend: str | None) -> Path:
+    if latest := latest_model(workspace, arch, setting):
+        return latest
+    from idadv.models.architectures import check_architecture
+
+    check_architecture(arch := arch or DEFAULT_ARCH)
+    say(f"There is no fitting {arch} model in {workspace.root}, so one is trained first.")
+    with workspace.pinned(("set for", arch, setting), lambda: _set_for(arch, workspace, setting, backend)) as path:
+        return _train(arch, RenderedSet(path), workspace, setting).folder
+
+
+def _train(arch: str, images: RenderedSet, workspace: Workspace, setting: Setting) -> Checkpoint:
+    return train_from(arch, images, recipe_for(images, None, setting.config), workspace)
+
+
+def _set_for(arch: str, workspace: Workspace, setting: Setting, backend: str | None) -> Path:
+    from idadv.models.device import default_device
+
+    def fits(header: Header) -> bool:
+        return _suits(setting, header.config, header.source)
+
+    if latest := latest_training_set(workspace, fits):
+        images = RenderedSet(latest)
+        seconds = announce_training(arch, images, recipe_for(images, None, setting.config))
+        if default_device().type == "cuda" or seconds <= LONGEST_CPU_TRAINING_SECONDS:
+            return latest
+        full_job = shlex.join(["idadv", "train", "--arch", arch, "--data", str(latest)])
+        say(f"That is over an hour, with no GPU, so the quick preset is used instead. The full job is: {full_job}")
+        source = images.header.source
+    else:
+        source = mesh_source(setting.meshes, setting.classes, setting.up)
+        meshes = f" --meshes {shlex.quote(source.path)}" if source.path else ""
+        full_job = f"idadv render --n 500000{meshes} && idadv train --arch {shlex.quote(arch)}"
+        say(f"There is no fitting set either, so the quick preset is used. The full job is: {full_job}")
+    images = render_from(source, load_config("quick", setting.config), QUICK_IMAGES, workspace, backend=backend)
+    announce_training(arch, images, images.header.config)
+    return images.path
+
+
+def _suits(setting: Setting, config: Config, source: MeshSource) -> bool:
+    asked = mesh_source(setting.meshes, setting.classes, setting.up)
+    return (
+        setting.preset in (None, config.preset)
+        and asked.path in (None, source.path)
+        and (not asked.classes or set(asked.classes) == set(source.classes))
+        and (setting.up is None or asked.up == source.up)
+    )

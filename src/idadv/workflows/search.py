@@ -1,0 +1,145 @@
+"""Search rendered scenes for a model's failures."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+
+from idadv.config.schema import SCENE_SECTIONS
+from idadv.data.rendered import RenderedSet
+from idadv.errors import IdadvError
+from idadv.models.checkpoint import Checkpoint
+from idadv.renderer.backends import choose_backend
+from idadv.reports.pairs import Pair, nearest_failures, write_pair
+from idadv.runs.files import value_digest
+from idadv.runs.progress import say
+from idadv.runs.shards import Shard
+from idadv.runs.workspace import Workspace
+from idadv.search.engine import Plan
+from idadv.search.stored import Line, Run
+from idadv.search.strategies import check_strategy
+from idadv.targets.scene_space import check_space
+from idadv.targets.scenes import SceneTarget, space_of
+from idadv.workflows.inputs import PathLike, require_choice, require_count, require_seed
+from idadv.workflows.model_choice import latest_or_new_model
+from idadv.workflows.search_job import Facts, Search, run_search
+from idadv.workflows.subject import Setting, Subject, open_subject
+
+
+def search_scenes(
+    space: str,
+    model: Checkpoint | PathLike | None = None,
+    *,
+    arch: str | None = None,
+    starts: int | None = None,
+    strategy: str = "cma",
+    split: str = "seen",
+    preset: str | None = None,
+    config: PathLike | None = None,
+    meshes: PathLike | None = None,
+    classes: Sequence[str] = (),
+    up: str | None = None,
+    size: int | None = None,
+    quality: str | None = None,
+    class_map: PathLike | None = None,
+    trained_on: RenderedSet | PathLike | None = None,
+    backend: str | None = None,
+    seed: int = 0,
+    shard: str | None = None,
+    ray: str | None = None,
+    out: PathLike | None = None,
+    workspace: PathLike | None = None,
+    force: bool = False,
+) -> Run:
+    """From correctly classified scenes, search `camera`, `light` or `both` for failures inside the support.
+
+    With no `model`, the workspace's latest of `arch` is used, or one is trained. The same call resumes stopped
+    work, or returns the finished run.
+    """
+    check_space(space)
+    check_strategy(strategy)
+    require_count("--starts", 1 if starts is None else starts)
+    require_seed(seed)
+    split = "seen" if require_choice("--split", split, ("train", "seen", "unseen")) == "train" else split
+    part, place = Shard.parse(shard), Workspace.at(workspace)
+    setting = Setting(preset, config, meshes, classes, up, size, quality)
+    setting.over(None)  # a mistake in it should not wait for a model to be trained
+    if model is None and (shard is not None or class_map or trained_on):
+        flag = "--class-map or --trained-on describes" if shard is None else "A shard never guesses or trains"
+        raise IdadvError(f"{flag} a model; name it with --model.")
+    chosen_backend = choose_backend(backend, elsewhere=ray not in (None, "local"))
+    with ExitStack() as pins:
+        if model is None:
+            command = ("search", space, arch, starts, strategy, split, setting, seed, out)
+            model = pins.enter_context(
+                place.pinned(command, lambda: latest_or_new_model(place, arch, setting, backend))
+            )
+            say(f"Using the model {model}")
+        subject = open_subject(model, arch, setting, class_map, trained_on)
+        if subject.caveat:
+            say(f"This is not an in-distribution search: {subject.caveat}.")
+        search = scene_search(subject, space, starts, strategy, split, chosen_backend, seed, part)
+        path = place.output(out, "searches", f"{subject.title}-{space}{part.tag}", search.identity)
+        return run_search(search, path, ray, force)
+
+
+def scene_search(
+    subject: Subject, space: str, starts: int | None, strategy: str, split: str, backend: str, seed: int, shard: Shard
+) -> "SceneSearch":
+    config, settings, model = subject.config, subject.config.search, subject.model.record()
+    target = SceneTarget(space, config, subject.pool, subject.model, backend, seed, split)
+    if not target.problems(range(1))[0].space.start.size:
+        raise IdadvError(f"Every range of the {space} has no width, so nothing can move; widen one in --config.")
+    meshes = subject.pool.record().model_dump(mode="json", include={"source", "ids", "seen"})
+    inputs = config.model_dump(mode="json", include={*SCENE_SECTIONS, "search"}, exclude={"search": {"starts"}}) | {
+        "space": space,
+        "split": split,
+        "backend": backend,
+        "model": model["digest"],
+        "in distribution": subject.caveat is None,
+        "mesh collection": value_digest([meshes["ids"], meshes["seen"], meshes["source"]["up"]]),
+    }
+    provenance = {
+        "target": "scenes",
+        "classes": list(target.classes),
+        "config": config.model_dump(mode="json"),
+        "model": model,
+        "meshes": meshes,
+    }
+    plan = Plan(strategy, settings.offspring, settings.generations, settings.block, seed)
+    labels = subject.labels | {"space": space, "strategy": strategy, "split": split}
+    return SceneSearch(target, plan, starts or settings.starts, shard, inputs, provenance, labels)
+
+
+@dataclass(frozen=True)
+class SceneSearch(Search):
+    @property
+    def scenes(self) -> SceneTarget:
+        return cast(SceneTarget, self.target)
+
+    def facts(self, lines: list[Line]) -> Facts:
+        from idadv.models.device import numerics
+
+        pool, used = self.scenes.pool, numerics(self.scenes.classifier.device)
+        return {
+            "hashes": {line["mesh"]: pool.digests[line["mesh"]] for line in lines},
+            "refused": dict(pool.refused),
+            "numerics": {" ".join(map(str, used.values())): used},
+        }
+
+    def verify(self, facts: Facts) -> None:
+        self.scenes.pool.verify(facts["hashes"])
+
+    def illustrate(self, run: Run) -> None:
+        for line in nearest_failures(run):
+            write_pair(run.path, line["index"], picture_pair(self.scenes, line))
+
+
+def picture_pair(target: SceneTarget, line: Line) -> Pair:
+    problem, failure = target.restore(line, line["failure"])
+    space = space_of(problem)
+    images = target.pictures([(problem, np.stack([space.start, failure]))]).numpy()
+    moves = zip(space.names, space.start.tolist(), failure.tolist(), space.widths.tolist(), strict=True)
+    return Pair(images[0], images[1], [list(move) for move in moves])

@@ -1,0 +1,123 @@
+"""What every search shares, whatever its target: blocks, resuming, shards, Ray, and the run's folder."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, cast
+
+from idadv.errors import IdadvError
+from idadv.reports.page import write_page
+from idadv.runs.execution import Advance, blocks, run_blocks
+from idadv.runs.files import read_json, write_json
+from idadv.runs.jobs import Identity, Job, claim
+from idadv.runs.progress import progress, say
+from idadv.runs.provenance import versions
+from idadv.runs.shards import Shard
+from idadv.search.engine import Plan, search_block
+from idadv.search.journal import Journalled
+from idadv.search.protocols import Target
+from idadv.search.stored import Line, Run, write_run
+
+Facts = dict[str, dict[str, Any]]  # tables that grow as blocks are searched, such as the hashes of the meshes met
+
+
+@dataclass(frozen=True)
+class Search:
+    """A target that has nothing to add to its results. Others override the three hooks."""
+
+    target: Target
+    plan: Plan
+    starts: int
+    shard: Shard
+    inputs: Identity  # all else that decides the results
+    provenance: dict[str, Any]
+    labels: dict[str, Any]  # for the summary
+
+    @property
+    def identity(self) -> Identity:
+        return {"starts": self.starts, "shard": list(self.shard), "plan": asdict(self.plan)} | self.inputs
+
+    def facts(self, lines: list[Line]) -> Facts:
+        """Asked in the process that searched the block."""
+        return {}
+
+    def verify(self, facts: Facts) -> None:
+        """Refuse to build on earlier blocks if what they rested on has changed."""
+
+    def illustrate(self, run: Run) -> None:
+        """Add pictures to the run's folder."""
+
+
+def run_search(search: Search, out: Path, ray: str | None, force: bool) -> Run:
+    with claim_run(out, search.identity, force) as job:
+        if not job.finished:
+            files = _search_blocks(search, job, ray, force)
+            facts = join_facts(read_json(file)["facts"] for file in files)
+            provenance = search.provenance | {"identity": search.identity, "versions": versions(), "facts": facts}
+            lines = (line for file in files for line in read_json(file)["lines"])
+            run = write_run(job.result, provenance, lines, search.labels)
+            search.illustrate(run)
+            write_page([run], run.report)
+            job.publish()
+    return Run(out)
+
+
+def claim_run(out: Path, identity: Identity, force: bool) -> AbstractContextManager[Job]:
+    if out.is_file():
+        raise IdadvError(f"{out} is a file, and a search is a folder; choose another --out.")
+    return claim(out, identity, lambda old: Run(old).provenance["identity"], force=force)
+
+
+def join_facts(parts: Iterable[Facts]) -> Facts:
+    joined: Facts = {}
+    for facts in parts:
+        for title, table in facts.items():
+            for name, value in table.items():
+                if joined.setdefault(title, {}).setdefault(name, value) != value:
+                    raise IdadvError(
+                        f"The parts of this search disagree on the {title} of {name}; search with --force."
+                    )
+    return joined
+
+
+@dataclass(frozen=True)
+class _BlockSearcher:
+    search: Search
+    scratch: Path
+
+    def __call__(self, block: range, advance: Advance) -> dict[str, Any]:
+        target, journal = self.search.target, self.scratch / f"{block.start:012}.journal"
+        if self.scratch.is_dir():  # a worker on another machine may not see it
+            target = cast(Target, Journalled(target, journal))
+        lines = search_block(target, self.search.plan, block, advance)
+        return {"lines": lines, "facts": self.search.facts(lines)}
+
+
+def _search_blocks(search: Search, job: Job, ray: str | None, force: bool) -> list[Path]:
+    size = search.plan.block
+    share = search.shard.share(-(-search.starts // size))
+    starts = range(min(share.start * size, search.starts), min(share.stop * size, search.starts))
+
+    def path(block: range) -> Path:
+        return job.scratch / f"{block.start:012}.json"
+
+    def keep(block: range, result: dict[str, Any]) -> None:
+        write_json(path(block), result)
+        path(block).with_suffix(".journal").unlink(missing_ok=True)
+
+    def having(finished: bool) -> Iterator[range]:
+        return (block for block in blocks(starts, size) if path(block).exists() == finished)
+
+    for block in having(finished=True):
+        try:
+            search.verify(read_json(path(block))["facts"])
+        except IdadvError:
+            if not force:
+                raise
+            path(block).unlink()
+    if resumed := sum(map(len, having(finished=True))):
+        say(f"Resuming with {resumed:,} of {len(starts):,} starts searched.")
+    with progress("Searching", len(starts), resumed) as advance:
+        run_blocks(_BlockSearcher(search, job.scratch), having(finished=False), keep, advance, ray)
+    return [path(block) for block in blocks(starts, size)]

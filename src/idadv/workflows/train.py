@@ -1,0 +1,136 @@
+"""Train a classifier on a set."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from idadv.config import Config, load_config
+from idadv.config.schema import SCENE_SECTIONS
+from idadv.data.rendered import RenderedSet
+from idadv.errors import IdadvError
+from idadv.models.checkpoint import Checkpoint, read_checkpoint
+from idadv.runs.jobs import Job, claim, differences, name_some
+from idadv.runs.progress import duration, say
+from idadv.runs.workspace import Workspace
+from idadv.workflows.inputs import PathLike, require_seed
+
+
+def train_model(
+    arch: str,
+    *,
+    data: RenderedSet | PathLike | None = None,
+    epochs: int | None = None,
+    pretrained: bool | None = None,
+    preset: str | None = None,
+    config: PathLike | None = None,
+    seed: int = 0,
+    out: PathLike | None = None,
+    workspace: PathLike | None = None,
+    force: bool = False,
+) -> Checkpoint:
+    """Train on `data`, by default the latest training set. The same call resumes, or returns the finished model.
+
+    The recipe is that of the set's preset, unless `preset` or `config` gives another.
+    """
+    from idadv.models.architectures import check_architecture
+
+    require_seed(seed)
+    check_architecture(arch)
+    place = Workspace.at(workspace)
+
+    def train_on(given: RenderedSet | PathLike) -> Checkpoint:
+        images = given if isinstance(given, RenderedSet) else RenderedSet(given)
+        settings = recipe_for(images, preset, config, epochs)
+        return train_from(arch, images, settings, place, seed, pretrained, out, force)
+
+    def choose() -> Path:
+        if latest := latest_training_set(place):
+            return latest
+        raise IdadvError(f"There is no training set in {place.root}; run `idadv render --n 30000 --preset quick`.")
+
+    if data is not None:
+        return train_on(data)
+    with place.pinned(("train", arch, epochs, pretrained, preset, config, seed, out), choose) as path:
+        say(f"Using the latest training set, {path}")
+        return train_on(path)
+
+
+def latest_training_set(workspace: Workspace, fits: Callable[[Any], bool] = lambda header: True) -> Path | None:
+    def usable(path: Path) -> bool:
+        header = RenderedSet(path).header
+        return header.split == "train" and header.shard.of == 1 and fits(header)
+
+    return workspace.latest("*.h5", usable)
+
+
+def recipe_for(images: RenderedSet, preset: str | None, file: PathLike | None, epochs: int | None = None) -> Config:
+    """How the images were made is a fact of the set, which no setting can change."""
+    made = images.header.config
+    asked = load_config(preset, file, base=made, flags={"train": {"epochs": epochs}})
+    facts = {name: getattr(made, name) for name in SCENE_SECTIONS}
+    if ignored := differences(asked.model_dump(include=set(facts)), made.model_dump(include=set(facts))):
+        say(f"Keeping the set's own {name_some(ignored)}; to change those, render another set.")
+    return asked.model_copy(update=facts)
+
+
+def train_from(
+    arch: str,
+    images: RenderedSet,
+    config: Config,
+    workspace: Workspace,
+    seed: int = 0,
+    pretrained: bool | None = None,
+    out: PathLike | None = None,
+    force: bool = False,
+) -> Checkpoint:
+    import torch
+
+    from idadv.models.architectures import starts_pretrained
+    from idadv.models.device import default_device
+    from idadv.models.ranks import join_ranks
+    from idadv.models.training import train_classifier
+    from idadv.models.user_code import names_user_code, source_digest
+
+    if len(images.classes) < 2 or len(images) < 2:
+        raise IdadvError(f"{images.path} has too little to tell apart; render at least two images of two classes.")
+    identity = config.model_dump(mode="json") | {
+        "architecture": [arch, source_digest(arch) if names_user_code(arch) else None],
+        "pretrained": starts_pretrained(arch, config.train.model_size, pretrained),
+        "seed": seed,
+        "set": images.digest,
+    }
+    provenance = {
+        "identity": identity,
+        "set": images.header.model_dump(mode="json", exclude={"config", "classes"}),
+        "meshes": images.meshes.model_dump(mode="json"),
+    }
+    path = workspace.output(out, "models", f"{arch}-{config.preset}", identity)
+    if path.is_file():
+        raise IdadvError(f"{path} is a file, and a model is a folder; choose another --out.")
+    device = default_device()
+    ranks = join_ranks(device)
+
+    def train_in(job: Job) -> None:
+        """Under torchrun, the first process holds the lock and tells the others whether there is work."""
+        if not ranks.summed(torch.tensor(int(job.finished), device=device)):
+            train_classifier(arch, images, config, job.result, seed=seed, pretrained=pretrained, provenance=provenance)
+            ranks.wait_for_all()
+
+    if ranks.writes:
+        with claim(path, identity, lambda old: read_checkpoint(old).provenance.get("identity", {}), force=force) as job:
+            train_in(job)
+            if not job.finished:
+                job.publish()
+    else:
+        train_in(Job(path, finished=False))
+    ranks.wait_for_all()
+    return read_checkpoint(path)
+
+
+def announce_training(arch: str, images: RenderedSet, config: Config) -> float:
+    """Say how long it will take, and return that in seconds."""
+    from idadv.models.timing import estimate_training_seconds
+
+    seconds = estimate_training_seconds(arch, config, len(images), len(images.classes))
+    say(f"Training {arch} on {images.path} for {config.train.epochs} epochs takes about {duration(seconds)} here.")
+    return seconds
