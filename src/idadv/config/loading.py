@@ -59,7 +59,7 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         if text is None:
             raise ValueError("it is not text")
-        return tomllib.loads(str(text))
+        return tomllib.loads("\n".join(str(text).splitlines()))
     except (ValueError, RecursionError) as error:
         raise IdadvError(f"{path} is not valid TOML ({error}); write lines such as: render.size = 128") from None
 

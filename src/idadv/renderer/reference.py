@@ -28,7 +28,7 @@ class StockRenderer:
         self,
         size: int,
         *,
-        sampler: str = "ldsampler",
+        sampler: str = "orthogonal",  # `ldsampler` stops converging, at an error of about 3 levels
         mitsuba_variant: str = "scalar_rgb",
         reuse_scene: bool = True,
         crop: bool = True,

@@ -9,6 +9,7 @@ from idadv.config.schema import Quality
 
 LANES = 8  # samples of one pixel that run side by side: a SIMD packet of near-identical rays
 STAGES = (8, 32, 128, 512, 2048)  # a pixel's total after each stage
+_PRIME_SQUARES = (49, 121, 289, 961, 4489, 17161)  # counts that stock Mitsuba's best sampler takes
 
 # An extensible rank-1 lattice over (pixel x, pixel y, light u, light v). Found by searching for the
 # largest smallest distance at every stage, in the pixel, on the light, and in all four together.
@@ -21,20 +22,21 @@ class Sampling:
 
     tolerance: float  # in 8-bit levels; below zero, every pixel gets `most`
     most: int  # one of STAGES
-    stock_samples: int  # what the reference backend takes at every pixel: a power of 4
+    stock_samples: int  # what the reference backend takes at every pixel
     noise_seed: int = 0
 
     def finer(self) -> "Sampling":
         """For confirming a failure: a quarter of the tolerance, and independent noise."""
-        return Sampling(self.tolerance / 4, min(4 * self.most, STAGES[-1]), 4 * self.stock_samples, self.noise_seed + 1)
+        stock_samples = next(count for count in _PRIME_SQUARES if count > 2 * self.stock_samples)
+        return Sampling(self.tolerance / 4, min(4 * self.most, STAGES[-1]), stock_samples, self.noise_seed + 1)
 
 
 QUALITIES: dict[Quality, Sampling] = {
-    "draft": Sampling(tolerance=24, most=32, stock_samples=64),
-    "low": Sampling(tolerance=8, most=32, stock_samples=256),
-    "standard": Sampling(tolerance=4, most=512, stock_samples=256),
-    "high": Sampling(tolerance=2, most=512, stock_samples=1024),
-    "best": Sampling(tolerance=0.75, most=2048, stock_samples=4096),
+    "draft": Sampling(tolerance=24, most=32, stock_samples=49),
+    "low": Sampling(tolerance=8, most=32, stock_samples=121),
+    "standard": Sampling(tolerance=4, most=512, stock_samples=289),
+    "high": Sampling(tolerance=2, most=512, stock_samples=961),
+    "best": Sampling(tolerance=0.75, most=2048, stock_samples=4489),
 }
 
 

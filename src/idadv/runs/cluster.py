@@ -22,7 +22,7 @@ def run_on_ray(
     work: Callable[..., Any], todo: Iterable[range], address: str
 ) -> Generator[tuple[range, Any], None, None]:
     todo = iter(todo)
-    with _connected(address) as ray:
+    with connected(address) as ray:
         needs, workers = _worker_shape(ray)
         say(f"Running on Ray with {workers} worker{'s' * (workers > 1)}.")
         # max_calls=0 keeps GPU workers alive between blocks, as Ray keeps the others.
@@ -64,7 +64,7 @@ def _worker_shape(ray: Any) -> tuple[dict[str, int], int]:
 
 
 @contextmanager
-def _connected(address: str) -> Iterator[Any]:
+def connected(address: str) -> Iterator[Any]:
     """A program that has connected to Ray already keeps its connection."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     if address == "local":

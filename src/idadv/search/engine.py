@@ -141,6 +141,6 @@ def _generation(target: Target, attacks: list[Attack]) -> None:
         for (attack, failure), verdicts in zip(next_up.items(), again, strict=True):
             if verdicts.failed[0]:
                 attack.confirmed = failure
-    for attack, verdicts in zip(attacks, heard, strict=True):
+    for attack, (problem, points), verdicts in zip(attacks, queries, heard, strict=True):
         if not attack.done:
-            attack.strategy.tell(verdicts.scores)
+            attack.strategy.tell((points - problem.space.start) / problem.space.steps, verdicts.scores)

@@ -56,7 +56,7 @@ class Run:
             yield line
         if count != self.provenance["lines"]:
             raise IdadvError(
-                f"{self.path} holds {count} of {self.provenance['lines']} results; copy it again, or search with --force."
+                f"{self.path} holds {count} of {self.provenance['lines']} results; copy it again, or use --force."
             )
 
 

@@ -13,8 +13,8 @@ class Strategy(Protocol):
     def ask(self) -> np.ndarray:
         """(offspring, dim) offsets from the start, in units of each parameter's first step."""
 
-    def tell(self, scores: np.ndarray) -> None:
-        """One for each offset just proposed; lower is nearer to a failure."""
+    def tell(self, offsets: np.ndarray, scores: np.ndarray) -> None:
+        """Where the proposals ended up, once inside the support, and their scores. Lower is nearer to a failure."""
 
 
 class CmaEs:
@@ -35,12 +35,12 @@ class CmaEs:
             self._cma = cma.CMAEvolutionStrategy(np.zeros(dim), 1.0, options)
 
     def ask(self) -> np.ndarray:
-        self._asked = self._cma.ask()
-        return np.array(self._asked)
+        return np.array(self._cma.ask())
 
-    def tell(self, scores: np.ndarray) -> None:
+    def tell(self, offsets: np.ndarray, scores: np.ndarray) -> None:
+        """Told its own proposals, the mean would drift outside the support, where scores are flat, and stay."""
         with warnings.catch_warnings(action="ignore"):  # of flat scores, which are common and harmless
-            self._cma.tell(self._asked, scores.tolist())
+            self._cma.tell(list(offsets), scores.tolist(), check_points=True)
 
 
 class RandomSearch:
@@ -52,7 +52,7 @@ class RandomSearch:
     def ask(self) -> np.ndarray:
         return self._rng.standard_normal(self._shape)
 
-    def tell(self, scores: np.ndarray) -> None:
+    def tell(self, offsets: np.ndarray, scores: np.ndarray) -> None:
         """It learns nothing."""
 
 

@@ -78,9 +78,9 @@ def search_scenes(
             )
             say(f"Using the model {model}")
         subject = open_subject(model, arch, setting, class_map, trained_on)
+        search = scene_search(subject, space, starts, strategy, split, chosen_backend, seed, part)
         if subject.caveat:
             say(f"This is not an in-distribution search: {subject.caveat}.")
-        search = scene_search(subject, space, starts, strategy, split, chosen_backend, seed, part)
         path = place.output(out, "searches", f"{subject.title}-{space}{part.tag}", search.identity)
         return run_search(search, path, ray, force)
 

@@ -55,7 +55,8 @@ def find_peaks(lane: Array, film: Film, spots: Array, peaks: Array) -> None:
     """Each image's largest radiance, as its bits: they sort as the floats do, and a maximum needs no order."""
     image = film.locate(spots)[1]
     brightest = dr.fmax(_brightest(film.radiance(spots, image)), 1e-30)
-    dr.scatter_reduce(dr.ReduceOp.Max, peaks, dr.reinterpret_array(mi.UInt32, brightest), image)
+    bits = dr.reinterpret_array(mi.UInt32, brightest)
+    dr.scatter_reduce(dr.ReduceOp.Max, peaks, bits, image, mode=dr.ReduceMode.Local)  # the default bakes in a count
 
 
 @launch

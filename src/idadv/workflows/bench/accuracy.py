@@ -17,7 +17,7 @@ from idadv.scenes.parameters import Scenes
 
 Shot = tuple[Mesh, Scenes]  # a mesh and one scene of it
 
-CONVERGED_SAMPLES = 4096
+CONVERGED_SAMPLES = 4489
 _CONVERGED_SEED = 7  # so that its noise is independent of the renders that it judges
 
 
@@ -31,7 +31,7 @@ class Error:
 class Truth:
     def __init__(self, shots: list[Shot], size: int, stock_variant: str) -> None:
         self.shots, self.size, self.variant = shots, size, stock_variant
-        converged = self._stock("ldsampler", CONVERGED_SAMPLES, _CONVERGED_SEED)
+        converged = self._stock("orthogonal", CONVERGED_SAMPLES, _CONVERGED_SEED)
         self.radiance, self.touched = converged[..., :3], converged[..., 3] > 0
 
     def of_stock(self, sampler: str, samples: int) -> Error:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from idadv.errors import IdadvError
 from idadv.renderer.backends import check_backend
 from idadv.renderer.reference import StockRenderer
 from idadv.runs.progress import say
@@ -11,7 +12,7 @@ from idadv.workflows.bench.accuracy import Shot, Truth, seconds_of
 
 # The counts that each sampler takes without rounding. `stratified` is `multijitter` with fewer strata.
 LADDERS = {
-    "ldsampler": (16, 64, 256, 1024, 4096),
+    "ldsampler": (16, 64, 256, 1024),
     "multijitter": (16, 64, 256, 576, 1024, 4096),
     "orthogonal": (25, 49, 121, 289, 529, 961, 2209, 4489),
 }
@@ -49,9 +50,7 @@ def stock_variants(backend: str) -> list[str]:
     llvm = check_backend("llvm")
     recent = llvm.ok and int(llvm.detail.split()[1].split(".")[0]) >= _LLVM_FOR_STOCK
     if not recent:
-        say(
-            f"Stock Mitsuba's JIT needs LLVM {_LLVM_FOR_STOCK} or newer, so the baseline is scalar_rgb, which is slower."
-        )
+        say(f"Stock Mitsuba's JIT needs LLVM {_LLVM_FOR_STOCK} or newer, so the baseline is the slower scalar_rgb.")
     return ["scalar_rgb", "llvm_ad_rgb"] if recent else ["scalar_rgb"]
 
 
@@ -61,9 +60,13 @@ def fastest_setup(truth: Truth, rmse: float, variants: list[str]) -> tuple[Setup
     setups = []
     for sampler, curve in curves.items():
         (fewer, worse), (more, better) = list(curve.items())[-2:]
+        if better >= worse or rmse < better / 2:
+            continue  # it has stopped converging, or is too far off to be the best
         needed = more * (more / fewer) ** (np.log(better / rmse) / np.log(worse / better))
         timed = min(curve, key=lambda samples: abs(np.log(samples / needed)))
         setups += [Setup(sampler, variant, timed, float(needed)) for variant in variants]
+    if not setups:
+        raise IdadvError("No stock sampler comes near our error on these scenes; give more --error-scenes.")
     say("Timing stock Mitsuba's samplers and variants")
     best = min(setups, key=lambda setup: setup.seconds_an_image(truth.shots[:_SCREENED_SHOTS], truth.size))
     return best, curves[best.sampler]

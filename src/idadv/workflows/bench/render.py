@@ -1,6 +1,7 @@
 """Our kernel against stock Mitsuba, at equal error and at equal samples."""
 
 from dataclasses import asdict, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from idadv.runs.execution import blocks, thread_count
 from idadv.runs.progress import say
 from idadv.runs.workspace import Workspace
 from idadv.scenes.distribution import Distribution
+from idadv.scenes.parameters import POSITION, SIZE, Scenes, light_axes
 from idadv.scenes.pool import MeshPool
 from idadv.workflows.bench.accuracy import CONVERGED_SAMPLES, Shot, Truth, seconds_of
 from idadv.workflows.bench.baseline import Setup, fastest_setup, stock_variants
@@ -112,6 +114,16 @@ def draw_groups(pool: MeshPool, config: Config, n: int, seed: int) -> list[Shot]
 
 
 def spread_shots(groups: list[Shot], count: int) -> list[Shot]:
-    """Single scenes, one of each mesh before a second of any."""
-    views = ((mesh, scenes, view) for view in range(VIEWS_A_MESH) for mesh, scenes in groups if view < len(scenes))
-    return [(mesh, scenes[[view]]) for (mesh, scenes, view), _ in zip(views, range(count), strict=False)]
+    """Single scenes for measuring error, one of each mesh before a second of any."""
+    views = ((mesh, scenes[[view]]) for view in range(VIEWS_A_MESH) for mesh, scenes in groups if view < len(scenes))
+    if not (shots := list(islice((shot for shot in views if not _light_may_touch(shot[1])), count))):
+        raise IdadvError("No scene is fit for measuring error; give a larger --n.")
+    return shots
+
+
+def _light_may_touch(scene: Scenes) -> bool:
+    """Stock's light sampling does not converge where a light cuts the mesh, which would flatter us."""
+    lights = scene.lights[scene.used]
+    origin = -np.stack([(axis * lights[:, POSITION]).sum(axis=1) for axis in light_axes(lights)], axis=1)
+    half_sides = np.pad(lights[:, SIZE] / 2, ((0, 0), (0, 1)))
+    return bool((np.linalg.norm(np.maximum(np.abs(origin) - half_sides, 0), axis=1) < 0.5).any())

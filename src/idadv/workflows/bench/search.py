@@ -154,12 +154,12 @@ def _usual_search(target: SceneTarget, problem: Problem, plan: Plan, setup: Setu
     began, queries = time.perf_counter(), 0
     strategy = CmaEs(len(space.start), plan.offspring, np.random.default_rng(plan.seed))
     for _ in range(plan.generations):
-        margins = []
-        for point in space.project(space.start + strategy.ask() * space.steps):
+        points, margins = space.project(space.start + strategy.ask() * space.steps), []
+        for point in points:
             (logits,) = target.classifier.logits(renderer.render(mesh, space.scenes(point[None]), sampling).pixels)
             margins.append(logits[problem.label] - np.delete(logits, problem.label).max())
         queries += len(margins)
         if min(margins) < 0 or time.perf_counter() - began > _USUAL_LOOP_SECONDS:
             break
-        strategy.tell(np.array(margins))
+        strategy.tell((points - space.start) / space.steps, np.array(margins))
     return queries, time.perf_counter() - began + spent["render"] * (setup.samples_needed / setup.samples - 1)

@@ -1,0 +1,56 @@
+import pytest
+
+from idadv.config import load_config
+from idadv.errors import IdadvError
+
+CLEAN = 'preset = "quick"\n\n[camera]\nradius = [2, 3]  # près\n\n[train]\noptimiser = "sgd"\n'
+
+
+def test_the_paper_preset_is_the_published_table():
+    paper = load_config()
+    assert (paper.camera.radius, paper.camera.fov, paper.camera.look_at_factor) == ((0.5, 8), (35, 100), 0.3)
+    assert (paper.lights.count, paper.lights.radius, paper.lights.size) == ((1, 4), (1, 8), (0.1, 5))
+    assert (paper.render.size, paper.train.epochs, paper.train.batch_size, paper.search.starts) == (224, 50, 75, 2000)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_file_changes_only_its_keys_however_it_was_saved(tmp_path, encoding, newline):
+    (tmp_path / "my.toml").write_text(CLEAN, encoding, newline=newline)
+    config, quick = load_config(file=tmp_path / "my.toml"), load_config("quick")
+    assert (config.camera.radius, config.train.optimiser) == ((2, 3), "sgd")
+    assert (config.camera.fov, config.lights) == (quick.camera.fov, quick.lights)
+
+
+def test_flags_override_the_file(tmp_path):
+    (tmp_path / "my.toml").write_text('render.size = 40\nrender.quality = "high"')
+    config = load_config("quick", tmp_path / "my.toml", flags={"render": {"size": 48, "quality": None}})
+    assert (config.render.size, config.render.quality) == (48, "high")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("camera.raduis = [1, 2]", "'camera.raduis'; the nearest valid one is 'camera.radius'"),
+        ("train.optimizer = 'sgd'", "nearest valid one is 'train.optimiser'"),
+        ("[light]\ncount = [1, 2]", "nearest valid one is 'lights'"),
+        ("epochs = 3", "nearest valid one is 'train.epochs'"),
+        ("camera.radius = [8, 1]", r"camera.radius = \[8, 1\] .* nearest valid range is \[1, 8\]"),
+        ("camera.fov = [30, 200]", r"nearest valid value is \[30, 179\]"),
+        ("lights.count = [1, 9]", r"nearest valid value is \[1, 4\]"),
+        ("render.size = 100000", "nearest valid value is 2048"),
+        ("camera.radius = 2", r"should look like \[0.5, 8.0\]"),
+        ("camera.radius = [1, nan]", "finite"),
+        ("camera = 3", r"should be a table"),
+        ("camera.up_spread = 0", "always zero"),
+        ("train.optimiser = 'lion'", "'adam', 'adamw' or 'sgd'"),
+        ("preset = 'fast'", "use paper or quick"),
+        ("radius: 3", "not valid TOML .*line 1"),
+        ("#" * (2 << 20), "limit of 1 MiB"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_a_mistake_is_named_with_the_nearest_valid_thing(tmp_path, text, expected):
+    (tmp_path / "my.toml").write_text(text)
+    with pytest.raises(IdadvError, match=expected):
+        load_config(file=tmp_path / "my.toml")

@@ -1,0 +1,145 @@
+"""Purity, compilation, memory, and the choice of backend."""
+
+import os
+from pathlib import Path
+
+import drjit as dr
+import numpy as np
+import pytest
+import torch
+from support import idadv_process, python_process
+
+from idadv.config import load_config
+from idadv.renderer.backends import check_backend, create_renderer
+from idadv.renderer.kernel import rays
+from idadv.renderer.kernel.renderer import KernelRenderer
+from idadv.renderer.sampling import QUALITIES, STAGES, lattice
+from idadv.scenes.distribution import Distribution
+from idadv.scenes.mesh import prepare
+from idadv.scenes.parameters import Scenes
+from idadv.scenes.shapes import SHAPE_CLASSES, build_shape
+
+pytestmark = pytest.mark.skipif(not check_backend("llvm").ok, reason="no llvm backend")
+
+PAPER, QUICK = (Distribution(config.camera, config.lights) for config in map(load_config, ("paper", "quick")))
+STANDARD, PIANO = QUALITIES["standard"], prepare(build_shape("piano", 1))
+
+RENDER = """
+from idadv.config import load_config
+from idadv.renderer.backends import create_renderer
+from idadv.renderer.sampling import QUALITIES
+from idadv.scenes.distribution import Distribution
+from idadv.scenes.mesh import prepare
+from idadv.scenes.shapes import build_shape
+quick = load_config("quick")
+def render(size, quality, start, stop, shape=1):
+    scenes = Distribution(quick.camera, quick.lights).sample(0, "train", start, stop)
+    return create_renderer("llvm", size).render(prepare(build_shape("piano", shape)), scenes, QUALITIES[quality]).pixels
+"""
+
+
+def llvm_library(version):
+    found = list(Path("/usr/lib").glob(f"*/libLLVM-{version}.so.1"))
+    return str(found[0]) if found else pytest.skip(f"no LLVM {version}")
+
+
+def test_an_image_is_unchanged_by_batch_order_and_launch_size():
+    scenes, renderer = PAPER.sample(0, "train", 0, 40), KernelRenderer("llvm", 48)
+    together = renderer.render(PIANO, scenes, STANDARD, linear=True)
+    assert together.pixels.any(axis=(1, 2, 3)).sum() > 35
+    order = np.random.default_rng(0).permutation(40)
+    small_launches = KernelRenderer("llvm", 48, max_lanes=1 << 13).render(PIANO, scenes[order], STANDARD, linear=True)
+    np.testing.assert_array_equal(small_launches.pixels, together.pixels[order])
+    np.testing.assert_array_equal(small_launches.coverage, together.coverage[order])
+    for row in range(0, 40, 5):
+        np.testing.assert_array_equal(
+            renderer.render(PIANO, scenes[[row]], STANDARD, linear=True).pixels[0], together.pixels[row]
+        )
+
+
+def test_scenes_with_one_camera_share_its_rays_and_keep_their_images(monkeypatch):
+    drawn, renderer, traced, trace = QUICK.sample(0, "train", 0, 10), KernelRenderer("llvm", 32), [], rays.trace
+    scenes = Scenes(drawn.camera[[0] * 10], drawn.lights, drawn.light_count)
+    monkeypatch.setattr(rays, "trace", lambda *arguments: traced.append(len(arguments[-1])) or trace(*arguments))
+    together = renderer.render(PIANO, scenes, STANDARD).pixels
+    rays_together = sum(traced)
+    apart = np.concatenate([renderer.render(PIANO, scenes[[row]], STANDARD).pixels for row in range(10)])
+    np.testing.assert_array_equal(together, apart)
+    assert rays_together < 0.5 * (sum(traced) - rays_together)
+
+
+def test_compilations_do_not_grow_with_meshes_batches_or_generations():
+    def kernels(shape, start, count, size):
+        mesh, renderer = prepare(build_shape(SHAPE_CLASSES[shape % 11], shape)), KernelRenderer("llvm", size)
+        with dr.scoped_set_flag(dr.JitFlag.KernelHistory, True):
+            for sampling in (QUALITIES["low"], QUALITIES["low"].finer()):
+                renderer.render(mesh, QUICK.sample(0, "train", start, start + count), sampling)
+            return {launch["hash"] for launch in dr.kernel_history() if "hash" in launch}
+
+    first = kernels(0, 0, 3, 32)
+    later = set().union(*(kernels(shape, 50 * shape, 2 + shape % 9, 24 + shape) for shape in range(1, 23)))
+    assert len(first) > 5
+    assert later <= first
+
+
+@pytest.mark.parametrize(("backend", "device"), [("llvm", "cpu"), pytest.param("cuda", "cuda", marks=pytest.mark.gpu)])
+def test_images_can_be_handed_to_pytorch_where_they_lie(backend, device):
+    if not check_backend(backend).ok:
+        pytest.skip(f"no {backend} backend")
+    scenes = QUICK.sample(0, "train", 0, 5)
+    frames = KernelRenderer(backend, 32, torch_device=device).render(PIANO, scenes, STANDARD)
+    plain = create_renderer(backend, 32).render(PIANO, scenes, STANDARD)
+    assert isinstance(frames.pixels, torch.Tensor)
+    assert frames.pixels.device.type == device
+    np.testing.assert_array_equal(frames.numpy(), plain.pixels)
+    np.testing.assert_array_equal(frames.lit_pixels(), plain.pixels.any(axis=3).sum(axis=(1, 2)))
+
+
+@pytest.mark.parametrize("count", STAGES)
+def test_each_stage_completes_a_lattice(count):
+    np.testing.assert_array_equal(np.sort(lattice()[:count], axis=0), np.tile(np.arange(count) / count, (4, 1)).T)
+
+
+@pytest.mark.skipif(not Path("/proc/self/statm").exists(), reason="reads Linux's memory figures")
+def test_memory_is_flat_over_meshes_and_batches():
+    code = """
+def resident():
+    return int(open("/proc/self/statm").read().split()[1]) * 4096 / 1e6
+for round in range(300):
+    render(32, "low", 4 * round, 4 * round + 4, shape=round % 50)
+    if round in (60, 299):
+        print(resident())
+"""
+    early, late = map(float, python_process(RENDER + code).split())
+    assert late - early < 25
+
+
+def test_llvm_15_gives_the_same_image():
+    code = RENDER + "print(*render(32, 'standard', 0, 3).ravel())"
+    old = python_process(code, env=os.environ | {"DRJIT_LIBLLVM_PATH": llvm_library(15)})
+    expected = KernelRenderer("llvm", 32).render(PIANO, QUICK.sample(0, "train", 0, 3), STANDARD).pixels
+    assert np.abs(np.array(old.split(), int) - expected.ravel()).mean() < 0.01
+
+
+@pytest.mark.parametrize("first", [True, False])
+def test_native_libraries_load_in_either_order(first):
+    others = "import torch, h5py, matplotlib.pyplot as plt; plt.plot([1]); torch.ones(9).sum()\n"
+    ours = RENDER + "print(render(16, 'draft', 0, 1).max())\n"
+    assert python_process(others + ours if first else ours + others, env=os.environ | {"MPLBACKEND": "agg"}) == "255\n"
+
+
+def test_a_programs_own_mitsuba_variant_is_left_alone():
+    code = "import mitsuba as mi; mi.set_variant('scalar_spectral')\n" + RENDER + "render(8, 'draft', 0, 1)\n"
+    assert python_process(code + "print(mi.variant())") == "scalar_spectral\n"
+
+
+def test_without_llvm_stock_mitsuba_stands_in_and_says_so(tmp_path):
+    env = os.environ | {"DRJIT_LIBLLVM_PATH": str(tmp_path / "none.so"), "CUDA_VISIBLE_DEVICES": ""}
+    arguments = ["render", "--n", 3, "--preset", "quick", "--size", 8, "--out", tmp_path / "set.h5"]
+    refused = idadv_process(*arguments, "--backend", "llvm", env=env)
+    assert refused.returncode == 1
+    assert len(refused.stderr.splitlines()) == 1
+    done = idadv_process(*arguments, "--json", env=env)
+    assert '"backend": "reference"' in done.stdout
+    for output in (refused.stderr, done.stderr, idadv_process("doctor", env=env).stdout):
+        assert "DRJIT_LIBLLVM_PATH" in output
