@@ -47,20 +47,36 @@ class Rectangle:
         return dr.abs(total + _arc(setting, rising - setting, normal)) * dr.inv_two_pi
 
     def sample(self, normal: Array, u: Array, v: Array) -> tuple[Array, Array]:
-        """The way to a point of the part above the horizon, and that point's share of the light, up to a constant."""
+        """The way to a point of the part above the horizon, and that point's share of the light, up to a constant.
+
+        Points crowd towards the nearest part, from which a light that almost touches gives nearly all.
+        """
         centre, across, along = self.heights(normal)
-        u_span = dr.fmin((centre + dr.abs(along)) / dr.fmax(dr.abs(across), 1e-20) + 1, 2)
-        v_span = dr.fmin((centre + dr.abs(across)) / dr.fmax(dr.abs(along), 1e-20) + 1, 2)
-        # Count from the higher side, so that the spans cut off only what is below the horizon.
-        u, v = dr.mulsign(1 - u * u_span, across), dr.mulsign(1 - v * v_span, along)
-        way = self.centre + self.across * u + self.along * v
-        weight = dr.fmax(centre + across * u + along * v, 0) * self._depth * u_span * v_span
+        # Each side is turned to point upwards, so that the horizon can cut only its lower end.
+        sides = dr.mulsign(self.across, across), dr.mulsign(self.along, along)
+        climbs = dr.abs(across), dr.abs(along)
+        lows = [dr.fmax(-(centre + climbs[1 - i]) / dr.fmax(climbs[i], 1e-20), -1) for i in (0, 1)]
+        per_length = [dr.rsqrt(dr.squared_norm(side)) for side in sides]
+        feet = [clamp(-dr.dot(self.centre, sides[i]) * dr.square(per_length[i]), lows[i], 1) for i in (0, 1)]
+        reach = 2 * dr.norm(self.centre + sides[0] * feet[0] + sides[1] * feet[1]) + 1e-4
+        u, u_weight = _crowd(u, lows[0], feet[0], reach * per_length[0])
+        v, v_weight = _crowd(v, lows[1], feet[1], reach * per_length[1])
+        way = self.centre + sides[0] * u + sides[1] * v
+        weight = dr.fmax(dr.dot(way, normal), 0) * self._depth * u_weight * v_weight
         return way, weight / dr.square(dr.squared_norm(way))
 
     @property
     def _depth(self) -> Array:
         """Positive in front of the rectangle."""
         return dr.dot(dr.cross(self.along, self.across), self.centre)
+
+
+def _crowd(uniform: Array, low: Array, foot: Array, scale: Array) -> tuple[Array, Array]:
+    """A point of [low, 1] with density proportional to (scale + |point - foot|)^-2, and one over that density."""
+    first, last = (low - foot) / (scale + foot - low), (1 - foot) / (scale + 1 - foot)
+    warped = dr.fma(last - first, uniform, first)
+    stretch = dr.rcp(dr.fmax(1 - dr.abs(warped), 1e-7))
+    return foot + scale * warped * stretch, scale * (last - first) * dr.square(stretch)
 
 
 def _arc(start: Array, side: Array, normal: Array) -> Array:
