@@ -31,6 +31,8 @@ def render(**given: Any) -> Result:
         f"and {found['speedup_equal_samples_fastest_stock']:.0f} times the fastest stock set-up.",
         f"Ours was timed on {found['scenes']} scenes, after {found['warm_up_seconds']:.1f} s of warm-up; stock on "
         f"{stock['scenes_timed']} of them; error on {found['error_scenes']}. Meshes: {found['meshes']}.",
+        f"Error leaves out the {found['share_unfit_for_error']:.0%} of scenes in which a light may cut the mesh, "
+        "as stock does not converge there.",
         f"Plot: {found['plot']}",
     ]
     return Result(found, text)

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from idadv.errors import IdadvError
-from idadv.models.allocator import reuse_freed_memory
+from idadv.runs.allocator import reuse_freed_memory
 from idadv.models.device import mixed_precision, true_float32
 from idadv.models.failures import explained
 from idadv.models.inference import InferenceCopy

@@ -32,10 +32,14 @@ class StockRenderer:
         mitsuba_variant: str = "scalar_rgb",
         reuse_scene: bool = True,
         crop: bool = True,
+        ray_per_light: bool = False,
     ) -> None:
-        """With `crop`, only a window around the mesh is rendered."""
+        """With `crop`, only a window around the mesh is rendered.
+
+        With `ray_per_light` a sample has as many shadow rays as there are lights, as in our kernel, and not one.
+        """
         self.size, self.sampler, self.variant = size, sampler, mitsuba_variant
-        self.reuse_scene, self.crop = reuse_scene, crop
+        self.reuse_scene, self.crop, self.ray_per_light = reuse_scene, crop, ray_per_light
         self._mesh: Mesh | None = None
         self._scenes: dict[int, tuple[Any, list[Any]]] = {}  # of that mesh, by light count
 
@@ -91,7 +95,7 @@ class StockRenderer:
         if mesh is not self._mesh or not self.reuse_scene:
             self._mesh, self._scenes = mesh, {}
         if len(lights) not in self._scenes:
-            self._scenes[len(lights)] = _scene_with_specks(mesh, len(lights))
+            self._scenes[len(lights)] = _scene_with_specks(mesh, len(lights), len(lights) if self.ray_per_light else 1)
         stock, rectangles = self._scenes[len(lights)]
         for parameters, light in zip(rectangles, lights, strict=True):
             parameters["to_world"] = _placement(light)
@@ -100,14 +104,14 @@ class StockRenderer:
         return stock
 
 
-def _scene_with_specks(mesh: Mesh, light_count: int) -> tuple[Any, list[Any]]:
+def _scene_with_specks(mesh: Mesh, light_count: int, shadow_rays: int) -> tuple[Any, list[Any]]:
     speck = {
         "type": "rectangle",
         "to_world": mi.ScalarTransform4f().scale(1e-8),
         "emitter": {"type": "area", "radiance": {"type": "rgb", "value": [1.0, 0.5, 0.25]}},
     }
     rectangles = {f"light{index}": mi.load_dict(speck, parallel=False) for index in range(light_count)}
-    integrator = {"type": "direct", "emitter_samples": 1, "bsdf_samples": 0}
+    integrator = {"type": "direct", "emitter_samples": shadow_rays, "bsdf_samples": 0}
     scene = {"type": "scene", "integrator": integrator, "object": mitsuba_mesh(mesh), **rectangles}
     return mi.load_dict(scene, parallel=False, optimize=False), [mi.traverse(shape) for shape in rectangles.values()]
 

@@ -24,19 +24,22 @@ class Sampling:
     most: int  # one of STAGES
     stock_samples: int  # what the reference backend takes at every pixel
     noise_seed: int = 0
+    least: int = STAGES[0]  # more finds slivers of light that no estimate can foresee
 
     def finer(self) -> "Sampling":
         """For confirming a failure: a quarter of the tolerance, and independent noise."""
         stock_samples = next(count for count in _PRIME_SQUARES if count > 2 * self.stock_samples)
-        return Sampling(self.tolerance / 4, min(4 * self.most, STAGES[-1]), stock_samples, self.noise_seed + 1)
+        return Sampling(
+            self.tolerance / 4, min(4 * self.most, STAGES[-1]), stock_samples, self.noise_seed + 1, self.least
+        )
 
 
 QUALITIES: dict[Quality, Sampling] = {
     "draft": Sampling(tolerance=24, most=32, stock_samples=49),
     "low": Sampling(tolerance=8, most=32, stock_samples=121),
     "standard": Sampling(tolerance=4, most=512, stock_samples=289),
-    "high": Sampling(tolerance=2, most=512, stock_samples=961),
-    "best": Sampling(tolerance=0.75, most=2048, stock_samples=4489),
+    "high": Sampling(tolerance=2, most=512, stock_samples=961, least=32),
+    "best": Sampling(tolerance=0.75, most=2048, stock_samples=4489, least=128),
 }
 
 

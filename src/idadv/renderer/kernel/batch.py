@@ -8,7 +8,7 @@ from idadv.config.schema import MAX_LIGHTS
 from idadv.renderer.kernel import rays
 from idadv.renderer.kernel.arrays import Array, opaque, table, zeros
 from idadv.renderer.kernel.film import Film, add, develop, errors, find_peaks
-from idadv.renderer.kernel.footprint import touched_pixels
+from idadv.renderer.kernel.footprint import MISS, find_footprint
 from idadv.renderer.kernel.geometry import Geometry
 from idadv.renderer.kernel.views import upload_views
 from idadv.renderer.sampling import LANES, STAGES, Sampling, lattice
@@ -16,6 +16,8 @@ from idadv.scenes.parameters import COLOUR, POSITION, SIZE, Scenes, light_axes
 
 # A job is a cell to sample: its pixel, that pixel's place among those traced, its light, and its own number.
 PIXEL, PLACE, LIGHT, CELL = range(4)
+
+_SMALL_OBJECT = 256  # pixels; below this an object is all edge, and cheap, so its tolerance tightens
 
 
 class Batch:
@@ -27,6 +29,7 @@ class Batch:
         self.window_ends = (windows[:, 2] * windows[:, 3]).cumsum()
         self.rectangles, colours, self.reaches = _upload_lights(scenes, geometry.corners)
         views = upload_views(scenes.camera[:: self.sets], windows, size)
+        self.footprint = find_footprint(geometry, views, max_lanes)
         cells = int(self.window_ends[-1]) * self.sets * MAX_LIGHTS
         self.film = Film(views, opaque(self.sets), colours, zeros(mi.Float, 4 * cells), zeros(mi.Float, cells))
         self.first_hits = np.zeros(self.window_ends[-1], np.uint8)  # of each pixel's first eight rays
@@ -34,12 +37,13 @@ class Batch:
     def render(self, sampling: Sampling, linear: bool) -> Array:
         """Flat pixels, on the device."""
         frames = zeros(mi.Float if linear else mi.UInt8, self.images * self.size**2 * 3)
-        touched = touched_pixels(self.geometry, self.film.views, self.max_lanes)
-        pixels = np.flatnonzero(touched.numpy())
+        pixels = np.flatnonzero(self.footprint.numpy() != MISS)
         if not len(pixels):
             return frames
         spots, points = table(pixels[:, None] * self.sets + np.arange(self.sets)), table(lattice())
-        jobs = self._first_jobs(pixels)
+        view = np.searchsorted(self.window_ends, pixels, side="right")
+        jobs = self._first_jobs(pixels, view)
+        tolerance = sampling.tolerance * np.sqrt(np.minimum(np.bincount(view) / _SMALL_OBJECT, 1))
         for before, total in zip((0, *STAGES), STAGES, strict=False):
             stage = rays.Stage(points, opaque(before), opaque(total - before), opaque(sampling.noise_seed))
             samples, at_once = dr.opaque(mi.Float, total), self.max_lanes // (total - before)
@@ -49,8 +53,10 @@ class Batch:
             find_peaks(len(spots), self.film, spots, peaks)
             if total >= sampling.most:
                 break
-            error = errors(len(jobs), self.film, table(jobs[:, CELL]), samples, peaks, touched).numpy()
-            jobs = jobs.compress(error > sampling.tolerance, axis=0)
+            if total < sampling.least:
+                continue
+            error = errors(len(jobs), self.film, table(jobs[:, CELL]), samples, peaks, self.footprint).numpy()
+            jobs = jobs.compress(error > tolerance[jobs[:, LIGHT] // (self.sets * MAX_LIGHTS)], axis=0)
             if not len(jobs):
                 break
         develop(len(spots), self.film, spots, peaks, opaque(self.size), frames)
@@ -61,9 +67,8 @@ class Batch:
         hits = np.add.reduceat(self.first_hits, np.append(0, self.window_ends[:-1]), dtype=np.int64)
         return np.repeat(hits / (LANES * self.size**2), self.sets)
 
-    def _first_jobs(self, pixels: np.ndarray) -> np.ndarray:
+    def _first_jobs(self, pixels: np.ndarray, view: np.ndarray) -> np.ndarray:
         stride = self.sets * MAX_LIGHTS
-        view = np.searchsorted(self.window_ends, pixels, side="right")
         which, slot = np.nonzero(self.reaches.reshape(-1, stride)[view])
         jobs = np.empty((len(which), 4), np.uint32)
         jobs[:, PIXEL] = pixels[which]
@@ -78,11 +83,11 @@ class Batch:
         jobs[:, PLACE] = new_pixel.cumsum() - 1
         pixels = jobs[:, PIXEL].compress(new_pixel)
         faces = dr.empty(mi.UInt32, len(pixels) * count)
-        rays.trace(scene, views, stage, table(pixels), faces)
-        sums = rays.shade(scene, self.geometry.planes, views, stage, self.rectangles, faces, table(jobs))
+        rays.trace(scene, views, stage, self.footprint, table(pixels), faces)
+        sums = rays.shade(self.geometry, views, stage, self.rectangles, faces, table(jobs))
         add(self.film, table(jobs[:, CELL]), sums, samples)
         if count == STAGES[0]:
-            self.first_hits[pixels] = np.bitwise_count(np.packbits(faces.numpy() != rays.MISS))
+            self.first_hits[pixels] = np.bitwise_count(np.packbits(faces.numpy() != MISS))
 
 
 def _upload_lights(scenes: Scenes, corners: np.ndarray) -> tuple[Array, Array, np.ndarray]:

@@ -60,7 +60,7 @@ def find_peaks(lane: Array, film: Film, spots: Array, peaks: Array) -> None:
 
 
 @launch
-def errors(lane: Array, film: Film, cells: Array, samples: Array, peaks: Array, touched: Array) -> Array:
+def errors(lane: Array, film: Film, cells: Array, samples: Array, peaks: Array, footprint: Array) -> Array:
     """The error that each cell is expected to leave in its pixel, in 8-bit levels."""
     spot = cells // MAX_LIGHTS
     view, image, x, y = film.locate(spot)
@@ -69,7 +69,7 @@ def errors(lane: Array, film: Film, cells: Array, samples: Array, peaks: Array, 
     value = dr.gather(mi.Float, film.values, cells)
 
     # Samples that all agree may have missed a sliver: of what lies in the next pixel or, on an outline, of anything.
-    contrast = (_UNSEEN_SLIVER * brightest) & (dr.gather(mi.UInt32, touched, spot // film.sets) == OUTLINE)
+    contrast = (_UNSEEN_SLIVER * brightest) & (dr.gather(mi.UInt32, footprint, spot // film.sets) == OUTLINE)
     stride = film.sets * MAX_LIGHTS
     for inside, neighbour in (
         (x > left, cells - stride),

@@ -1,7 +1,7 @@
 """Find exactly the pixels that a mesh touches.
 
-A pixel that no outline edge crosses is wholly covered or wholly empty, so one ray decides it. The edges are
-drawn conservatively, so no part is too thin to be found.
+A pixel that no outline edge crosses is wholly covered or wholly empty, so rays through its corners decide it.
+The edges are drawn conservatively, so no part is too thin to be found.
 """
 
 from typing import Any
@@ -13,29 +13,46 @@ from idadv.renderer.kernel.arrays import Array, clamp, launch, opaque, row, vect
 from idadv.renderer.kernel.geometry import Geometry
 from idadv.renderer.kernel.views import NEAR, Views
 
-COVERED, OUTLINE = 1, 2
+# What is known of a pixel, if not the one face that fills it. No mesh has so many faces.
+MISS, OUTLINE, SEVERAL_FACES = 0xFFFFFFFF, 0xFFFFFFFE, 0xFFFFFFFD
 
 
-def touched_pixels(geometry: Geometry, views: Views, max_lanes: int) -> Array:
-    """For each of the views' pixels: 0 if it is empty, COVERED, or OUTLINE."""
+def find_footprint(geometry: Geometry, views: Views, max_lanes: int) -> Array:
+    """For each of the views' pixels: MISS, OUTLINE, SEVERAL_FACES, or the face that fills it."""
     view_count = len(views.rays) // 16
-    touched = _centre_hits(geometry.scene, views)
+    corners = _corner_faces(geometry.scene, views)
+    footprint = _whole_faces(len(corners), views, corners)
     step = max(max_lanes // view_count, 1)
     for first in range(0, geometry.edge_count, step):
         count = min(step, geometry.edge_count - first)
         edges = opaque(first), opaque(count)
         pairs = dr.compress(_on_outline(count * view_count, geometry.edge_planes, views, *edges))
         if len(pairs):
-            _draw(len(pairs), pairs, geometry.edge_ends, views, *edges, touched)
-    return touched
+            _draw(len(pairs), pairs, geometry.edge_ends, views, *edges, footprint)
+    return footprint
 
 
-def _centre_hits(scene: Any, views: Views) -> Array:
-    pixel = dr.arange(mi.UInt32, len(views.pixels) // 4)
-    eye, corner, right, down = views.pixel_rays(*views.locate(pixel))
-    hit = dr.select(scene.ray_test(mi.Ray3f(eye, corner + (right + down) * 0.5), True, True), mi.UInt32(COVERED), 0)
-    dr.eval(hit)
-    return hit
+def first_face(scene: Any, eye: Array, direction: Array) -> Array:
+    hit = scene.ray_intersect_preliminary(mi.Ray3f(eye, direction), False)  # measured: faster than coherent rays
+    return dr.select(hit.is_valid(), hit.prim_index, MISS)
+
+
+def _corner_faces(scene: Any, views: Views) -> Array:
+    eye, corner, _, _ = views.pixel_rays(*views.locate(dr.arange(mi.UInt32, len(views.pixels) // 4)))
+    faces = first_face(scene, eye, corner)
+    dr.eval(faces)
+    return faces
+
+
+@launch
+def _whole_faces(pixel: Array, views: Views, corners: Array) -> Array:
+    """A triangle is convex, so one that holds a pixel's four corners holds the pixel."""
+    view, x, y = views.locate(pixel)
+    left, top, width, height, *_ = row(views.windows, view, 8)
+    inner = (x + 1 < left + width) & (y + 1 < top + height)
+    right, below, both = (dr.gather(mi.UInt32, corners, pixel + step, inner) for step in (1, width, width + 1))
+    same = (right == corners) & (below == corners) & (both == corners)
+    return dr.select(dr.select(inner, same, corners == MISS), corners, SEVERAL_FACES)
 
 
 @launch
@@ -48,7 +65,9 @@ def _on_outline(pair: Array, edge_planes: Array, views: Views, first: Array, cou
 
 
 @launch
-def _draw(lane: Array, pair: Array, edge_ends: Array, views: Views, first: Array, count: Array, touched: Array) -> None:
+def _draw(
+    lane: Array, pair: Array, edge_ends: Array, views: Views, first: Array, count: Array, footprint: Array
+) -> None:
     view = pair // count
     ends = row(edge_ends, first + pair - view * count, 8)
     eye, *matrix = vectors(row(views.projections, view, 16)[:12])
@@ -77,7 +96,7 @@ def _draw(lane: Array, pair: Array, edge_ends: Array, views: Views, first: Array
     def mark(along: Array) -> tuple[Array]:
         for x in (dr.fmax(along, low), dr.fmin(along + 1, high)):
             across = mi.UInt32(clamp(start.y + (x - start.x) * slope, 0, extent.y - 1))
-            dr.scatter(touched, OUTLINE, first_pixel + mi.UInt32(along) * along_stride + across * across_stride)
+            dr.scatter(footprint, OUTLINE, first_pixel + mi.UInt32(along) * along_stride + across * across_stride)
         return (along + 1,)
 
     dr.while_loop((dr.floor(clamp(low, 0, extent.x - 1)),), lambda along: along <= last, mark)

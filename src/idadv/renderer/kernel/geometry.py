@@ -11,11 +11,14 @@ from idadv.renderer.kernel.arrays import Array, table
 from idadv.renderer.variant import mitsuba_mesh
 from idadv.scenes.mesh import Mesh
 
+_HULL_TESTS = 1 << 21  # pairs of a face and a vertex
+
 
 @dataclass(frozen=True)
 class Geometry:
     scene: Any  # Mitsuba's, with no camera and no lights
     planes: Array  # for each face: unit normal, offset
+    open_sides: Array  # for each face: 1 or -1 if nothing can shadow that side of it, else 0
     edge_ends: Array  # for each edge that can be on an outline: one end, 0, the other end, 0
     edge_planes: Array  # the planes of the two faces that meet there
     edge_count: int
@@ -29,6 +32,7 @@ def build_geometry(mesh: Mesh) -> Geometry:
     return Geometry(
         scene=mi.load_dict({"type": "scene", "object": mitsuba_mesh(mesh)}, parallel=False),
         planes=table(planes),
+        open_sides=table(_open_sides(mesh, vertices, planes)),
         edge_ends=table(np.pad(vertices, ((0, 0), (0, 1)))[ends]),
         edge_planes=table(edge_planes),
         edge_count=len(ends),
@@ -40,6 +44,15 @@ def _planes(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
     normal = np.cross(b - a, c - a)
     normal /= np.maximum(np.linalg.norm(normal, axis=1, keepdims=True), 1e-300)
     return np.column_stack([normal, (normal * a).sum(axis=1)]).astype(np.float32)
+
+
+def _open_sides(mesh: Mesh, vertices: np.ndarray, planes: np.ndarray) -> np.ndarray:
+    """Faces of the convex hull have nothing in front of them. Only the largest faces are worth testing."""
+    tested = np.argsort(-np.square(mesh.area_vectors).sum(axis=1), kind="stable")[: _HULL_TESTS // len(vertices)][:512]
+    heights = np.einsum("fi,iv->fv", planes[tested, :3], vertices.T.astype(np.float32, order="C")) - planes[tested, 3:]
+    sides = np.zeros(len(planes))
+    sides[tested] = np.select([(heights < 1e-5).all(axis=1), (heights > -1e-5).all(axis=1)], [1, -1])
+    return sides
 
 
 def _edges(faces: np.ndarray, planes: np.ndarray, vertex_count: int) -> tuple[np.ndarray, np.ndarray]:

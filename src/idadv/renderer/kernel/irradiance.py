@@ -47,7 +47,7 @@ class Rectangle:
         return dr.abs(total + _arc(setting, rising - setting, normal)) * dr.inv_two_pi
 
     def sample(self, normal: Array, u: Array, v: Array) -> tuple[Array, Array]:
-        """The way to a point of the part above the horizon, and that point's share of the light, up to a constant.
+        """The way to a point of the part above the horizon, and the estimate of `form_factor` that it gives.
 
         Points crowd towards the nearest part, from which a light that almost touches gives nearly all.
         """
@@ -63,7 +63,7 @@ class Rectangle:
         v, v_weight = _crowd(v, lows[1], feet[1], reach * per_length[1])
         way = self.centre + sides[0] * u + sides[1] * v
         weight = dr.fmax(dr.dot(way, normal), 0) * self._depth * u_weight * v_weight
-        return way, weight / dr.square(dr.squared_norm(way))
+        return way, weight * dr.inv_pi / dr.square(dr.squared_norm(way))
 
     @property
     def _depth(self) -> Array:

@@ -10,11 +10,12 @@ import drjit as dr
 import mitsuba as mi
 
 from idadv.renderer.kernel.arrays import Array, row, vectors
+from idadv.renderer.kernel.footprint import MISS, SEVERAL_FACES, first_face
+from idadv.renderer.kernel.geometry import Geometry
 from idadv.renderer.kernel.irradiance import Rectangle
 from idadv.renderer.kernel.views import Views
 from idadv.renderer.sampling import LANES
 
-MISS = 0xFFFFFFFF
 _LIFT = 1.2e-4  # of a shadow ray off its surface, as Mitsuba's at this scale
 
 
@@ -38,27 +39,29 @@ class Stage:
         return point - dr.floor(point)
 
 
-def trace(scene: Any, views: Views, stage: Stage, pixels: Array, faces: Array) -> None:
-    """Fill `faces` with the face that each sample of each pixel hits."""
+def trace(scene: Any, views: Views, stage: Stage, footprint: Array, pixels: Array, faces: Array) -> None:
+    """Fill `faces` with the face that each sample of each pixel hits. One that a face fills needs no rays."""
     lane = dr.arange(mi.UInt32, len(pixels) * LANES)
     place = lane // LANES
-    view, x, y = views.locate(dr.gather(mi.UInt32, pixels, place))
+    pixel = dr.gather(mi.UInt32, pixels, place)
+    known = dr.gather(mi.UInt32, footprint, pixel)
+    view, x, y = views.locate(pixel)
     eye, corner, right, down = views.pixel_rays(view, x, y)
     shift = stage.shift(x, y)
 
     def step(sample: Array) -> tuple[Array]:
-        point = stage.point(sample, shift)
-        hit = scene.ray_intersect_preliminary(mi.Ray3f(eye, corner + right * point.x + down * point.y), False)
-        dr.scatter(faces, dr.select(hit.is_valid(), hit.prim_index, MISS), place * stage.count + sample)
+        def traced() -> Array:
+            point = stage.point(sample, shift)
+            return first_face(scene, eye, corner + right * point.x + down * point.y)
+
+        dr.scatter(faces, dr.if_stmt((), known >= SEVERAL_FACES, traced, lambda: known), place * stage.count + sample)
         return (sample + LANES,)
 
     dr.while_loop((lane % LANES,), lambda sample: sample < stage.count, step)
     dr.eval()
 
 
-def shade(
-    scene: Any, planes: Array, views: Views, stage: Stage, lights: Array, faces: Array, jobs: Array
-) -> list[Array]:
+def shade(geometry: Geometry, views: Views, stage: Stage, lights: Array, faces: Array, jobs: Array) -> list[Array]:
     """Four sums for each job (a pixel, its place in `faces`, and a light).
 
     They are the unshadowed light, the weight of the shadow rays that arrive, the weight of all, and the square of
@@ -74,17 +77,21 @@ def shade(
 
     def step(sample: Array, sums: Array) -> tuple[Array, Array]:
         face = dr.gather(mi.UInt32, faces, place * stage.count + sample)
-        *normal, offset = row(planes, face, 4, face != MISS)
+        *normal, offset = row(geometry.planes, face, 4, face != MISS)
         point = stage.point(sample, shift)
         position, facing = _meet(eye, corner + right * point.x + down * point.y, mi.Vector3f(normal), offset)
         rectangle = Rectangle(centre - position, across, along)
 
-        def lit() -> Array:
-            unshadowed = rectangle.form_factor(facing)
+        def shadow_ray() -> tuple[Array, Array]:
             way, weight = rectangle.sample(facing, point.z, point.w)
             ray = mi.Ray3f(dr.fma(facing, _LIFT, position), way)
             ray.maxt = mi.Float(1)
-            arrives = ~scene.ray_test(ray, False, weight > 0)
+            return weight, ~geometry.scene.ray_test(ray, False, weight > 0)
+
+        def lit() -> Array:
+            unshadowed = rectangle.form_factor(facing)
+            is_open = dr.gather(mi.Float, geometry.open_sides, face) * dr.dot(facing, mi.Vector3f(normal)) > 0
+            weight, arrives = dr.if_stmt((), is_open, lambda: (unshadowed, mi.Bool(True)), shadow_ray)
             return mi.Vector4f(unshadowed, weight & arrives, weight, dr.square(unshadowed) & arrives)
 
         shines = (face != MISS) & rectangle.shines_on(facing)

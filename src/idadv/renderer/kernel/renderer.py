@@ -14,6 +14,7 @@ from idadv.renderer.kernel.geometry import Geometry, build_geometry
 from idadv.renderer.kernel.views import find_windows
 from idadv.renderer.sampling import Sampling
 from idadv.renderer.variant import variant
+from idadv.runs.allocator import reuse_freed_memory
 from idadv.scenes.mesh import Mesh
 from idadv.scenes.parameters import Scenes
 
@@ -26,6 +27,7 @@ class KernelRenderer:
         self.variant, self.size, self.max_lanes, self.torch_device = f"{backend}_ad_rgb", size, max_lanes, torch_device
         self._geometries: WeakKeyDictionary[Mesh, Geometry] = WeakKeyDictionary()  # each lives as long as its mesh
         share_work_finely()
+        reuse_freed_memory()
 
     def render(self, mesh: Mesh, scenes: Scenes, sampling: Sampling, *, linear: bool = False) -> Frames:
         frames = Frames.blank(len(scenes), self.size, linear, self.torch_device)

@@ -27,11 +27,11 @@ class Setup:
     samples: int  # the nearest that the sampler takes, and what is timed
     samples_needed: float  # interpolated, so that stock never pays for rounding up
     reuse_scene: bool = True
+    ray_per_light: bool = False
 
     def renderer(self, size: int) -> StockRenderer:
-        return StockRenderer(
-            size, sampler=self.sampler, mitsuba_variant=self.variant, reuse_scene=self.reuse_scene, crop=False
-        )
+        choices = {"reuse_scene": self.reuse_scene, "ray_per_light": self.ray_per_light}
+        return StockRenderer(size, sampler=self.sampler, mitsuba_variant=self.variant, crop=False, **choices)
 
     def seconds_an_image(self, shots: list[Shot], size: int) -> float:
         """Each scene is first rendered off the clock, which builds its Mitsuba scene and compiles any kernel."""

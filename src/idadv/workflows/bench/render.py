@@ -64,11 +64,13 @@ def bench_render(
     timed = truth.shots[:_STOCK_TIMED_SCENES]
     say(f"Timing stock Mitsuba on {len(timed)} of the scenes")
     stock_seconds = setup.seconds_an_image(timed, size)
-    usual = Setup("independent", "scalar_rgb", EQUAL_SAMPLES, EQUAL_SAMPLES, reuse_scene=False)
-    usual_seconds = usual.seconds_an_image(timed, size)
-    tuned_seconds = min(
-        replace(usual, variant=each, reuse_scene=True).seconds_an_image(timed, size) for each in variants
-    )
+    # An equal sample is one camera ray, and one shadow ray for each light.
+    usual = Setup("independent", "scalar_rgb", EQUAL_SAMPLES, EQUAL_SAMPLES, reuse_scene=False, ray_per_light=True)
+    singles = [(mesh, scenes[[view]]) for mesh, scenes in groups for view in range(len(scenes))]
+    say(f"Timing the per-image loop on {len(singles[::3])} of the scenes")
+    usual_seconds = usual.seconds_an_image(singles[::3], size)
+    tuned = (replace(usual, variant=each, reuse_scene=True, ray_per_light=False) for each in variants)
+    tuned_seconds = min(each.seconds_an_image(timed, size) for each in tuned)
 
     ours = {name: (seconds[name], errors[name].rmse) for name in shown}
     stock = {str(count): (stock_seconds * count / setup.samples_needed, rmse) for count, rmse in curve.items()}
@@ -88,6 +90,8 @@ def bench_render(
         "qualities": {name: {"images_per_second": 1 / seconds[name], **asdict(errors[name])} for name in shown},
         "scenes": n,
         "error_scenes": len(truth.shots),
+        "share_unfit_for_error": float(np.mean([_light_may_touch(scene) for _, scene in singles])),
+        "equal_samples_scenes_timed": len(singles[::3]),
         "converged_samples": CONVERGED_SAMPLES,
         "meshes": "built in" if meshes is None else str(meshes),
         "preset": config.preset,

@@ -12,7 +12,7 @@ MOST_KEPT_BYTES = 256 << 20
 
 @cache
 def reuse_freed_memory() -> None:
-    """By default it hands activations back to the kernel, and each batch faults them in again, page by page.
+    """By default it hands large arrays back to the kernel, and each batch faults them in again, page by page.
 
     The setting is the whole process's, so one that the user made stands.
     """
