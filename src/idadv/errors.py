@@ -5,6 +5,10 @@ class IdadvError(Exception):
     """Bad input or a missing prerequisite, as opposed to a fault in idadv."""
 
 
+class TryAgain(IdadvError):
+    """The same command may succeed later, so all that it has done and chosen is kept."""
+
+
 class MeshError(IdadvError):
     """One mesh file cannot be used. A collection records it and carries on."""
 

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 
@@ -85,3 +86,22 @@ def test_shards_cover_each_item_once(count, shards):
 
 def test_control_characters_are_spelt_out():
     assert printable("a\x1b[2J\nb\u202eé") == "a\\x1b[2J\\nb\\u202eé"
+
+
+def test_force_never_replaces_an_output_of_another_kind_or_a_users_notes(tmp_path, cli, tiny_model, tiny_run):
+    model, run = (shutil.copytree(each, tmp_path / each.name) for each in (tiny_model.folder, tiny_run.path))
+    (run / "notes.txt").write_text("mine")
+    for out, named in ((model, "model.json"), (run, "notes.txt")):
+        assert named in cli("search", "--model", model, "--starts", 1, "--out", out, "--force").refusal
+    (run / "notes.txt").unlink()
+    assert cli("search", "--model", model, "--starts", 1, "--out", run, "--force", "--json").json["starts"] == 1
+
+
+def test_files_put_into_the_output_meanwhile_are_kept(tmp_path):
+    with claim(tmp_path / "out", {}, read_json, force=False, contents=("run.json",)) as job:
+        write_json(job.result / "run.json", {})
+        write_json(tmp_path / "out" / "notes.json", {})
+        with pytest.raises(IdadvError, match=r"notes\.json"):
+            job.publish()
+    assert (tmp_path / "out" / "notes.json").exists()
+    assert (job.result / "run.json").exists()

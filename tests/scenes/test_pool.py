@@ -55,3 +55,11 @@ def test_a_class_with_no_readable_mesh_is_an_error(tmp_path):
         path.write_text("v 0 0 0\n")
     with pytest.raises(IdadvError, match="'slab' has no readable mesh"):
         pool_of(tmp_path).draw(0, "train", 0, 2)
+
+
+def test_no_class_comes_first_in_every_block_of_starts(tmp_path):
+    for name in "abcdefghij":
+        write_box(tmp_path / name / "0.obj")
+    pool = pool_of(tmp_path)
+    firsts = np.concatenate([pool.draw(0, "seen starts", block * 10_000, block * 10_000 + 3) for block in range(200)])
+    assert np.bincount(pool.collection.labels[firsts], minlength=10).min() > 40

@@ -39,7 +39,7 @@ def test_a_model_learns_and_is_scored_on_both_splits(cli, tiny_model, tiny, tmp_
 def test_every_reported_failure_is_in_the_support_and_replays(cli, tiny_run, tiny_set):
     lines, summary, config = list(tiny_run.results()), tiny_run.summary, tiny_set.header.config
     assert [line["index"] for line in lines] == list(range(14))
-    assert RATES <= summary.keys() & summary["random"].keys()
+    assert summary.keys() & summary["random"].keys() >= RATES
     assert summary["in_distribution"]
     assert (
         summary["attack_rate"]
@@ -192,3 +192,24 @@ def test_a_pretrained_imagenet_model_is_searched_with_one_command(cli, workspace
         pytest.skip("the weights cannot be had")
     assert (done.json["starts"], done.json["in_distribution"]) == (2, False)
     assert cli("replay", "--json").json["reproduced"] == 2
+
+
+def test_only_meshes_that_the_set_showed_count_as_seen(tiny, workspace):
+    images = idadv.render_set(4, config=tiny, meshes=write_boxes(workspace.parent / "boxes"))
+    run = idadv.search_scenes("camera", idadv.train_model("resnet18", data=images), starts=8)
+    assert len(images.meshes.hashes) == 4
+    assert {line["mesh"] for line in run.results()} <= images.meshes.hashes.keys()
+
+
+def test_a_finished_search_is_not_reused_for_meshes_that_only_share_its_names(cli, tiny, workspace):
+    (workspace.parent / "own.py").write_text(OWN_CODE)
+    root = write_boxes(workspace.parent / "boxes")
+    search = ["search", "--model", "own.py:network", "--meshes", root, "--config", tiny, "--starts", 2, "--out", "run"]
+    cli(*search)
+    write_box(root / f"{next(idadv.Run('run').results())['mesh']}.obj", (2, 3, 4))
+    assert "has changed" in cli(*search).refusal
+
+
+def test_a_set_of_other_scenes_is_not_called_in_distribution(tiny_model, tiny, tmp_path):
+    other = idadv.render_set(6, config=tiny, classes=CLASSES, split="seen", size=24, workspace=tmp_path)
+    assert "render.size" in idadv.evaluate_model(tiny_model, data=other)["caveat"]

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from idadv.config import Config
-from idadv.config.schema import MAX_LIGHTS
+from idadv.config.schema import MAX_LIGHTS, SCENE_SECTIONS
 from idadv.runs.shards import Shard
 from idadv.scenes.collection import MeshSource
 
@@ -35,14 +35,19 @@ class Header(BaseModel):
     split: Split
     seed: int
     backend: str
+    renderer_version: int
     source: MeshSource
     fingerprint: str  # of the collection
     versions: dict[str, str]
 
     @property
     def identity(self) -> dict[str, Any]:
-        job = self.model_dump(mode="json", include={"n", "shard", "split", "seed", "backend"})
-        return job | self.config.model_dump(mode="json") | {"mesh collection": self.fingerprint}
+        job = self.model_dump(mode="json", include={"n", "shard", "split", "seed", "backend", "renderer_version"})
+        return (
+            job
+            | self.config.model_dump(mode="json", include={"preset", *SCENE_SECTIONS})
+            | {"mesh collection": self.fingerprint}
+        )
 
     @property
     def scenes(self) -> range:

@@ -9,13 +9,13 @@ import torch
 from torch import nn
 
 from idadv.errors import IdadvError
-from idadv.runs.allocator import reuse_freed_memory
 from idadv.models.device import mixed_precision, true_float32
 from idadv.models.failures import explained
 from idadv.models.inference import InferenceCopy
 from idadv.models.input_spec import InputSpec
 from idadv.models.outputs import JoinOutputs, as_logits
 from idadv.models.preprocess import Preprocess, to_float
+from idadv.runs.allocator import reuse_freed_memory
 
 # Input pixels in one forward pass. On a CPU, larger chunks fall out of the cache and are slower.
 CPU_CHUNK_PIXELS = 64 * 64 * 64

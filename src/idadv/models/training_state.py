@@ -14,7 +14,7 @@ from idadv.models.failures import explained
 from idadv.models.trainer import Trainer
 from idadv.models.weights import tensors_digest, write_tensors
 
-START_AGAIN = "pass --force to start again"
+START_AGAIN = "delete the unfinished training to start again"
 
 
 @dataclass

@@ -49,6 +49,14 @@ def choose_backend(asked: str | None = None, *, elsewhere: bool = False) -> str:
     return _fastest_backend()
 
 
+def working_backend(wanted: str) -> str:
+    """The one that earlier work used or, with a warning, the fastest that works here."""
+    if wanted in BACKENDS and check_backend(wanted).ok:
+        return wanted
+    say(f"The {wanted} backend does not work here, so {_fastest_backend()} stands in, and pixels may differ slightly.")
+    return _fastest_backend()
+
+
 @cache
 def _fastest_backend() -> str:
     if (cuda := check_backend("cuda")).ok:

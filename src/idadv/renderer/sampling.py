@@ -7,6 +7,8 @@ import numpy as np
 
 from idadv.config.schema import Quality
 
+RENDERER_VERSION = 1  # raise it when any image changes, so that old and new work are never joined
+
 LANES = 8  # samples of one pixel that run side by side: a SIMD packet of near-identical rays
 STAGES = (8, 32, 128, 512, 2048)  # a pixel's total after each stage
 _PRIME_SQUARES = (49, 121, 289, 961, 4489, 17161)  # counts that stock Mitsuba's best sampler takes

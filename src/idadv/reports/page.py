@@ -20,7 +20,14 @@ def write_page(runs: Sequence[Run], path: Path) -> None:
     environment = Environment(loader=PackageLoader("idadv.reports", "."), autoescape=True, undefined=StrictUndefined)
     environment.filters["embedded"] = lambda png: f"data:image/png;base64,{base64.b64encode(png).decode()}"
     sections = [_section(run) for run in runs]
-    rows = rate_rows([section["summary"] for section in sections])
+    summaries = [section["summary"] for section in sections]
+    models = {
+        (each["model"], run.provenance["identity"].get("model")) for each, run in zip(summaries, runs, strict=True)
+    }
+    if len({(each["model"], each["space"]) for each in summaries}) < len(runs) or len(dict(models)) < len(models):
+        for summary, run in zip(summaries, runs, strict=True):  # the rows could not be told apart
+            summary["model"] += f" ({run.path.name})"
+    rows = rate_rows(summaries)
     page = environment.get_template("page.html").render(headings=HEADINGS, rows=rows, sections=sections)
     with atomic(path, shared=True) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="backslashreplace")

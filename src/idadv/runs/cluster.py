@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 from unittest.mock import patch
 
-from idadv.errors import IdadvError
+from idadv.errors import IdadvError, TryAgain
 from idadv.runs.progress import say
 
 RETRIES = 5
@@ -40,7 +40,7 @@ def run_on_ray(
             except ray.exceptions.RayTaskError as error:
                 raise error.cause from None
             except ray.exceptions.RayError as error:
-                raise IdadvError(
+                raise TryAgain(
                     f"Ray lost a block for good ({type(error).__name__}); mend the cluster and type the same command."
                 ) from None
             yield running.pop(done), result
@@ -86,7 +86,7 @@ def connected(address: str) -> Iterator[Any]:
         else:
             ray.init(address, **options)
     except (ConnectionError, ValueError) as error:
-        raise IdadvError(
+        raise TryAgain(
             f"No Ray cluster answers at {address} ({error}); check the address, or use --ray local."
         ) from None
     try:

@@ -4,12 +4,13 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from idadv.errors import IdadvError
+from idadv.errors import IdadvError, TryAgain
 from idadv.runs.files import read_json, write_json
 from idadv.runs.progress import say
 
@@ -22,6 +23,7 @@ _SCRATCH_VERSION = 1
 class Job:
     out: Path
     finished: bool  # `out` already holds this very work
+    contents: tuple[str, ...] = ()  # patterns for what a folder of this kind holds, its record first
 
     @property
     def scratch(self) -> Path:
@@ -35,6 +37,7 @@ class Job:
 
     def publish(self) -> None:
         if self.out.is_dir():
+            _require_ours(self.out, self.contents)  # again, as files may have been put there meanwhile
             shutil.rmtree(self.scratch / "replaced", ignore_errors=True)
             self.out.rename(self.scratch / "replaced")
         self.result.replace(self.out)
@@ -42,19 +45,28 @@ class Job:
 
 
 @contextmanager
-def claim(out: Path, identity: Identity, identity_of: Callable[[Path], Identity], *, force: bool) -> Iterator[Job]:
+def claim(
+    out: Path,
+    identity: Identity,
+    identity_of: Callable[[Path], Identity],
+    *,
+    force: bool,
+    contents: tuple[str, ...] = (),
+) -> Iterator[Job]:
     """Take the right to write `out`. `identity_of` reads a finished output, and refuses anything else.
 
     With `force`, old work stays in place until the new is whole.
     """
     out = out.resolve()
+    if out == Path.cwd():
+        raise IdadvError("--out is the current folder, which would be replaced; name a new folder inside it.")
     out.parent.mkdir(parents=True, exist_ok=True)
     with _locked(out):
-        job = Job(out, finished=False)
-        if _already_made(out, identity, identity_of, force):
+        job = Job(out, False, contents)
+        if _already_made(job, identity, identity_of, force):
             say(f"{out} is already finished; --force makes it again.")
             with suppress(OSError):
-                out.touch()  # it is the latest again
+                (out / contents[0] if contents else out).touch()  # it is the latest again
             yield Job(out, finished=True)
             _tidy(job.scratch, identity)
             return
@@ -90,29 +102,40 @@ def _locked(out: Path) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        raise IdadvError(f"Another job is writing {out}; wait for it to end, or choose another --out.") from None
+        raise TryAgain(f"Another job is writing {out}; wait for it to end, or choose another --out.") from None
     try:
         yield
     finally:
         lock.release()
 
 
-def _already_made(out: Path, identity: Identity, identity_of: Callable[[Path], Identity], force: bool) -> bool:
+def _already_made(job: Job, identity: Identity, identity_of: Callable[[Path], Identity], force: bool) -> bool:
+    out = job.out
     if not out.exists() or (out.is_dir() and not any(out.iterdir())):
         return False
     try:
         changed = differences(identity_of(out), identity)
+        other = f"was made with another {name_some(changed)}" if changed else None
     except IdadvError:
-        if out.is_dir() and not any((out / name).is_file() for name in ("run.json", "model.safetensors")):
-            raise IdadvError(
-                f"{out} is a folder that idadv did not make, and never replaces; choose another --out."
-            ) from None
-        if not force:
-            raise IdadvError(f"{out} exists and is not this work; choose another --out, or add --force.") from None
-        return False
-    if changed and not force:
-        raise IdadvError(f"{out} was made with another {name_some(changed)}; choose another --out, or add --force.")
-    return not force
+        other = "exists and is not this work"
+    if other is None and not force:
+        return True
+    if out.is_dir():
+        _require_ours(out, job.contents)
+    if not force:
+        raise IdadvError(f"{out} {other}; choose another --out, or add --force.")
+    return False
+
+
+def _require_ours(folder: Path, contents: tuple[str, ...]) -> None:
+    """Not even `force` deletes a user's files, or an output of another kind."""
+    names = sorted(path.name for path in folder.iterdir() if not fnmatch(path.name, ".*.tmp"))
+    known = contents if contents and contents[0] in names else ()
+    if foreign := [name for name in names if not any(fnmatch(name, pattern) for pattern in known)]:
+        raise IdadvError(
+            f"{folder} holds {name_some(foreign)}, which this command did not make and never replaces; "
+            "move that away, or choose another --out."
+        )
 
 
 def _prepare_scratch(scratch: Path, identity: Identity, force: bool) -> None:

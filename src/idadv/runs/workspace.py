@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from idadv.errors import IdadvError
+from idadv.errors import IdadvError, TryAgain
 from idadv.runs.files import atomic, value_digest
 
 
@@ -33,13 +33,14 @@ class Workspace:
     def latest(self, pattern: str, fits: Callable[[Path], bool]) -> Path | None:
         """The newest finished output that fits. `pattern` names a file, or `*/file` a folder that holds one."""
         matches = [*self.root.glob(pattern), *self.root.glob(f"*/{pattern}")]
-        found = [path.parent if "/" in pattern else path for path in matches]
-        finished = [path for path in found if not path.parent.name.endswith(".unfinished")]
-        for path in sorted(finished, key=lambda path: path.stat().st_mtime_ns, reverse=True):
+        for match in sorted(matches, key=lambda path: path.lstat().st_mtime_ns, reverse=True):
+            path = match.parent if "/" in pattern else match
+            if path.parent.name.endswith(".unfinished"):
+                continue
             try:
                 if fits(path):
                     return path
-            except IdadvError:
+            except (IdadvError, PermissionError):
                 continue  # damaged or foreign, which is an error only for a file that the user names
         return None
 
@@ -54,7 +55,8 @@ class Workspace:
                 temporary.write_text(str(chosen), encoding="utf-8")
         try:
             yield chosen
-        except IdadvError:
-            pin.unlink(missing_ok=True)
+        except IdadvError as error:
+            if not isinstance(error, TryAgain):
+                pin.unlink(missing_ok=True)
             raise
         pin.unlink(missing_ok=True)

@@ -65,8 +65,9 @@ class MeshPool:
             self._held[index] = mesh
         return self._held[index]
 
-    def verify(self, hashes: dict[str, str]) -> None:
-        """Refuse to build on earlier work if its meshes are no longer what they were."""
+    def verify(self, hashes: dict[str, str], refused: dict[str, str] | None = None) -> None:
+        """Refuse to build on earlier work if its meshes have changed. Those that it did without stay left out."""
+        self.refused |= refused or {}
         for name, digest in hashes.items():
             if name not in self.digests:
                 self.load(self.numbers[name])
@@ -86,7 +87,10 @@ class MeshPool:
             raise IdadvError("No mesh is unseen; give a class at least three meshes, or raise meshes.unseen_share.")
         meshes = np.empty(stop - start, np.int64)
         for row, index in enumerate(range(start, stop)):
-            view, label = index // len(labels), labels[index % len(labels)]
+            view, turn = divmod(index, len(labels))
+            if stream.endswith("starts"):  # blocks keep their first correct draws, so no class may always come first
+                turn = _shuffled((seed, STREAMS.index(stream), len(members), view), len(labels))[turn]
+            label = labels[turn]
             count = len(members[label])
             lap, place = _turn(view, count) if stream == "train" else divmod(view, count)
             order = _shuffled((seed, STREAMS.index(stream), label, lap), count)
@@ -123,7 +127,7 @@ class MeshPool:
 
 def _require_same(name: str, digest: str, earlier: str | None) -> None:
     if earlier not in (None, digest):
-        raise IdadvError(f"The mesh {name} has changed since it was rendered; restore it, or begin again with --force.")
+        raise IdadvError(f"The mesh {name} has changed since it was used; restore it, or redo that work with --force.")
 
 
 def _weight(mesh: Mesh) -> int:

@@ -12,7 +12,8 @@ from idadv.search.judge import Verdicts, judge
 from idadv.search.protocols import Problem, Target, distance, starts_of
 from idadv.search.strategies import CONTROL, STRATEGIES
 
-DRAWS_A_START = 20  # a model that is right less often than once in so many has too few starts
+DRAWS_A_START = 1000  # set aside for each, so that no later block runs out by bad luck
+_FIRST_BLOCK_DRAWS_A_START = 30  # a model that is right less often is refused at once
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,8 @@ def search_block(target: Target, plan: Plan, block: range, advance: Callable[[in
 
 def find_starts(target: Target, plan: Plan, block: range) -> tuple[list[Problem], list[int]]:
     """The first correctly classified of the block's own draws, and how many draws each took."""
-    first, allowed = block.start * DRAWS_A_START, plan.block * DRAWS_A_START
+    first = block.start * DRAWS_A_START
+    allowed = plan.block * (DRAWS_A_START if first else max(_FIRST_BLOCK_DRAWS_A_START, 300 // plan.block))
     problems: list[Problem] = []
     for chunk in range(first, first + allowed, plan.block):
         drawn = target.problems(range(chunk, chunk + plan.block))

@@ -11,6 +11,7 @@ from idadv.search.summary import Tallies
 
 FORMAT = "idadv-search"
 FORMAT_VERSION = 1
+CONTENTS = ("run.json", "results.jsonl", "summary.json", "report.html", "pairs", "churchwindow-*")
 
 Line = dict[str, Any]
 

@@ -18,7 +18,18 @@ from idadv.scenes.distribution import Distribution, Stream
 from idadv.stats import rate_interval
 from idadv.workflows.inputs import PathLike, require_count, require_seed
 from idadv.workflows.model_choice import latest_model
-from idadv.workflows.subject import ModelLoader, Setting, Subject, find_checkpoint, open_subject, require_same_classes
+from idadv.workflows.subject import (
+    UNKNOWN_TRAINING,
+    ModelLoader,
+    Setting,
+    Subject,
+    caveat_for,
+    find_checkpoint,
+    open_subject,
+    require_same_classes,
+    scene_differences,
+    training_of,
+)
 
 if TYPE_CHECKING:
     from idadv.models.classifier import Classifier
@@ -59,7 +70,7 @@ def evaluate_model(
     if model is None:
         model = _latest(Workspace.at(workspace), arch, setting)
     if images is not None:
-        labels, splits = _on_set(model, arch, images, class_map)
+        labels, splits = _on_set(model, arch, images, class_map, trained_on)
     else:
         subject = open_subject(model, arch, setting, class_map, trained_on)
         classifier = subject.model()
@@ -82,13 +93,24 @@ def _latest(workspace: Workspace, arch: str | None, setting: Setting) -> PathLik
 
 
 def _on_set(
-    model: Checkpoint | PathLike, arch: str | None, images: RenderedSet, class_map: PathLike | None
+    model: Checkpoint | PathLike,
+    arch: str | None,
+    images: RenderedSet,
+    class_map: PathLike | None,
+    trained_on: RenderedSet | PathLike | None,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     size = images.header.config.render.size
-    loader = ModelLoader(str(model), False, arch, class_map and str(class_map), images.classes, size)
+    loader = ModelLoader(str(model), False, arch, str(class_map) if class_map else None, images.classes, size)
     if checkpoint := find_checkpoint(model):
         require_same_classes(checkpoint.classes, images.classes, str(images.path))
         loader = replace(loader, name=str(checkpoint.folder), is_checkpoint=True)
+    base, record = training_of(checkpoint, class_map, trained_on)
+    caveat: str | None = UNKNOWN_TRAINING
+    if base and record:
+        same_meshes = record.ids == images.meshes.ids and all(
+            record.hashes.get(name, digest) == digest for name, digest in images.meshes.hashes.items()
+        )
+        caveat = caveat_for(["meshes"] * (not same_meshes) + scene_differences(base, images.header.config))
     if not len(images):
         raise IdadvError(f"{images.path} holds no images; give --data the merged set.")
     predicted = np.empty(len(images), int)
@@ -96,7 +118,8 @@ def _on_set(
         for rows in blocks(range(len(images)), max(_BYTES_AT_ONCE // (3 * size**2), 1)):
             predicted[rows] = loader().logits(images.read(np.array(rows))).argmax(axis=1)
             advance(len(rows))
-    labels = {"model": checkpoint.architecture if checkpoint else str(model), "data": str(images.path)}
+    labels: dict[str, Any] = {"model": checkpoint.architecture if checkpoint else str(model), "data": str(images.path)}
+    labels |= {"in_distribution": caveat is None, "caveat": caveat}
     return labels, {images.header.split: _scores(predicted, images.labels, images.column("mesh"), images.classes)}
 
 

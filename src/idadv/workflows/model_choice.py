@@ -1,9 +1,10 @@
 """Find the model that a command means when it names none, and make one if there is none."""
 
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
-from idadv.config import Config, load_config
+from idadv.config import Config
 from idadv.data.header import Header
 from idadv.data.rendered import RenderedSet
 from idadv.models.checkpoint import RECORD_FILE, Checkpoint, read_checkpoint
@@ -12,7 +13,7 @@ from idadv.runs.workspace import Workspace
 from idadv.scenes.collection import MeshSource
 from idadv.workflows.inputs import mesh_source
 from idadv.workflows.render import render_from
-from idadv.workflows.subject import Setting
+from idadv.workflows.subject import Setting, trained_with_other_code
 from idadv.workflows.train import announce_training, latest_training_set, recipe_for, train_from
 
 DEFAULT_ARCH = "resnet18"
@@ -24,7 +25,8 @@ def latest_model(workspace: Workspace, arch: str | None, setting: Setting) -> Pa
     def fits(path: Path) -> bool:
         checkpoint = read_checkpoint(path, hash_weights=False)
         source = MeshSource.model_validate(checkpoint.provenance["meshes"]["source"])
-        return arch in (None, checkpoint.architecture) and _suits(setting, checkpoint.config, source)
+        same_network = arch in (None, checkpoint.architecture) and not trained_with_other_code(checkpoint, arch)
+        return same_network and _suits(setting, checkpoint.config, source)
 
     return workspace.latest(f"*/{RECORD_FILE}", fits)
 
@@ -50,6 +52,7 @@ def _set_for(arch: str, workspace: Workspace, setting: Setting, backend: str | N
     def fits(header: Header) -> bool:
         return _suits(setting, header.config, header.source)
 
+    quick = replace(setting, preset="quick").over(None)
     if latest := latest_training_set(workspace, fits):
         images = RenderedSet(latest)
         seconds = announce_training(arch, images, recipe_for(images, None, setting.config))
@@ -57,13 +60,13 @@ def _set_for(arch: str, workspace: Workspace, setting: Setting, backend: str | N
             return latest
         full_job = shlex.join(["idadv", "train", "--arch", arch, "--data", str(latest)])
         say(f"That is over an hour, with no GPU, so the quick preset is used instead. The full job is: {full_job}")
-        source = images.header.source
+        source, quick = images.header.source, quick.model_copy(update={"meshes": images.header.config.meshes})
     else:
         source = mesh_source(setting.meshes, setting.classes, setting.up)
         meshes = f" --meshes {shlex.quote(source.path)}" if source.path else ""
         full_job = f"idadv render --n 500000{meshes} && idadv train --arch {shlex.quote(arch)}"
         say(f"There is no fitting set either, so the quick preset is used. The full job is: {full_job}")
-    images = render_from(source, load_config("quick", setting.config), QUICK_IMAGES, workspace, backend=backend)
+    images = render_from(source, quick, QUICK_IMAGES, workspace, backend=backend)
     announce_training(arch, images, images.header.config)
     return images.path
 

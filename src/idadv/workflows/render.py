@@ -10,7 +10,9 @@ from idadv.data.rendered import RenderedSet
 from idadv.data.writing import assemble
 from idadv.errors import IdadvError
 from idadv.renderer.backends import choose_backend
-from idadv.runs.jobs import claim
+from idadv.renderer.sampling import RENDERER_VERSION
+from idadv.runs.jobs import claim, differences, name_some
+from idadv.runs.progress import say
 from idadv.runs.provenance import versions
 from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
@@ -71,6 +73,7 @@ def render_from(
         split=checked_split,
         seed=seed,
         backend=choose_backend(backend, elsewhere=ray not in (None, "local")),
+        renderer_version=RENDERER_VERSION,
         source=source,
         fingerprint=collection.fingerprint,
         versions=versions(),
@@ -81,7 +84,9 @@ def render_from(
     pool = MeshPool(collection)
     with claim(path, header.identity, identity_of_set, force=force) as job:
         if job.finished:
-            pool.verify(RenderedSet(path).meshes.hashes)
+            pool.verify((images := RenderedSet(path)).meshes.hashes)
+            if unused := differences(images.header.config.model_dump(), config.model_dump()):
+                say(f"It remembers its own {name_some(unused)}; give --config to train or search to change that.")
         else:
             files = render_parts(job, header, pool, ray, force)
             size = sum(file.stat().st_size for file in files)

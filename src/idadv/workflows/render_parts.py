@@ -91,7 +91,8 @@ def _finished_parts(job: Job, pool: MeshPool, force: bool) -> list[range]:
     done = []
     for path in sorted(job.scratch.glob("*-*.npz")):
         try:
-            pool.verify(Part.load(path, images=False).digests)
+            part = Part.load(path, images=False)
+            pool.verify(part.digests, part.refused)
             done.append(range(*map(int, path.stem.split("-"))))
         except IdadvError:
             if not force:

@@ -6,7 +6,8 @@ from typing import Any
 from idadv.config import Config
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
-from idadv.renderer.backends import check_backend, choose_backend
+from idadv.renderer.backends import choose_backend, working_backend
+from idadv.renderer.sampling import RENDERER_VERSION
 from idadv.runs.progress import progress, say
 from idadv.scenes.pool import MeshRecord
 from idadv.search.judge import judge
@@ -81,9 +82,9 @@ def restore_target(
     if (pool := reopen(record, config, meshes)) is None:
         raise IdadvError("Some of the meshes that were searched are missing; give --meshes a whole copy.")
     loader()
-    chosen = choose_backend(backend or (identity["backend"] if check_backend(identity["backend"]).ok else None))
-    if chosen != identity["backend"]:
-        say(f"The search used the {identity['backend']} backend; with {chosen}, borderline scenes may differ.")
+    if identity["renderer_version"] != RENDERER_VERSION:
+        say("The search was made with another version of the renderer, so borderline scenes may differ.")
+    chosen = choose_backend(backend) if backend else working_backend(identity["backend"])
     return SceneTarget(identity["space"], config, pool, loader, chosen, identity["plan"]["seed"], identity["split"])
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from idadv.errors import IdadvError
 from idadv.reports.page import write_page
+from idadv.runs.progress import say
 from idadv.runs.workspace import Workspace
 from idadv.search.stored import Run
 from idadv.workflows.inputs import PathLike, open_run
@@ -19,6 +20,9 @@ def write_report(
 ) -> Path:
     """One self-contained HTML file. It needs only the runs' folders: no model, mesh or renderer."""
     given = [runs] if isinstance(runs, Run | str | Path) else runs
+    for path in (unfinished := [run for run in given if str(run).rstrip("/\\").endswith(".unfinished")]):
+        say(f"Leaving out {path}")  # as a shell's wildcard matches it too
+    given = [run for run in given if run not in unfinished] or given
     stored = [open_run(run, workspace) for run in given] or [open_run(None, workspace)]
     if out is None and len(stored) == 1:
         path = stored[0].report

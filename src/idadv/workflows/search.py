@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -11,12 +11,14 @@ from idadv.config.schema import SCENE_SECTIONS
 from idadv.data.rendered import RenderedSet
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
-from idadv.renderer.backends import choose_backend
+from idadv.renderer.backends import choose_backend, working_backend
+from idadv.renderer.sampling import RENDERER_VERSION
 from idadv.reports.pairs import Pair, nearest_failures, write_pair
 from idadv.runs.files import value_digest
 from idadv.runs.progress import say
 from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
+from idadv.scenes.collection import MeshFile
 from idadv.search.engine import Plan
 from idadv.search.stored import Line, Run
 from idadv.search.strategies import check_strategy
@@ -77,6 +79,7 @@ def search_scenes(
                 place.pinned(command, lambda: latest_or_new_model(place, arch, setting, backend))
             )
             say(f"Using the model {model}")
+            setting = replace(setting, preset=None)  # it has chosen the model, whose own scenes are searched
         subject = open_subject(model, arch, setting, class_map, trained_on)
         search = scene_search(subject, space, starts, strategy, split, chosen_backend, seed, part)
         if subject.caveat:
@@ -93,13 +96,16 @@ def scene_search(
     if not target.problems(range(1))[0].space.start.size:
         raise IdadvError(f"Every range of the {space} has no width, so nothing can move; widen one in --config.")
     meshes = subject.pool.record().model_dump(mode="json", include={"source", "ids", "seen"})
+    sizes = [origin.size for origin in subject.pool.collection.origins if isinstance(origin, MeshFile)]
     inputs = config.model_dump(mode="json", include={*SCENE_SECTIONS, "search"}, exclude={"search": {"starts"}}) | {
         "space": space,
         "split": split,
         "backend": backend,
+        "renderer_version": RENDERER_VERSION,
         "model": model["digest"],
         "in distribution": subject.caveat is None,
-        "mesh collection": value_digest([meshes["ids"], meshes["seen"], meshes["source"]["up"]]),
+        "mesh collection": value_digest([meshes["ids"], meshes["seen"], meshes["source"]["up"], sizes]),
+        "architecture's code": subject.model.code_digest,
     }
     provenance = {
         "target": "scenes",
@@ -130,9 +136,10 @@ class SceneSearch(Search):
         }
 
     def verify(self, facts: Facts) -> None:
-        self.scenes.pool.verify(facts["hashes"])
+        self.scenes.pool.verify(facts.get("hashes", {}), facts.get("refused"))
 
     def illustrate(self, run: Run) -> None:
+        self.scenes.backend = working_backend(self.scenes.backend)  # a cluster's login node may have no card
         for line in nearest_failures(run):
             write_pair(run.path, line["index"], picture_pair(self.scenes, line))
 

@@ -17,7 +17,7 @@ from idadv.runs.shards import Shard
 from idadv.search.engine import Plan, search_block
 from idadv.search.journal import Journalled
 from idadv.search.protocols import Target
-from idadv.search.stored import Line, Run, write_run
+from idadv.search.stored import CONTENTS, Line, Run, write_run
 
 Facts = dict[str, dict[str, Any]]  # tables that grow as blocks are searched, such as the hashes of the meshes met
 
@@ -51,7 +51,9 @@ class Search:
 
 def run_search(search: Search, out: Path, ray: str | None, force: bool) -> Run:
     with claim_run(out, search.identity, force) as job:
-        if not job.finished:
+        if job.finished:
+            search.verify(Run(out).provenance["facts"])
+        else:
             files = _search_blocks(search, job, ray, force)
             facts = join_facts(read_json(file)["facts"] for file in files)
             provenance = search.provenance | {"identity": search.identity, "versions": versions(), "facts": facts}
@@ -66,7 +68,7 @@ def run_search(search: Search, out: Path, ray: str | None, force: bool) -> Run:
 def claim_run(out: Path, identity: Identity, force: bool) -> AbstractContextManager[Job]:
     if out.is_file():
         raise IdadvError(f"{out} is a file, and a search is a folder; choose another --out.")
-    return claim(out, identity, lambda old: Run(old).provenance["identity"], force=force)
+    return claim(out, identity, lambda old: Run(old).provenance["identity"], force=force, contents=CONTENTS)
 
 
 def join_facts(parts: Iterable[Facts]) -> Facts:
@@ -78,6 +80,10 @@ def join_facts(parts: Iterable[Facts]) -> Facts:
                     raise IdadvError(
                         f"The parts of this search disagree on the {title} of {name}; search with --force."
                     )
+    if len(mixed := joined.get("numerics", {})) > 1:
+        say(
+            f"Parts of this search ran on {' and on '.join(mixed)} threads, so borderline results may differ."
+        )
     return joined
 
 

@@ -13,12 +13,15 @@ from idadv.data.rendered import RenderedSet
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import RECORD_FILE, STATE_FILE, WEIGHTS_FILE, Checkpoint, read_checkpoint
 from idadv.runs.jobs import differences, name_some
+from idadv.runs.progress import say
 from idadv.scenes.collection import MeshCollection, open_collection
 from idadv.scenes.pool import MeshPool, MeshRecord
 from idadv.workflows.inputs import PathLike, mesh_source, open_meshes
 
 if TYPE_CHECKING:
     from idadv.models.classifier import Classifier
+
+UNKNOWN_TRAINING = "the model is not known to have been trained on these scenes (if it was, give --trained-on SET)"
 
 
 @dataclass
@@ -52,6 +55,10 @@ class ModelLoader:
                 raise IdadvError(f"{self.name} is not the model that the search began with; give --model that one.")
             self._loaded, self.digest = loaded, digest
         return self._loaded
+
+    @property
+    def code_digest(self) -> str | None:
+        return code_digest(self.arch)
 
     def record(self) -> dict[str, Any]:
         self()
@@ -97,28 +104,20 @@ def open_subject(
     trained_on: RenderedSet | PathLike | None = None,
 ) -> Subject:
     checkpoint = find_checkpoint(model)
-    if checkpoint:
-        if class_map or trained_on:
-            raise IdadvError("A checkpoint knows its classes and its set; drop --class-map and --trained-on.")
-        base, record = checkpoint.config, MeshRecord.model_validate(checkpoint.provenance["meshes"])
-    elif arch:
+    if arch and not checkpoint:
         raise IdadvError(f"{model} is not a checkpoint, so it has no use for --arch; drop one of the two.")
-    elif trained_on is not None:
-        images = trained_on if isinstance(trained_on, RenderedSet) else RenderedSet(trained_on)
-        base, record = images.header.config, images.meshes
-    else:
-        base = record = None
+    base, record = training_of(checkpoint, class_map, trained_on)
 
     config = setting.over(base)
     if base is None or record is None:
         pool = MeshPool(open_meshes(mesh_source(setting.meshes, setting.classes, setting.up), config))
-        caveat: str | None = (
-            "the model is not known to have been trained on these scenes (--trained-on says that it was)"
-        )
+        caveat: str | None = UNKNOWN_TRAINING
     else:
         pool, caveat = _trained_scenes(record, base, config, setting)
     classes = pool.collection.classes
     if checkpoint:
+        if code_digest(arch) and trained_with_other_code(checkpoint, arch):
+            say(f"{arch} has been edited since the model was trained; train again if the network is another now.")
         require_same_classes(checkpoint.classes, classes, "the mesh collection")
     if len(classes) < 2:
         raise IdadvError(f"There is only the class {classes[0]!r}, so nothing can be mistaken; give at least two.")
@@ -126,6 +125,32 @@ def open_subject(
     mapping = str(Path(class_map).resolve() if Path(class_map).exists() else class_map) if class_map else None
     loader = ModelLoader(name, bool(checkpoint), arch, mapping, classes, config.render.size)
     return Subject(loader, checkpoint.architecture if checkpoint else name, config, pool, caveat)
+
+
+def training_of(
+    checkpoint: Checkpoint | None, class_map: PathLike | None, trained_on: RenderedSet | PathLike | None
+) -> tuple[Config, MeshRecord] | tuple[None, None]:
+    if checkpoint:
+        if class_map or trained_on is not None:
+            raise IdadvError("A checkpoint knows its classes and its set; drop --class-map and --trained-on.")
+        return checkpoint.config, MeshRecord.model_validate(checkpoint.provenance["meshes"])
+    if trained_on is None:
+        return None, None
+    images = trained_on if isinstance(trained_on, RenderedSet) else RenderedSet(trained_on)
+    return images.header.config, images.meshes
+
+
+def code_digest(arch: str | None) -> str | None:
+    """Of the file that `file.py:function` names."""
+    if arch is None or ":" not in arch:
+        return None
+    from idadv.models.user_code import source_digest
+
+    return source_digest(arch)
+
+
+def trained_with_other_code(checkpoint: Checkpoint, arch: str | None) -> bool:
+    return arch is not None and code_digest(arch) != checkpoint.provenance["identity"]["architecture"][1]
 
 
 def find_checkpoint(model: Checkpoint | PathLike) -> Checkpoint | None:
@@ -178,13 +203,27 @@ def reopen(record: MeshRecord, config: Config, meshes: PathLike | None = None) -
     return MeshPool(same, record.hashes, record.refused)
 
 
+def as_trained(record: MeshRecord) -> MeshRecord:
+    """Only what a set showed is seen: a small set of a large collection leaves many meshes out."""
+    was_seen = zip(record.ids, record.seen, strict=True)
+    seen = [name in record.hashes or (marked and name in record.refused) for name, marked in was_seen]
+    return record.model_copy(update={"seen": seen})
+
+
+def scene_differences(one: Config, other: Config) -> list[str]:
+    return differences(one.model_dump(include=set(SCENE_SECTIONS)), other.model_dump(include=set(SCENE_SECTIONS)))
+
+
+def caveat_for(changed: list[str]) -> str | None:
+    return f"the scenes differ from the model's training set in {name_some(changed)}" if changed else None
+
+
 def _trained_scenes(record: MeshRecord, base: Config, config: Config, setting: Setting) -> tuple[MeshPool, str | None]:
-    sections = set(SCENE_SECTIONS)
-    changed = differences(config.model_dump(include=sections), base.model_dump(include=sections))
+    changed = scene_differences(config, base)
     asked = mesh_source(setting.meshes or record.source.path, setting.classes, setting.up or record.source.up)
     pool = None
     if config.meshes == base.meshes and asked.up == record.source.up:
-        pool = reopen(record, config, setting.meshes)
+        pool = reopen(as_trained(record), config, setting.meshes)
         if pool is None and setting.meshes is None:
             raise IdadvError(f"Some of the model's meshes are gone from {asked.path}; give --meshes a whole copy.")
     if pool and asked.classes and open_collection(asked, config.meshes).classes != pool.collection.classes:
@@ -194,4 +233,4 @@ def _trained_scenes(record: MeshRecord, base: Config, config: Config, setting: S
             open_meshes(asked.model_copy(update={"classes": asked.classes or record.source.classes}), config)
         )
         changed = ["meshes", *changed]
-    return pool, f"the scenes differ from the model's training set in {name_some(changed)}" if changed else None
+    return pool, caveat_for(changed)

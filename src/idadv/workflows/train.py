@@ -8,11 +8,12 @@ from idadv.config import Config, load_config
 from idadv.config.schema import SCENE_SECTIONS
 from idadv.data.rendered import RenderedSet
 from idadv.errors import IdadvError
-from idadv.models.checkpoint import Checkpoint, read_checkpoint
-from idadv.runs.jobs import Job, claim, differences, name_some
+from idadv.models.checkpoint import RECORD_FILE, WEIGHTS_FILE, Checkpoint, read_checkpoint
+from idadv.runs.jobs import Job, claim, name_some
 from idadv.runs.progress import duration, say
 from idadv.runs.workspace import Workspace
 from idadv.workflows.inputs import PathLike, require_seed
+from idadv.workflows.subject import scene_differences
 
 
 def train_model(
@@ -68,9 +69,9 @@ def recipe_for(images: RenderedSet, preset: str | None, file: PathLike | None, e
     made = images.header.config
     asked = load_config(preset, file, base=made, flags={"train": {"epochs": epochs}})
     facts = {name: getattr(made, name) for name in SCENE_SECTIONS}
-    if ignored := differences(asked.model_dump(include=set(facts)), made.model_dump(include=set(facts))):
+    if ignored := scene_differences(asked, made):
         say(f"Keeping the set's own {name_some(ignored)}; to change those, render another set.")
-    return asked.model_copy(update=facts)
+    return asked.model_copy(update=facts | {"preset": made.preset})
 
 
 def train_from(
@@ -93,9 +94,12 @@ def train_from(
 
     if len(images.classes) < 2 or len(images) < 2:
         raise IdadvError(f"{images.path} has too little to tell apart; render at least two images of two classes.")
+    device = default_device()
+    ranks = join_ranks(device)
     identity = config.model_dump(mode="json") | {
         "architecture": [arch, source_digest(arch) if names_user_code(arch) else None],
         "pretrained": starts_pretrained(arch, config.train.model_size, pretrained),
+        "number of processes": ranks.count,
         "seed": seed,
         "set": images.digest,
     }
@@ -107,8 +111,6 @@ def train_from(
     path = workspace.output(out, "models", f"{arch}-{config.preset}", identity)
     if path.is_file():
         raise IdadvError(f"{path} is a file, and a model is a folder; choose another --out.")
-    device = default_device()
-    ranks = join_ranks(device)
 
     def train_in(job: Job) -> None:
         """Under torchrun, the first process holds the lock and tells the others whether there is work."""
@@ -117,7 +119,13 @@ def train_from(
             ranks.wait_for_all()
 
     if ranks.writes:
-        with claim(path, identity, lambda old: read_checkpoint(old).provenance.get("identity", {}), force=force) as job:
+        with claim(
+            path,
+            identity,
+            lambda old: read_checkpoint(old).provenance.get("identity", {}),
+            force=force,
+            contents=(RECORD_FILE, WEIGHTS_FILE),
+        ) as job:
             train_in(job)
             if not job.finished:
                 job.publish()
