@@ -30,7 +30,18 @@ class Rectangle:
 
     def form_factor(self, normal: Array) -> Array:
         """What a white Lambertian surface reflects of unit radiance: Lambert's formula, clipped at the horizon."""
-        centre, across, along = self.heights(normal)
+        centre, across, along = heights = self.heights(normal)
+        above = centre > dr.abs(across) + dr.abs(along)
+        arcs = dr.if_stmt((), above, lambda: self._whole_arcs(normal), lambda: self._clipped_arcs(normal, *heights))
+        return dr.abs(arcs) * dr.inv_two_pi
+
+    def _whole_arcs(self, normal: Array) -> Array:
+        corner, total = self.centre - self.across - self.along, mi.Float(0)
+        for side in (2 * self.across, 2 * self.along, -2 * self.across, -2 * self.along):
+            total, corner = total + _arc(corner, side, normal), corner + side
+        return total
+
+    def _clipped_arcs(self, normal: Array, centre: Array, across: Array, along: Array) -> Array:
         corner, height = self.centre - self.across - self.along, centre - across - along
         total, setting, rising = mi.Float(0), self.centre, self.centre
         sides = ((self.across, across), (self.along, along), (-self.across, -across), (-self.along, -along))
@@ -44,7 +55,7 @@ class Rectangle:
             setting = dr.select(up & ~next_up, on_horizon, setting)
             rising = dr.select(next_up & ~up, on_horizon, rising)
             corner, height = corner + side, next_height
-        return dr.abs(total + _arc(setting, rising - setting, normal)) * dr.inv_two_pi
+        return total + _arc(setting, rising - setting, normal)
 
     def sample(self, normal: Array, u: Array, v: Array) -> tuple[Array, Array]:
         """The way to a point of the part above the horizon, and the estimate of `form_factor` that it gives.
