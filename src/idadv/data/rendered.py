@@ -87,7 +87,7 @@ class RenderedSet:
                     stored.read_direct_chunk((index, 0, 0, 0))[1], image.size + 1
                 )
                 image[:] = np.frombuffer(inflated, np.uint8).reshape(image.shape)
-            except (isal_zlib.error, ValueError, RuntimeError, OSError):
+            except (isal_zlib.error, ValueError, RuntimeError, OSError):  # type: ignore[misc]  # its stub is wrong
                 raise IdadvError(f"Image {index} of {self.path} is damaged; copy or render the set again.") from None
         return images
 

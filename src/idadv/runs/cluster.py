@@ -79,6 +79,8 @@ def connected(address: str) -> Iterator[Any]:
     options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
     try:
         if address == "local":
+            # Ray reads that variable on import, which the program may have done before.
+            ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
             # With the dashboard and usage reports both off, the API server has no job left but to ask cloud
             # metadata addresses where it runs. No public option leaves it out.
             with patch("ray._private.node.Node.start_api_server"):

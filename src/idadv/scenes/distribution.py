@@ -110,7 +110,7 @@ class Distribution:
 
 
 def _between(draws: np.ndarray, ends: Ends) -> np.ndarray:
-    return ends[0] + draws * (ends[1] - ends[0])
+    return np.asarray(ends[0] + draws * (ends[1] - ends[0]))
 
 
 def _on_shell(draws: np.ndarray, radii: Ends) -> np.ndarray:
@@ -133,7 +133,7 @@ def _clip(values: np.ndarray, ends: Ends) -> np.ndarray:
     low, high = ends
     middle = (low + high) / 2
     inner_low, inner_high = low + _ROUNDING * np.abs(low), high - _ROUNDING * np.abs(high)
-    return np.clip(values, np.minimum(inner_low, middle), np.maximum(inner_high, middle))
+    return np.asarray(np.clip(values, np.minimum(inner_low, middle), np.maximum(inner_high, middle)))
 
 
 def _clip_radius(positions: np.ndarray, radii: Ends) -> np.ndarray:

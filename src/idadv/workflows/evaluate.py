@@ -78,7 +78,7 @@ def evaluate_model(
         streams: list[Stream] = ["seen"] if subject.pool.collection.seen.all() else ["seen", "unseen"]
         labels = subject.labels
         splits = {stream: _on_new_views(classifier, subject, studio, stream, n, seed) for stream in streams}
-    return labels | next(iter(splits.values())) | splits
+    return {**labels, **next(iter(splits.values())), **splits}
 
 
 def _latest(workspace: Workspace, arch: str | None, setting: Setting) -> PathLike:

@@ -81,9 +81,7 @@ def join_facts(parts: Iterable[Facts]) -> Facts:
                         f"The parts of this search disagree on the {title} of {name}; search with --force."
                     )
     if len(mixed := joined.get("numerics", {})) > 1:
-        say(
-            f"Parts of this search ran on {' and on '.join(mixed)} threads, so borderline results may differ."
-        )
+        say(f"Parts of this search ran on {' and on '.join(mixed)} threads, so borderline results may differ.")
     return joined
 
 

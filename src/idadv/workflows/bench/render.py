@@ -72,7 +72,7 @@ def bench_render(
     tuned = (replace(usual, variant=each, reuse_scene=True, ray_per_light=False) for each in variants)
     tuned_seconds = min(each.seconds_an_image(timed, size) for each in tuned)
 
-    ours = {name: (seconds[name], errors[name].rmse) for name in shown}
+    ours = {str(name): (seconds[name], errors[name].rmse) for name in shown}
     stock = {str(count): (stock_seconds * count / setup.samples_needed, rmse) for count, rmse in curve.items()}
     plot = Workspace.at(workspace).output(None, "benchmarks", "render", [str(meshes), n, size, chosen, seed], ".png")
     draw_error_against_time(ours, stock, f"{setup.variant}, {setup.sampler}", published.rmse, plot)
