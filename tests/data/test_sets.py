@@ -113,3 +113,10 @@ def test_finished_work_is_reused_kept_or_replaced_only_by_force(tiny, tmp_path):
         idadv.render_set(20, **options)
     assert_same_arrays(out, tmp_path / "copy.h5")
     assert idadv.render_set(20, seed=1, force=True, **options).header.seed == 1
+
+
+def test_reading_needs_no_file_lock(tiny_set, tmp_path):
+    fcntl = pytest.importorskip("fcntl")
+    with shutil.copy(tiny_set.path, tmp_path / "set.h5").open("r+b") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        assert len(idadv.RenderedSet(tmp_path / "set.h5")) == 900

@@ -10,6 +10,7 @@ import torch
 from support import idadv_process, python_process
 
 from idadv.config import load_config
+from idadv.renderer import backends
 from idadv.renderer.backends import check_backend, create_renderer
 from idadv.renderer.kernel import rays
 from idadv.renderer.kernel.renderer import KernelRenderer
@@ -143,3 +144,18 @@ def test_without_llvm_stock_mitsuba_stands_in_and_says_so(tmp_path):
     assert '"backend": "reference"' in done.stdout
     for output in (refused.stderr, done.stderr, idadv_process("doctor", env=env).stdout):
         assert "DRJIT_LIBLLVM_PATH" in output
+
+
+def test_a_card_without_optix_renders_on_the_cpu_and_says_so(monkeypatch, capsys):
+    broken = backends.Check("cuda", False, "OptiX does not load", backends.OPTIX_REMEDY)
+    monkeypatch.setattr(backends, "check_driver", lambda: backends.Check("driver", True, "a card"))
+    monkeypatch.setattr(backends, "check_backend", lambda name: broken if name == "cuda" else check_backend(name))
+    assert backends._fastest_backend.__wrapped__() == "llvm"
+    assert "NVIDIA_DRIVER_CAPABILITIES" in capsys.readouterr().err
+
+
+def test_no_launch_holds_more_samples_than_the_cap(monkeypatch):
+    held, trace = [], rays.trace
+    monkeypatch.setattr(rays, "trace", lambda *arguments: held.append(len(arguments[-1])) or trace(*arguments))
+    KernelRenderer("llvm", 32, max_lanes=1 << 15).render(PIANO, QUICK.sample(0, "train", 0, 2), QUALITIES["best"])
+    assert max(held) <= 1 << 15 < sum(held) / 4

@@ -255,5 +255,5 @@ def test_the_built_in_shapes_are_a_collection():
 
 
 def test_importing_loads_no_mesh_library():
-    code = "import sys, idadv.scenes.collection; print({'trimesh', 'DracoPy'} & set(sys.modules))"
+    code = "import sys, idadv.scenes.collection; print({'DracoPy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

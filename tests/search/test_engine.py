@@ -148,3 +148,15 @@ def test_the_church_window_of_a_half_space_is_known(tmp_path):
     np.testing.assert_array_equal(cells, np.where(box.contains(points), points[..., 0] > 0.6, Cell.OUTSIDE))
     assert (cells[0, 0], cells[0, 2], cells[-1, -1]) == (Cell.CORRECT, Cell.MISCLASSIFIED, Cell.OUTSIDE)
     assert idadv.replay_run(run, target=target)["reproduced"] == 10
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_flat_scores_do_not_end_a_search_early(strategy):
+    lines = search(idadv.FunctionTarget(CUBE, wrong_where(lambda x: np.ones(len(x)))), 3, strategy, generations=40)
+    assert [line["proposals"] for line in lines] == [400] * 3
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_the_first_generation_is_centred_on_the_start_with_the_first_step(strategy):
+    offsets = STRATEGIES[strategy](5, 4000, np.random.default_rng(0)).ask()
+    np.testing.assert_allclose([offsets.mean(axis=0), offsets.std(axis=0)], [[0] * 5, [1] * 5], atol=0.06)

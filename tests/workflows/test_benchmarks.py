@@ -4,7 +4,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from idadv.config import load_config
 from idadv.renderer.backends import check_backend
+from idadv.scenes.distribution import Distribution
+from idadv.scenes.mesh import prepare
+from idadv.scenes.shapes import build_shape
 from idadv.workflows.bench import baseline
 from idadv.workflows.bench.accuracy import Error
 
@@ -51,3 +55,20 @@ def test_bench_search_counts_proposals_only(cli, tiny_model, scalar_stock):
 def test_bench_train_compares_the_same_loop(cli, tiny_set):
     found = cli("bench", "train", "--data", tiny_set.path, "--steps", 1, "--json").json
     assert found["share"] == pytest.approx(found["images_per_second"]["hdf5"] / found["images_per_second"]["memory"])
+
+
+def test_stocks_jit_compiles_nothing_for_a_new_camera_or_light():
+    """A baseline that recompiled for each query would flatter us."""
+    import drjit as dr
+
+    if "llvm_ad_rgb" not in baseline.stock_variants("llvm"):
+        pytest.skip("stock's JIT does not run on this LLVM")
+    quick = load_config("quick")
+    scenes = Distribution(quick.camera, quick.lights).sample(0, "train", 0, 30)
+    scenes, mesh = scenes[scenes.light_count == 3], prepare(build_shape("car", 0))
+    renderer, kernels = baseline.Setup("multijitter", "llvm_ad_rgb", 4, 4).renderer(8), []
+    with dr.scoped_set_flag(dr.JitFlag.KernelHistory, True):
+        for row in range(3):
+            renderer.radiance_and_alpha(mesh, scenes[[row]], 4)
+            kernels.append({launch["hash"] for launch in dr.kernel_history() if "hash" in launch})
+    assert set() < kernels[1] | kernels[2] <= kernels[0]

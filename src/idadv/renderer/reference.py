@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import drjit as dr
 import mitsuba as mi
 import numpy as np
 
@@ -98,8 +99,9 @@ class StockRenderer:
             self._scenes[len(lights)] = _scene_with_specks(mesh, len(lights), len(lights) if self.ray_per_light else 1)
         stock, rectangles = self._scenes[len(lights)]
         for parameters, light in zip(rectangles, lights, strict=True):
-            parameters["to_world"] = _placement(light)
-            parameters["emitter.radiance.value"] = mi.Color3f(*light[COLOUR].tolist())
+            placement, colour = mi.Transform4f(_placement(light)), mi.Color3f(*light[COLOUR].tolist())
+            dr.make_opaque(placement, colour)  # or a JIT variant compiles a kernel for each light
+            parameters["to_world"], parameters["emitter.radiance.value"] = placement, colour
             parameters.update()
         return stock
 
