@@ -79,15 +79,13 @@ class RenderedSet:
 
     def read(self, indices: np.ndarray) -> np.ndarray:
         """uint8 (n, H, W, 3)."""
-        size, stored = self.header.config.render.size, self._images.id
+        size = self.header.config.render.size
         images = np.empty((len(indices), size, size, 3), np.uint8)
-        for image, index in zip(images, indices, strict=True):
+        for image, index, chunk in zip(images, indices, self._compressed(indices), strict=True):
             try:
-                inflated = isal_zlib.decompressobj().decompress(
-                    stored.read_direct_chunk((index, 0, 0, 0))[1], image.size + 1
-                )
+                inflated = isal_zlib.decompressobj().decompress(chunk, image.size + 1)
                 image[:] = np.frombuffer(inflated, np.uint8).reshape(image.shape)
-            except (isal_zlib.error, ValueError, RuntimeError, OSError):  # type: ignore[misc]  # its stub is wrong
+            except (isal_zlib.error, ValueError):  # type: ignore[misc]  # its stub is wrong
                 raise IdadvError(f"Image {index} of {self.path} is damaged; copy or render the set again.") from None
         return images
 
@@ -97,6 +95,26 @@ class RenderedSet:
         for rows in blocks(range(len(self)), max(_PART_BYTES // (3 * self.header.config.render.size**2), 1)):
             chunks = [images.id.read_direct_chunk((row, 0, 0, 0))[1] for row in rows]
             yield Part(chunks, {name: images.file[name][rows.start : rows.stop] for name in COLUMNS}, digests, refused)
+
+    def _compressed(self, indices: np.ndarray) -> list[bytes]:
+        """For a set too large to be cached: ask the disk for a whole batch at once, and wait without the GIL."""
+        if len(indices) == 1 or not hasattr(os, "posix_fadvise"):
+            return [self._images.id.read_direct_chunk((index, 0, 0, 0))[1] for index in indices]
+        descriptor, places = self._images.file.id.get_vfd_handle(), self._chunks[indices].tolist()
+        for offset, size in places:
+            os.posix_fadvise(descriptor, offset, size, os.POSIX_FADV_WILLNEED)
+        return [os.pread(descriptor, size, offset) for offset, size in places]
+
+    @cached_property
+    def _chunks(self) -> np.ndarray:
+        """(N, 2): where each image lies in the file, and its size."""
+        chunks = np.zeros((len(self), 2), np.int64)
+
+        def note(chunk: Any) -> None:
+            chunks[chunk.chunk_offset[0]] = chunk.byte_offset, chunk.size
+
+        self._images.id.chunk_iter(note)
+        return chunks
 
     @property
     def _images(self) -> h5py.Dataset:

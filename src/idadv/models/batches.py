@@ -1,7 +1,9 @@
 """The batch of each training step, as a function of the seed and the step alone."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, pairwise
 
 import numpy as np
 import torch
@@ -53,11 +55,21 @@ class Batches(Dataset[Batch]):
         epoch, position = divmod(step, self.steps_an_epoch)
         return epoch * len(self.images) + int(self.edges[position])
 
+    def _one_ahead(self, steps: range) -> Iterator[Batch]:
+        """A thread reads the next batch, so that the network does not wait for the disk."""
+        with ThreadPoolExecutor(1) as reader:
+            reads = (reader.submit(self.__getitem__, step) for step in steps)
+            for read, _ in pairwise(chain(reads, [None])):
+                if read:
+                    yield read.result()
+
     def loader(self, steps: range, device: torch.device, workers: int | None = None) -> Iterable[Batch]:
         """On a CPU the network needs every core, so by default only a card gets workers."""
         on_card = device.type == "cuda"
         if workers is None:
             workers = _spare_cores() if on_card and len(steps) >= MIN_STEPS_FOR_WORKERS else 0
+        if not workers and not on_card:
+            return self._one_ahead(steps)
         return DataLoader(
             self,
             batch_size=None,
