@@ -48,18 +48,22 @@ def _preset(name: object) -> dict[str, Any]:
     return tomllib.loads(files("idadv.config").joinpath(f"presets/{name}.toml").read_text(encoding="utf-8"))
 
 
-def _read(path: Path) -> dict[str, Any]:
-    if not path.exists() or path.is_dir():
-        raise IdadvError(f"There is no configuration file {path}; give the path of a TOML file.")
+def read_settings(path: Path, kind_and_remedy: str) -> str:
+    """A small file's text, however it was saved. Raises `ValueError` if it is not text."""
     with path.open("rb") as file:
         content = file.read(MAX_CONFIG_BYTES + 1)
     if len(content) > MAX_CONFIG_BYTES:
-        raise IdadvError(f"{path} is over the limit of 1 MiB for a configuration; keep only the keys that you change.")
-    text = from_bytes(content).best()
+        raise IdadvError(f"{path} is over the limit of 1 MiB for {kind_and_remedy}.")
+    if (text := from_bytes(content).best()) is None:
+        raise ValueError("it is not text")
+    return "\n".join(str(text).splitlines())
+
+
+def _read(path: Path) -> dict[str, Any]:
+    if not path.exists() or path.is_dir():
+        raise IdadvError(f"There is no configuration file {path}; give the path of a TOML file.")
     try:
-        if text is None:
-            raise ValueError("it is not text")
-        return tomllib.loads("\n".join(str(text).splitlines()))
+        return tomllib.loads(read_settings(path, "a configuration; keep only the keys that you change"))
     except (ValueError, RecursionError) as error:
         raise IdadvError(f"{path} is not valid TOML ({error}); write lines such as: render.size = 128") from None
 

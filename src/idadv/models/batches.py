@@ -15,6 +15,7 @@ from idadv.errors import IdadvError
 from idadv.models.augment import DRAWS_AN_IMAGE, augmented
 from idadv.models.randomness import Stream, generator
 from idadv.models.ranks import Ranks
+from idadv.runs.execution import core_count
 
 Batch = tuple[torch.Tensor, torch.Tensor]  # uint8 (n, H, W, 3), and labels
 
@@ -82,8 +83,7 @@ class Batches(Dataset[Batch]):
 
 
 def _spare_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(MAX_WORKERS, max(0, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1))
+    return min(MAX_WORKERS, max(0, core_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1))
 
 
 def image_size(images: Images) -> tuple[int, int]:

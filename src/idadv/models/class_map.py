@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
-
-from idadv.config.loading import MAX_CONFIG_BYTES, nearest
+from idadv.config.loading import nearest, read_settings
 from idadv.errors import IdadvError
 from idadv.models.imagenet import IMAGENET_OUTPUTS, imagenet_groups, imagenet_labels, plain
 
@@ -121,15 +119,8 @@ def _users(path: Path, classes: Sequence[str], outputs: _Outputs) -> list[list[i
 def _read(path: Path) -> dict[str, Any]:
     if not path.exists() or path.is_dir():
         raise IdadvError(f"There is no class map {path}; give a JSON or TOML file, or `imagenet`.")
-    with path.open("rb") as file:
-        content = file.read(MAX_CONFIG_BYTES + 1)
-    if len(content) > MAX_CONFIG_BYTES:
-        raise IdadvError(f"{path} is over the limit of 1 MiB for a class map; keep only the classes that you use.")
-    decoded = from_bytes(content).best()
     try:
-        if decoded is None:
-            raise ValueError("it is not text")
-        text = str(decoded).lstrip()
+        text = read_settings(path, "a class map; keep only the classes that you use").lstrip()
         table = json.loads(text) if text.startswith("{") or path.suffix.lower() == ".json" else tomllib.loads(text)
         if not isinstance(table, dict):
             raise ValueError("it has no class names")

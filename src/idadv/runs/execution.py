@@ -64,4 +64,8 @@ def thread_count() -> int:
     """The cores that this process may use. Ray, torchrun and many clusters say so in `OMP_NUM_THREADS`."""
     if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
         return int(asked)
+    return core_count()
+
+
+def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
