@@ -17,10 +17,13 @@ if TYPE_CHECKING:
     from idadv.workflows.bench.render import bench_render as bench_render
     from idadv.workflows.bench.search import bench_search as bench_search
     from idadv.workflows.bench.train import bench_train as bench_train
+    from idadv.workflows.bench.view import bench_view as bench_view
     from idadv.workflows.church_window import plot_church_window as plot_church_window
     from idadv.workflows.demo import run_demo as run_demo
     from idadv.workflows.doctor import check_setup as check_setup
     from idadv.workflows.evaluate import evaluate_model as evaluate_model
+    from idadv.workflows.frames import search_frames as search_frames
+    from idadv.workflows.harden import harden_model as harden_model
     from idadv.workflows.merge import merge_shards as merge_shards
     from idadv.workflows.meshes import check_meshes as check_meshes
     from idadv.workflows.render import render_set as render_set
@@ -28,7 +31,16 @@ if TYPE_CHECKING:
     from idadv.workflows.report import write_report as write_report
     from idadv.workflows.search import search_scenes as search_scenes
     from idadv.workflows.search_own import search_target as search_target
+    from idadv.workflows.study import run_study as run_study
     from idadv.workflows.train import train_model as train_model
+    from idadv.workflows.transfer import measure_transfer as measure_transfer
+    from idadv.workflows.trojan.attribute import score_attribution as score_attribution
+    from idadv.workflows.trojan.bench import bench_trojans as bench_trojans
+    from idadv.workflows.trojan.implant import implant_trojans as implant_trojans
+    from idadv.workflows.trojan.search import search_trojans as search_trojans
+    from idadv.workflows.uniform import search_uniform as search_uniform
+    from idadv.workflows.uniform_sweep import sweep_uniform as sweep_uniform
+    from idadv.workflows.views import search_views as search_views
 
 _HOMES = {
     "RenderedSet": "data.rendered",
@@ -53,6 +65,18 @@ _HOMES = {
     "search_scenes": "workflows.search",
     "search_target": "workflows.search_own",
     "train_model": "workflows.train",
+    "search_uniform": "workflows.uniform",
+    "sweep_uniform": "workflows.uniform_sweep",
+    "search_frames": "workflows.frames",
+    "search_views": "workflows.views",
+    "bench_view": "workflows.bench.view",
+    "implant_trojans": "workflows.trojan.implant",
+    "score_attribution": "workflows.trojan.attribute",
+    "search_trojans": "workflows.trojan.search",
+    "bench_trojans": "workflows.trojan.bench",
+    "harden_model": "workflows.harden",
+    "measure_transfer": "workflows.transfer",
+    "run_study": "workflows.study",
 }
 
 __all__ = list(_HOMES)

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import click
 
-from idadv.commands import bench, data, models, searches, start
+from idadv.commands import bench, data, models, searches, start, trojan, uniform
 from idadv.errors import IdadvError
 from idadv.runs.progress import printable
 
@@ -22,14 +22,14 @@ def cli() -> None:
     """
 
 
-for module in (start, data, models, searches, bench):
+for module in (start, data, models, searches, uniform, trojan, bench):
     for command in module.COMMANDS:
         cli.add_command(command)
 
 
 def main() -> None:
     try:
-        sys.exit(cli.main(prog_name="idadv", standalone_mode=False))
+        _run()
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(2)
@@ -46,6 +46,19 @@ def main() -> None:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             _fail(f"The disk is full ({error.strerror}); free some space, and {_RESUME}.")
         _fail(f"{error}; check the path and its permissions.")
+
+
+def _run() -> NoReturn:
+    try:
+        sys.exit(cli.main(prog_name="idadv", standalone_mode=False))
+    except Exception as error:
+        # Native code that calls back into Python, as Dr.Jit's loops do, wraps Ctrl-C in an error of its own.
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, KeyboardInterrupt):
+            cause = cause.__cause__ or cause.__context__
+        if cause:
+            raise click.Abort from None
+        raise
 
 
 def _fail(message: str, code: int = 1) -> NoReturn:

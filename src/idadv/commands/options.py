@@ -59,6 +59,8 @@ moved_inputs = together(
     click.option("--model", metavar="M", help="The run's model, if it has moved or is your own code."),
     click.option("--arch", metavar="file.py:function", help="The model's architecture, if it is your own code."),
     click.option("--meshes", metavar="DIR", help="The run's meshes, if they have moved."),
+    click.option("--data", metavar="DIR", help="The run's photos or frames, if they have moved."),
+    click.option("--depth", metavar="DIR", help="The run's depth maps, if they have moved."),
     click.option("--class-map", metavar="FILE", help="The run's class map, if it has moved."),
 )
 spread = together(

@@ -1,32 +1,57 @@
 """Searches, and what is made of them."""
 
+import inspect
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 import idadv
-from idadv.commands import options
+from idadv.commands import frames, options, views
 from idadv.commands.output import Result, command, rates_table
+from idadv.errors import IdadvError
 from idadv.runs.progress import say
 
 _LISTED = 20
+_PHOTO_SPACES = {"frames": ("search_frames", frames), "view": ("search_views", views)}
 
 
 @command("search", "search --space camera --arch vit")
-@options.together(options.space, options.subject)
 @click.option(
-    "--starts", type=int, help="Correctly classified scenes to attack.  [default: 2000 in paper, 100 in quick]"
+    "--space", metavar="camera|light|both|frames|view", default="camera", show_default=True, help="What may move."
 )
-@click.option("--strategy", metavar="cma|random", default="cma", show_default=True, help="Random runs beside it.")
+@options.subject
+@click.option(
+    "--starts", type=int, help="Correctly classified points to attack.  [default: 2000 in paper, 100 in quick]"
+)
+@click.option("--strategy", metavar="cma|nearest|random", default="cma", show_default=True, help="Random runs beside.")
 @click.option("--split", metavar="seen|unseen", default="seen", show_default=True, help="Which meshes.")
-@options.together(options.scenes, options.backend, options.seed, options.spread)
+@click.option("--data", metavar="DIR", help="The videos of --space frames, or the photos of --space view.")
+@options.together(frames.OPTIONS, views.OPTIONS, options.scenes, options.backend, options.seed, options.spread)
 @options.together(options.out("The search's folder."), options.workspace)
-def search(**given: Any) -> Result:
-    """Search for failures inside the training distribution.
+def search(space: str, **given: Any) -> Result:
+    """Search for failures near correctly classified scenes, video frames or photos.
 
-    With no model named it takes the latest, and with none there it trains one first.
+    With no model named it takes the latest; for scenes, with none there it trains one first.
     """
-    return search_result(idadv.search_scenes(**given))
+    if space not in _PHOTO_SPACES:
+        return search_result(idadv.search_scenes(space, **_typed(given, idadv.search_scenes, space)))
+    if given["data"] is None:
+        raise IdadvError(f"--space {space} searches real images; give --data their folder.")
+    name, module = _PHOTO_SPACES[space]
+    function = getattr(idadv, name)
+    run = function(**_typed(given, function, space))
+    return search_result(run, module.lines(run))
+
+
+def _typed(given: dict[str, Any], function: Callable[..., Any], space: str) -> dict[str, Any]:
+    """The options that were typed. Each space has its own defaults for the rest."""
+    source = click.get_current_context().get_parameter_source
+    typed = {name: value for name, value in given.items() if source(name) is not ParameterSource.DEFAULT}
+    if unused := sorted(typed.keys() - inspect.signature(function).parameters.keys()):
+        raise IdadvError(f"--space {space} has no use for --{unused[0].replace('_', '-')}; drop it, or change --space.")
+    return typed
 
 
 @command("churchwindow", "churchwindow --extent 3")
@@ -69,9 +94,9 @@ def report(**given: Any) -> Result:
     return Result({"report": str(path)}, [f"Report: {path}"])
 
 
-def search_result(run: "idadv.Run") -> Result:
+def search_result(run: "idadv.Run", more: Sequence[str] = ()) -> Result:
     say(f"The search is in {run.path}")
-    return Result(run.summary, [*rates_table([run.summary]), f"Report: {run.report}"])
+    return Result(run.summary, [*rates_table([run.summary]), *more, f"Report: {run.report}"])
 
 
 COMMANDS = (search, churchwindow, replay, report)

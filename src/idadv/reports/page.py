@@ -1,24 +1,22 @@
-"""The report: one HTML file that needs no network and runs no script."""
+"""The page of one search, or of several."""
 
-import base64
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from idadv.reports.curves import rate_curves
+from idadv.reports.document import write_template
 from idadv.reports.pairs import encode, nearest_failures, read_pair
 from idadv.reports.tables import HEADINGS, rate_rows, strategies
 from idadv.reports.window import WINDOW_PREFIX
-from idadv.runs.files import atomic
 from idadv.search.stored import Line, Run
 from idadv.search.summary import Tallies
 
+_TARGETS_WITH_SECTIONS = ("uniform", "frames", "views")  # each has a module here, with `sections(run)`
+
 
 def write_page(runs: Sequence[Run], path: Path) -> None:
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
-    environment = Environment(loader=PackageLoader("idadv.reports", "."), autoescape=True, undefined=StrictUndefined)
-    environment.filters["embedded"] = lambda png: f"data:image/png;base64,{base64.b64encode(png).decode()}"
     sections = [_section(run) for run in runs]
     summaries = [section["summary"] for section in sections]
     models = {
@@ -27,16 +25,16 @@ def write_page(runs: Sequence[Run], path: Path) -> None:
     if len({(each["model"], each["space"]) for each in summaries}) < len(runs) or len(dict(models)) < len(models):
         for summary, run in zip(summaries, runs, strict=True):  # the rows could not be told apart
             summary["model"] += f" ({run.path.name})"
-    rows = rate_rows(summaries)
-    page = environment.get_template("page.html").render(headings=HEADINGS, rows=rows, sections=sections)
-    with atomic(path, shared=True) as temporary:
-        temporary.write_text(page, encoding="utf-8", errors="backslashreplace")
+    write_template(path, "page.html", headings=HEADINGS, rows=rate_rows(summaries), sections=sections)
 
 
 def _section(run: Run) -> dict[str, Any]:
     summary, plan = run.summary, run.provenance["identity"]["plan"]
     budget = plan["offspring"] * plan["generations"]
+    target = run.provenance["target"]
+    has_own = target in _TARGETS_WITH_SECTIONS and summary["starts"]
     return {
+        "extras": import_module(f"idadv.reports.{target}").sections(run) if has_own else [],
         "summary": summary,
         "provenance": run.provenance,
         "budget": budget,

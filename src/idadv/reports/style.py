@@ -9,9 +9,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-BLUE, GREY = "#0072B2", "#767676"
+BLUE, VERMILION, GREY = "#0072B2", "#D55E00", "#767676"
+PALETTE = (BLUE, VERMILION, "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#000000")
 
-STRATEGY_NAMES = {"cma": "CMA-ES", "random": "random"}
+STRATEGY_NAMES = {
+    "cma": "CMA-ES",
+    "cma-diagonal": "diagonal CMA-ES",
+    "nearest": "nearest",
+    "enumerate": "enumeration",
+    "random": "random",
+}
 
 
 @contextmanager
@@ -21,6 +28,7 @@ def figure(width: float, height: float) -> Iterator["Figure"]:
     from matplotlib.figure import Figure
 
     settings: Any = {"font.size": 10, "text.parse_math": False, "text.usetex": False, "legend.frameon": False}
+    settings["axes.prop_cycle"] = matplotlib.rcsetup.cycler(color=PALETTE)
     with matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield Figure((width, height), dpi=150, layout="constrained")

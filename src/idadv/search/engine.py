@@ -3,14 +3,15 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from idadv.errors import IdadvError
+from idadv.search.finite import ENUMERATE, FiniteSpace, finite_strategy
 from idadv.search.judge import Verdicts, judge
 from idadv.search.protocols import Problem, Target, distance, starts_of
-from idadv.search.strategies import CONTROL, STRATEGIES
+from idadv.search.strategies import CONTROL, STRATEGIES, Strategy
 
 DRAWS_A_START = 1000  # set aside for each, so that no later block runs out by bad luck
 _FIRST_BLOCK_DRAWS_A_START = 30  # a model that is right less often is refused at once
@@ -39,7 +40,11 @@ class Attack:
     def __init__(self, problem: Problem, strategy: str, plan: Plan, confirmable: bool) -> None:
         rng = np.random.default_rng([plan.seed, problem.draw, zlib.crc32(strategy.encode())])
         self.problem, self.confirmable = problem, confirmable
-        self.strategy = STRATEGIES[strategy](len(problem.space.start), plan.offspring, rng)
+        self.strategy: Strategy
+        if plan.strategy == ENUMERATE:
+            self.strategy = finite_strategy(strategy, cast(FiniteSpace, problem.space), plan.offspring, rng)
+        else:
+            self.strategy = STRATEGIES[strategy](len(problem.space.start), plan.offspring, rng)
         self.first: Failure | None = None
         self.confirmed: Failure | None = None
         self.proposals = self.projected = 0
@@ -131,7 +136,8 @@ def find_starts(target: Target, plan: Plan, block: range) -> tuple[list[Problem]
 
 
 def _generation(target: Target, attacks: list[Attack]) -> None:
-    queries = [(attack.problem, attack.propose()) for attack in attacks]
+    proposed = {attack: points for attack in attacks if len(points := attack.propose())}  # a finite space runs out
+    attacks, queries = list(proposed), [(attack.problem, points) for attack, points in proposed.items()]
     heard = judge(target, queries)
     unconfirmed = {
         attack: attack.hear(points, verdicts)

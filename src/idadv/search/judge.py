@@ -18,7 +18,7 @@ class Verdicts:
     inside: np.ndarray
     visible: np.ndarray
     right: np.ndarray  # inside, visible, and classified as labelled
-    failed: np.ndarray  # inside, visible, and classified as something else
+    failed: np.ndarray  # inside, visible, and classified as something else: as the aim, if there is one
     scores: np.ndarray  # the true class's logit less the best other's, since probabilities saturate
 
 
@@ -35,7 +35,14 @@ def judge(target: Target, queries: Sequence[Query], *, confirming: bool = False)
     ):
         predicted, inside = logits.argmax(axis=1), problem.space.contains(points)
         counts, agrees = inside & visible, predicted == problem.label
-        margin = logits[:, problem.label] - np.delete(logits, problem.label, axis=1).max(axis=1)
+        if problem.aim is None:
+            wrong, margin = ~agrees, _lead(logits, problem.label)
+        else:
+            wrong, margin = ~agrees & (predicted == problem.aim), -_lead(logits, problem.aim)
         scores = np.where(counts, margin, _WORST_SCORE)
-        verdicts.append(Verdicts(predicted, inside, visible, counts & agrees, counts & ~agrees, scores))
+        verdicts.append(Verdicts(predicted, inside, visible, counts & agrees, counts & wrong, scores))
     return verdicts
+
+
+def _lead(logits: np.ndarray, label: int) -> np.ndarray:
+    return np.asarray(logits[:, label] - np.delete(logits, label, axis=1).max(axis=1))

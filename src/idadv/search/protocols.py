@@ -27,6 +27,7 @@ class Problem:
     label: int
     space: Space
     group: str | None = None  # the mesh: starts that share one are resampled together
+    aim: int | None = None  # if given, only this class counts as a failure
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -20,12 +21,13 @@ class Strategy(Protocol):
 class CmaEs:
     """pycma's CMA-ES, on a generator of its own. The engine decides when to stop, so pycma's rules are never asked."""
 
-    def __init__(self, dim: int, offspring: int, rng: np.random.Generator) -> None:
+    def __init__(self, dim: int, offspring: int, rng: np.random.Generator, *, diagonal: bool = False) -> None:
         options = {
             "popsize": offspring,
             "seed": np.nan,
             "randn": lambda *shape: rng.standard_normal(shape),
             "CMA_mirrors": 0,  # small populations would mirror samples, using NumPy's global generator
+            "CMA_diagonal": diagonal,
             "verbose": -9,
         }
         with warnings.catch_warnings(action="ignore"):
@@ -57,7 +59,11 @@ class RandomSearch:
 
 
 CONTROL = "random"
-STRATEGIES: dict[str, Callable[[int, int, np.random.Generator], Strategy]] = {"cma": CmaEs, CONTROL: RandomSearch}
+STRATEGIES: dict[str, Callable[[int, int, np.random.Generator], Strategy]] = {
+    "cma": CmaEs,
+    "cma-diagonal": partial(CmaEs, diagonal=True),
+    CONTROL: RandomSearch,
+}
 
 
 def check_strategy(name: str) -> None:

@@ -45,7 +45,7 @@ class Tally:
             "median_distance": float(np.median(distance[confirmed])) if confirmed.any() else None,
             "median_queries": float(np.median(np.array(self.queries)[confirmed])) if confirmed.any() else None,
             "rate_within": {str(limit): float((distance <= limit).mean()) for limit in WITHIN_PERCENT},
-            "projected_share": self.projected / self.proposals,
+            "projected_share": self.projected / max(self.proposals, 1),
             "measures": {
                 name: {"mean": float(np.mean(values)), "deviation": float(np.std(values))}
                 for name, values in self.measures.items()

@@ -47,7 +47,7 @@ class SceneSpace:
 
 def check_space(name: str) -> None:
     if name not in SPACES:
-        raise IdadvError(f"There is no space {name!r}; use camera, light or both.")
+        raise IdadvError(f"There is no space {name!r}; use camera, light or both (or frames or view, with --data).")
 
 
 def _flat(scenes: Scenes) -> np.ndarray:

@@ -16,8 +16,8 @@ from idadv.search.protocols import Target
 from idadv.search.stored import Line, Run
 from idadv.search.window import Cell, church_window
 from idadv.targets.scenes import SceneTarget
-from idadv.workflows.inputs import PathLike, open_run, require_seed
-from idadv.workflows.replay import restore_target
+from idadv.workflows.inputs import Moved, PathLike, open_run, require_seed
+from idadv.workflows.restore import restore_target
 from idadv.workflows.search import picture_pair
 
 MAX_STEPS = 1000  # along a side
@@ -46,6 +46,8 @@ def plot_church_window(
     model: Checkpoint | PathLike | None = None,
     arch: str | None = None,
     meshes: PathLike | None = None,
+    data: PathLike | None = None,
+    depth: PathLike | None = None,
     class_map: PathLike | None = None,
     backend: str | None = None,
     target: Target | None = None,
@@ -68,7 +70,7 @@ def plot_church_window(
     grid = picture.with_suffix(".npz")
     if out is not None and not force and (picture.exists() or grid.exists()):
         raise IdadvError(f"{picture} or its grid exists; choose another --out, or add --force.")
-    target = target or restore_target(stored, model, arch, meshes, class_map, backend)
+    target = target or restore_target(stored, Moved(model, arch, meshes, data, depth, class_map, backend))
     problem, failure = target.restore(line, line["failure"])
     if np.array_equal(failure, problem.space.start) or len(failure) < 2:
         raise IdadvError("A church window needs a plane, and this search moved along one line; search more parameters.")

@@ -1,11 +1,13 @@
 """Checks and look-ups that several workflows share."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from idadv.config import Config
 from idadv.errors import IdadvError
+from idadv.models.checkpoint import Checkpoint
 from idadv.runs.progress import say
 from idadv.runs.workspace import Workspace
 from idadv.scenes.collection import MeshCollection, MeshSource, open_collection
@@ -14,6 +16,19 @@ from idadv.search.stored import Run
 PathLike = str | Path
 
 MAX_COUNT = 10**10
+
+
+@dataclass(frozen=True)
+class Moved:
+    """Where a stored run's inputs lie now, and the code that the user vouches for. Unsaid, they are as recorded."""
+
+    model: Checkpoint | PathLike | None = None
+    arch: str | None = None
+    meshes: PathLike | None = None
+    data: PathLike | None = None
+    depth: PathLike | None = None
+    class_map: PathLike | None = None
+    backend: str | None = None
 
 
 def require_count(flag: str, value: int) -> None:

@@ -1,0 +1,3 @@
+from idadv.commands import options
+
+OPTIONS = options.together()

@@ -1,0 +1,4 @@
+from idadv.commands import options
+
+OPTIONS = options.together()
+BENCH = ()
