@@ -12,7 +12,8 @@ from idadv.models.blueprint import Blueprint, Built, Size, count_outputs
 from idadv.models.classifier import Classifier
 from idadv.models.failures import explained
 from idadv.models.input_spec import InputSpec
-from idadv.models.quick_networks import quick_resnet18, quick_vit
+from idadv.models.quick_networks import quick_deit, quick_resnet18, quick_vit
+from idadv.models.shift_networks import PAPER, QUICK, shift_resnet
 from idadv.models.timm_networks import build_timm, is_timm_name, nearest_names
 from idadv.models.user_code import call_for_network, find_function, names_user_code, parameters_of
 
@@ -22,12 +23,30 @@ class Family:
     paper: Callable[[Blueprint], Built]
     quick: Callable[[Blueprint], Built]
     published_pretrained: bool = False
+    teacher: str | None = None  # the architecture that it is distilled from, unless the user gives a model
+
+
+def _shift_family(*, adaptive: bool) -> Family:
+    return Family(partial(shift_resnet, PAPER, adaptive=adaptive), partial(shift_resnet, QUICK, adaptive=adaptive))
 
 
 ARCHITECTURES = {
     "resnet18": Family(partial(build_timm, "resnet18"), quick_resnet18),
+    "antialiased": _shift_family(adaptive=False),
+    "shift-invariant": _shift_family(adaptive=True),
     "vit": Family(partial(build_timm, "vit_base_patch16_224"), quick_vit, published_pretrained=True),
+    "deit": Family(partial(build_timm, "deit_base_patch16_224"), quick_deit, published_pretrained=True),
+    "deit-distilled": Family(
+        partial(build_timm, "deit_base_distilled_patch16_224"),
+        partial(quick_deit, distilled=True),
+        published_pretrained=True,
+        teacher="resnet18",
+    ),
 }
+
+
+def teacher_architecture(name: str) -> str | None:
+    return ARCHITECTURES[name].teacher if name in ARCHITECTURES else None
 
 
 def is_built_in(name: str) -> bool:

@@ -12,6 +12,7 @@ from idadv.models.architectures import is_transformer
 from idadv.models.batches import Batch
 from idadv.models.classifier import Classifier
 from idadv.models.device import fast_dtype, mixed_precision
+from idadv.models.distillation import BothHeads, distillation_loss
 from idadv.models.failures import explained
 from idadv.models.optimisers import create_optimiser, rate_factor
 from idadv.models.preprocess import to_float
@@ -34,7 +35,13 @@ def repeatable(device: torch.device) -> Iterator[None]:
 
 class Trainer:
     def __init__(
-        self, classifier: Classifier, settings: Training, device: torch.device, seed: int, ranks: Ranks
+        self,
+        classifier: Classifier,
+        settings: Training,
+        device: torch.device,
+        seed: int,
+        ranks: Ranks,
+        teacher: Classifier | None = None,
     ) -> None:
         self.classifier = classifier.to(device).train()
         self.settings, self.device, self.seed, self.ranks = settings, device, seed, ranks
@@ -43,11 +50,12 @@ class Trainer:
         self.rate_key = "transformer_learning_rate" if transformer else "learning_rate"
         self.optimiser = create_optimiser(classifier, settings)
         self.scaler = torch.amp.GradScaler(device.type, enabled=fast_dtype(device) == torch.float16)
-        self.model: nn.Module = classifier
+        self.teacher = teacher
+        self.model: nn.Module = classifier if teacher is None else BothHeads(classifier)
         if ranks.count > 1:
             # Looking for unused parameters also stops DDP from regrouping its sums after the first step,
             # which would make a resumed run round differently.
-            self.model = DistributedDataParallel(classifier, find_unused_parameters=True)
+            self.model = DistributedDataParallel(self.model, find_unused_parameters=True)
 
     def step(self, batch: Batch, step: int, total_steps: int) -> torch.Tensor:
         """Returns the summed loss and the number of right answers, over all ranks, without waiting for a card."""
@@ -63,7 +71,11 @@ class Trainer:
             with mixed_precision(self.device):
                 logits = self.model(to_float(images))
             smoothing = self.settings.label_smoothing
-            loss = nn.functional.cross_entropy(logits.float(), labels, reduction="sum", label_smoothing=smoothing)
+            if self.teacher is None:
+                loss = nn.functional.cross_entropy(logits.float(), labels, reduction="sum", label_smoothing=smoothing)
+            else:
+                taught = torch.from_numpy(self.teacher.logits(images).argmax(axis=1)).to(self.device)
+                loss, logits = distillation_loss(logits, labels, taught, smoothing), sum(logits)
             # DDP averages over ranks. Each image has the same weight, whatever the size of its batch or share.
             self.scaler.scale(loss * (self.ranks.count / self.batch_size)).backward()
         return torch.stack([loss.detach(), (logits.argmax(1) == labels).sum()]).double()

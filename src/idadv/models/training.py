@@ -1,34 +1,30 @@
 """Train a classifier into a checkpoint, resuming wherever an earlier call was stopped."""
 
 import hashlib
-import math
-import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from idadv.config import Config
 from idadv.data.images import Images
 from idadv.errors import IdadvError
-from idadv.models.architectures import check_architecture, create_classifier, starts_pretrained
+from idadv.models.architectures import check_architecture, create_classifier, starts_pretrained, teacher_architecture
 from idadv.models.batches import Batches, image_size
 from idadv.models.checkpoint import RECORD_FILE, STATE_FILE, WEIGHTS_FILE, Checkpoint, read_checkpoint, write_record
 from idadv.models.device import default_device, numerics
+from idadv.models.epochs import run_epochs
 from idadv.models.randomness import Stream, generator, seed_global_generators
 from idadv.models.ranks import join_ranks
 from idadv.models.timing import estimate_training_seconds, training_rate
 from idadv.models.trainer import Trainer, repeatable
-from idadv.models.training_state import TrainingState, read_state, restore_trainer, write_state
+from idadv.models.training_state import TrainingState, read_state, restore_trainer
 from idadv.models.user_code import names_user_code, source_digest
 from idadv.models.weights import write_tensors
 from idadv.runs.files import file_digest, value_digest
-from idadv.runs.progress import progress, say
+from idadv.runs.progress import say
 
 __all__ = ["estimate_training_seconds", "train_classifier", "training_rate"]
-
-STEPS_BETWEEN_LOSS_CHECKS = 16  # reading the loss waits for a card
 
 
 def train_classifier(
@@ -40,6 +36,7 @@ def train_classifier(
     seed: int,
     pretrained: bool | None,
     provenance: dict[str, Any],
+    teacher: Checkpoint | None = None,
     save_seconds: float = 120,
 ) -> Checkpoint:
     """Train, resume, or return what `folder` already holds. Work made from other inputs is refused.
@@ -47,6 +44,8 @@ def train_classifier(
     `pretrained=None` does as published. The caller keeps other writers out of `folder`.
     """
     check_architecture(arch)
+    if (teacher is None) != (teacher_architecture(arch) is None):
+        raise IdadvError(f"{arch} {'learns from no' if teacher else 'needs a'} --teacher; only deit-distilled has one.")
     pretrained = starts_pretrained(arch, config.train.model_size, pretrained)
     device = default_device()
     ranks = join_ranks(device)
@@ -58,6 +57,7 @@ def train_classifier(
         "provenance": provenance,
         "set of images": [list(images.classes), size, _labels_digest(images)],
     }
+    described |= {"teacher": teacher.digest} if teacher else {}
     inputs = {name: value_digest(value) for name, value in described.items()}
     state_path = folder / STATE_FILE
 
@@ -78,12 +78,12 @@ def train_classifier(
         seed_global_generators(generator(seed, Stream.WEIGHTS), device)
         download = pretrained and (state is fresh or names_user_code(arch))
         classifier = create_classifier(arch, images.classes, size, config.train.model_size, pretrained=download)
-        trainer = Trainer(classifier, config.train, device, seed, ranks)
+        trainer = Trainer(classifier, config.train, device, seed, ranks, teacher.load(device) if teacher else None)
         if state is not fresh:
             restore_trainer(state_path, state, trainer)
         ranks.wait_for_all()  # so that none reads a later state than the others
         batches = Batches(images, trainer.batch_size, config.augment, seed, ranks)
-        _run_epochs(trainer, batches, state, state_path, save_seconds)
+        run_epochs(trainer, batches, state, state_path, save_seconds)
 
     if ranks.writes:
         write_tensors(folder / WEIGHTS_FILE, classifier.network.state_dict())
@@ -107,42 +107,6 @@ def train_classifier(
         state_path.unlink(missing_ok=True)
     ranks.wait_for_all()
     return read_checkpoint(folder, hash_weights=False)
-
-
-def _run_epochs(trainer: Trainer, batches: Batches, state: TrainingState, path: Path, save_seconds: float) -> None:
-    epochs, n_images = trainer.settings.epochs, len(batches.images)
-    steps = range(state.step, epochs * batches.steps_an_epoch)
-    if state.step:
-        say(f"Resuming training at step {state.step:,} of {steps.stop:,}.")
-    totals = torch.tensor(state.epoch_totals, dtype=torch.float64, device=trainer.device)
-    saved_at = time.monotonic()
-    with progress("Training", epochs * n_images, batches.images_before(state.step)) as advance:
-        for step, batch in zip(steps, batches.loader(steps, trainer.device), strict=True):
-            totals += trainer.step(batch, step, steps.stop)
-            state.step = step + 1
-            epoch_ends = state.step % batches.steps_an_epoch == 0
-            saves = trainer.ranks.writes and (epoch_ends or time.monotonic() - saved_at >= save_seconds)
-            if saves or epoch_ends or step % STEPS_BETWEEN_LOSS_CHECKS == 0:
-                _refuse_divergence(trainer, totals, state.step, check_weights=saves)
-            if epoch_ends:
-                loss, accuracy = (totals / n_images).tolist()
-                state.history.append({"epoch": len(state.history) + 1, "loss": loss, "accuracy": accuracy})
-                say(f"Epoch {len(state.history)}/{epochs}: loss {loss:.3f}, training accuracy {accuracy:.3f}")
-                totals.zero_()
-            if saves:
-                state.epoch_totals = totals.tolist()
-                write_state(path, state, trainer)
-                saved_at = time.monotonic()
-            advance(batches.images_before(step + 1) - batches.images_before(step))
-
-
-def _refuse_divergence(trainer: Trainer, totals: torch.Tensor, step: int, *, check_weights: bool) -> None:
-    weights = trainer.classifier.parameters() if check_weights else ()
-    if not (math.isfinite(totals[0]) and all(weight.isfinite().all() for weight in weights)):
-        raise IdadvError(
-            f"Training diverged: the loss or the weights are NaN or infinite by step {step:,}; "
-            f"lower train.{trainer.rate_key} in a --config file."
-        )
 
 
 def _refuse_other_inputs(holding: str, found: dict[str, str], wanted: dict[str, str]) -> None:
