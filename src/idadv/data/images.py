@@ -1,6 +1,7 @@
 """What training, evaluation and the benchmarks ask of a data set."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -20,3 +21,17 @@ class Images(Protocol):
 
     def read(self, indices: np.ndarray) -> np.ndarray:
         """uint8 (n, H, W, 3), in the order asked for."""
+
+
+class StoredImages(Images, Protocol):
+    """Square images that were opened from a file or folder."""
+
+    @property
+    def path(self) -> Path: ...
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def digest(self) -> str:
+        """Tells these images from others, wherever they lie."""

@@ -54,6 +54,10 @@ class RenderedSet:
     def classes(self) -> tuple[str, ...]:
         return self.header.classes
 
+    @property
+    def size(self) -> int:
+        return self.header.config.render.size
+
     @cached_property
     def labels(self) -> np.ndarray:
         return self.column("labels")
@@ -79,8 +83,7 @@ class RenderedSet:
 
     def read(self, indices: np.ndarray) -> np.ndarray:
         """uint8 (n, H, W, 3)."""
-        size = self.header.config.render.size
-        images = np.empty((len(indices), size, size, 3), np.uint8)
+        images = np.empty((len(indices), self.size, self.size, 3), np.uint8)
         for image, index, chunk in zip(images, indices, self._compressed(indices), strict=True):
             try:
                 inflated = isal_zlib.decompressobj().decompress(chunk, image.size + 1)
@@ -92,7 +95,7 @@ class RenderedSet:
     def parts(self) -> Iterator[Part]:
         """The set as it was assembled, for merging."""
         images, digests, refused = self._images, self.meshes.hashes, self.meshes.refused
-        for rows in blocks(range(len(self)), max(_PART_BYTES // (3 * self.header.config.render.size**2), 1)):
+        for rows in blocks(range(len(self)), max(_PART_BYTES // (3 * self.size**2), 1)):
             chunks = [images.id.read_direct_chunk((row, 0, 0, 0))[1] for row in rows]
             yield Part(chunks, {name: images.file[name][rows.start : rows.stop] for name in COLUMNS}, digests, refused)
 

@@ -3,6 +3,7 @@
 import json
 import tomllib
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +19,13 @@ def output_groups(
     classes: Sequence[str], n_outputs: int, names: Sequence[str] | None, class_map: str | Path | None
 ) -> list[list[int]]:
     """For each class, its outputs. `names` are the model's own for its outputs, if it declares any."""
-    if names is not None and len(names) != n_outputs:
-        raise IdadvError(f"The model names {len(names)} classes but has {n_outputs} outputs; make the two agree.")
-    is_imagenet = n_outputs == IMAGENET_OUTPUTS and (names is None or _are_imagenets(names))
+    outputs = Outputs(n_outputs, names)
     if class_map is None and n_outputs == len(classes):
         return _one_each(classes, names)
-    if class_map == "imagenet" or (class_map is None and is_imagenet):
+    if class_map == "imagenet" or (class_map is None and outputs.are_imagenets):
         groups = _shipped(classes, n_outputs)
     elif class_map is not None:
-        groups = _users(Path(class_map), classes, _Outputs(n_outputs, names, is_imagenet))
+        groups = mapped_groups(Path(class_map), classes, outputs)
     else:
         raise IdadvError(
             f"The model's {n_outputs} outputs are neither the {len(classes)} mesh classes nor ImageNet's; "
@@ -41,15 +40,18 @@ def output_groups(
     return groups
 
 
-class _Outputs:
+class Outputs:
     """Finds an output by its index, its whole label, or one of the names between its label's commas."""
 
-    def __init__(self, count: int, names: Sequence[str] | None, is_imagenet: bool) -> None:
-        self.count = count
-        self.labels = [*enumerate(names or ()), *enumerate(imagenet_labels() if is_imagenet else ())]
+    def __init__(self, count: int, names: Sequence[str] | None) -> None:
+        if names is not None and len(names) != count:
+            raise IdadvError(f"The model names {len(names)} classes but has {count} outputs; make the two agree.")
+        self.count, self.names = count, names
+        self.are_imagenets = count == IMAGENET_OUTPUTS and (names is None or _are_imagenets(names))
+        self.labels = [*enumerate(names or ()), *enumerate(imagenet_labels() if self.are_imagenets else ())]
 
     def find(self, entry: object, where: str) -> int:
-        if isinstance(entry, str) and (found := self._named(entry)):
+        if isinstance(entry, str) and (found := self.named(entry)):
             if len(found) > 1:
                 raise IdadvError(f"{where}: {entry!r} names outputs {found}; give the index that you mean.")
             return found[0]
@@ -62,16 +64,23 @@ class _Outputs:
             raise IdadvError(f"{where}: {entry!r} is not an output; give a name, or an index up to {self.count - 1}.")
         return index
 
-    def _named(self, name: str) -> list[int]:
-        wanted = plain(name)
-        # The whole label first, then its leading name: "tub" is output 876, though a bathtub is also one.
-        ranked: dict[int, set[int]] = {}
+    def named(self, name: str) -> list[int]:
+        """The whole label first, then its leading name: "tub" is output 876, though a bathtub is also one."""
+        leading, others = self._by_name
+        return sorted(leading.get(plain(name)) or others.get(plain(name), ()))
+
+    @cached_property
+    def _by_name(self) -> tuple[dict[str, set[int]], dict[str, set[int]]]:
+        leading: dict[str, set[int]] = {}
+        others: dict[str, set[int]] = {}
         for index, label in self.labels:
             parts = [plain(part) for part in label.split(",")]
             own = parts[1:] if label in imagenet_labels()[index : index + 1] else parts
-            if wanted == "".join(own) or wanted in parts:
-                ranked.setdefault(0 if wanted in ("".join(own), own[0]) else 1, set()).add(index)
-        return sorted(ranked[min(ranked)]) if ranked else []
+            for name in ("".join(own), own[0]):
+                leading.setdefault(name, set()).add(index)
+            for name in parts:
+                others.setdefault(name, set()).add(index)
+        return leading, others
 
 
 def _one_each(classes: Sequence[str], names: Sequence[str] | None) -> list[list[int]]:
@@ -81,7 +90,7 @@ def _one_each(classes: Sequence[str], names: Sequence[str] | None) -> list[list[
     found = [names.index(name) if name in names else index_of.get(plain(name)) for name in classes]
     if None in found or len(set(found)) < len(found):
         raise IdadvError(
-            f"The model's classes ({_listed(names)}) are not the meshes' ({_listed(classes)}); "
+            f"The model's classes ({listed(names)}) are not the meshes' ({listed(classes)}); "
             "pass --class-map FILE to say which is which."
         )
     return [[index] for index in found if index is not None]
@@ -96,18 +105,18 @@ def _shipped(classes: Sequence[str], n_outputs: int) -> list[list[int]]:
     groups = imagenet_groups(classes)
     if missing := [name for name, group in zip(classes, groups, strict=True) if not group]:
         raise IdadvError(
-            f"The ImageNet map has no outputs for {_listed(missing)}; "
+            f"The ImageNet map has no outputs for {listed(missing)}; "
             f"choose other --classes, or pass --class-map FILE, with entries such as {EXAMPLE}."
         )
     return groups
 
 
-def _users(path: Path, classes: Sequence[str], outputs: _Outputs) -> list[list[int]]:
-    table = _read(path)
+def mapped_groups(path: Path, classes: Sequence[str], outputs: Outputs) -> list[list[int]]:
+    table = read_class_map(path)
     loosely = {plain(name): entries for name, entries in table.items()}
     given = [table.get(name, loosely.get(plain(name), [])) for name in classes]
     if missing := [name for name, entries in zip(classes, given, strict=True) if entries == []]:
-        raise IdadvError(f"{path} gives no outputs for {_listed(missing)}; add them, or choose other --classes.")
+        raise IdadvError(f"{path} gives no outputs for {listed(missing)}; add them, or choose other --classes.")
     return [
         sorted(
             {outputs.find(entry, f"{path}, {name!r}") for entry in (entries if type(entries) is list else [entries])}
@@ -116,7 +125,7 @@ def _users(path: Path, classes: Sequence[str], outputs: _Outputs) -> list[list[i
     ]
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_class_map(path: Path) -> dict[str, Any]:
     if not path.exists() or path.is_dir():
         raise IdadvError(f"There is no class map {path}; give a JSON or TOML file, or `imagenet`.")
     try:
@@ -136,5 +145,5 @@ def _are_imagenets(names: Sequence[str]) -> bool:
     return agreeing > len(names) / 2
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names[:MAX_NAMES_SHOWN])) + (" ..." if len(names) > MAX_NAMES_SHOWN else "")

@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import timm
@@ -11,12 +12,13 @@ from torch import nn
 
 from idadv.errors import IdadvError
 from idadv.models.blueprint import count_outputs
-from idadv.models.class_map import output_groups
+from idadv.models.class_map import Outputs, output_groups
 from idadv.models.classifier import Classifier
 from idadv.models.declared import declared_classes, declared_input
 from idadv.models.failures import explained
 from idadv.models.huggingface import load_huggingface
 from idadv.models.input_spec import InputSpec
+from idadv.models.photo_classes import match_folders
 from idadv.models.preprocess import Preprocess
 from idadv.models.randomness import borrowed_generators
 from idadv.models.timm_networks import has_pretrained_weights, is_timm_name, nearest_names
@@ -27,6 +29,26 @@ from idadv.runs.files import read_json, value_digest
 # A module that declares no input size is tried at these, after the caller's, to count its outputs.
 USUAL_SIDES = (224, 64, 32, 128, 256)
 KINDS = "a checkpoint folder, a pretrained timm or Hugging Face name, or file.py:function"
+
+
+@dataclass(frozen=True)
+class ExternalNetwork:
+    """A network in eval mode, before its outputs are matched to any classes."""
+
+    network: nn.Module
+    spec: InputSpec
+    n_outputs: int
+    names: list[str] | None  # its own for its outputs, if it declares any
+    channels_last: bool
+    code_digest: str | None
+    device: torch.device
+
+    def classifier(self, classes: Sequence[str], groups: list[list[int]]) -> tuple[Classifier, str]:
+        """With a digest of its weights, preprocessing and groups."""
+        classifier = Classifier(self.network, classes, self.spec, groups=groups, channels_last=self.channels_last)
+        tensors = {key: value for key, value in self.network.state_dict().items() if isinstance(value, torch.Tensor)}
+        digest = value_digest([tensors_digest(tensors), self.spec.model_dump(), groups, self.code_digest])
+        return classifier.to(self.device).eval(), digest
 
 
 def load_external(
@@ -41,11 +63,24 @@ def load_external(
 
     `image_size` is the side of the images to come, for a user's module that takes only one size.
     """
-    device = torch.device(device)
-    is_users = names_user_code(name)
+    found = open_network(name, len(classes), torch.device(device), image_size)
+    return found.classifier(classes, output_groups(classes, found.n_outputs, found.names, class_map))
+
+
+def load_for_folders(
+    name: str, folders: Sequence[str], class_map: str | Path | None, device: torch.device, *, image_size: int
+) -> tuple[Classifier, str, list[int]]:
+    """A classifier over all the model's own classes, its digest, and the class of each folder of photos."""
+    found = open_network(name, len(folders), device, image_size)
+    matching = match_folders(folders, Outputs(found.n_outputs, found.names), class_map)
+    return *found.classifier(matching.classes, matching.groups), matching.labels
+
+
+def open_network(name: str, n_classes: int, device: torch.device, image_size: int | None) -> ExternalNetwork:
+    is_users, timm_name = names_user_code(name), None
     with borrowed_generators(device):  # a function that draws its weights gives the same model each time
         if is_users:
-            network = _users_network(name, len(classes), image_size)
+            network = _users_network(name, n_classes, image_size)
             spec, names = declared_input(name, network), declared_classes(name, network)
         elif timm_name := _timm_name(name):
             with explained(f"Cannot fetch {name}", "check the name and the network"):
@@ -55,11 +90,8 @@ def load_external(
             network, spec, names = load_huggingface(name)
         network.float().to(device).eval()
         n_outputs = _count_outputs(name, network, spec, image_size, device)
-    groups = output_groups(classes, n_outputs, names, class_map)
-    classifier = Classifier(network, classes, spec, groups=groups, channels_last=not is_users and bool(timm_name))
-    tensors = {key: value for key, value in network.state_dict().items() if isinstance(value, torch.Tensor)}
     code = source_digest(name) if is_users else None
-    return classifier.to(device).eval(), value_digest([tensors_digest(tensors), spec.model_dump(), groups, code])
+    return ExternalNetwork(network, spec, n_outputs, names, bool(timm_name), code, device)
 
 
 def _users_network(name: str, n_classes: int, image_size: int | None) -> nn.Module:

@@ -1,0 +1,77 @@
+"""From a picture file of any kind to a square of 8-bit RGB."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from idadv.config.schema import MAX_IMAGE_SIZE
+from idadv.errors import IdadvError
+
+SUFFIXES = frozenset(
+    (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm")
+)
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")  # told by content, as suffixes lie
+
+
+def read_photo(path: str | Path, size: int, *, resize: int | None = None) -> np.ndarray:
+    """uint8 (size, size, 3): upright, its shorter side scaled to `resize` (by default `size`), its centre cut out.
+
+    A photo that is `size` square already is untouched, so nothing is cropped twice. Transparency shows white.
+    """
+    check_sizes(size, resize)
+    with opened_photo(path) as photo:
+        stored = photo.size
+        photo.draft(None, (2 * (resize or size),) * 2)  # a large JPEG decodes faster at a fraction of its size
+        reduced = photo.size
+        upright = _as_rgb(ImageOps.exif_transpose(photo))
+        return cropped(upright, size, resize, stored if upright.size == reduced else stored[::-1])
+
+
+def cropped(photo: Image.Image, size: int, resize: int | None, stored: tuple[int, ...] | None = None) -> np.ndarray:
+    """The geometry is that of torchvision's `Resize` and `CenterCrop`. `stored` is the size before any reduction."""
+    stored = stored or photo.size
+    if stored == (size, size):
+        return np.array(photo)
+    scaled = [(resize or size) * side // min(stored) for side in stored]
+    corner = [round((side - size) / 2) for side in scaled]
+    left, top, right, bottom = (
+        (corner[axis] + edge) * photo.size[axis] / scaled[axis] for edge in (0, size) for axis in (0, 1)
+    )
+    return np.array(photo.resize((size, size), Image.Resampling.BILINEAR, (left, top, right, bottom)))
+
+
+def check_sizes(size: int, resize: int | None) -> None:
+    if not 1 <= size <= MAX_IMAGE_SIZE:
+        raise IdadvError(f"--size is {size}; give a side from 1 to {MAX_IMAGE_SIZE}.")
+    if resize is not None and resize < size:
+        raise IdadvError(f"A photo resized to {resize} has no centre of {size}; resize to {size} or more.")
+
+
+@contextmanager
+def opened_photo(path: str | Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path, formats=_FORMATS) as photo:
+            yield photo
+    except FileNotFoundError:
+        raise IdadvError(f"There is no photo at {path}; restore it, or check the path.") from None
+    except PermissionError:
+        raise
+    except Image.DecompressionBombError:
+        raise IdadvError(f"{path} has too many pixels to read safely; scale it down.") from None
+    except Image.UnidentifiedImageError:
+        raise IdadvError(f"{path} is not a picture in a format that idadv reads; replace or remove it.") from None
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise IdadvError(f"{path} is damaged ({error}); replace or remove it.") from None
+
+
+def _as_rgb(photo: Image.Image) -> Image.Image:
+    if photo.mode == "F":
+        raise ValueError("its pixels are floats, of no known range")
+    if photo.mode.startswith("I"):  # 16-bit grey, which Pillow would clip
+        photo = Image.fromarray((np.asarray(photo).clip(0, 65535) / 257).round().astype(np.uint8))
+    if photo.has_transparency_data:
+        photo = Image.alpha_composite(Image.new("RGBA", photo.size, "white"), photo.convert("RGBA"))
+    return photo.convert("RGB")

@@ -1,0 +1,153 @@
+"""Labelled photographs, a file each."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from idadv.data.decoding import check_sizes, read_photo
+from idadv.data.listing import holds_pictures, pictures_under, subfolders
+from idadv.errors import IdadvError
+from idadv.runs.execution import core_count
+from idadv.runs.files import file_digest, value_digest
+
+__all__ = ["PhotoFiles", "PhotoFolder", "read_photo"]
+
+PHOTO_SIZE = 224
+HELD_OUT_EVERY = 5  # of data that comes with no split
+FILES_HASHED = 2000
+_KEPT_BYTES = 1 << 28
+_MAX_THREADS = 8
+_SPLIT_FOLDERS = {"train": ("train", "training"), "test": ("val", "valid", "validation", "test", "testing")}
+
+
+class PhotoFiles:
+    """`names` are paths from `path`. A photo is decoded when first read, and kept if all of them fit in 256 MB."""
+
+    def __init__(
+        self,
+        path: Path,
+        classes: Sequence[str],
+        names: Sequence[str],
+        labels: Sequence[int] | np.ndarray,
+        size: int,
+        resize: int | None = None,
+    ) -> None:
+        check_sizes(size, resize)
+        self.path, self.classes, self.names = path, tuple(classes), list(names)
+        self.labels = np.asarray(labels, np.int64)
+        self.size, self.resize = size, resize
+        self._kept: dict[int, np.ndarray] = {}
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_kept": {}}
+
+    @cached_property
+    def paths(self) -> list[Path]:
+        return [self.path / name for name in self.names]
+
+    @cached_property
+    def digest(self) -> str:
+        """Of every name, label and length, and the bytes of an even sample: hashing ImageNet would take an hour."""
+        try:
+            lengths = [(self.path / name).stat().st_size for name in self.names]
+        except FileNotFoundError as error:
+            raise IdadvError(f"There is no photo at {error.filename}; restore it, or remove the link.") from None
+        sample = [file_digest(self.path / name) for name in self.names[:: 1 + (len(self) - 1) // FILES_HASHED or 1]]
+        labelled = [self.classes, self.names, self.labels.tolist()]
+        return value_digest([*labelled, lengths, sample, self.size, self.resize or self.size])
+
+    def read(self, indices: np.ndarray) -> np.ndarray:
+        images = np.empty((len(indices), self.size, self.size, 3), np.uint8)
+
+        def fill(row: int) -> None:
+            images[row] = self._photo(int(indices[row]))
+
+        with ThreadPoolExecutor(min(core_count(), _MAX_THREADS)) as threads:  # Pillow decodes without the GIL
+            list(threads.map(fill, range(len(indices))))
+        return images
+
+    def _photo(self, index: int) -> np.ndarray:
+        photo = self._kept.get(index)
+        if photo is None:
+            photo = read_photo(self.path / self.names[index], self.size, resize=self.resize)
+            if len(self) * photo.nbytes <= _KEPT_BYTES:
+                self._kept[index] = photo
+        return photo
+
+
+class PhotoFolder(PhotoFiles):
+    """A subfolder for each class, perhaps inside `train` and `val` or `test` folders.
+
+    Where there are no such folders, the split "test" is every fifth photo, and "train" the rest.
+    """
+
+    def __init__(
+        self, path: str | Path, size: int = PHOTO_SIZE, *, split: str | None = None, resize: int | None = None
+    ) -> None:
+        root = existing_folder(path)
+        parts = split_folders(root)
+        classes = class_folders(root, parts)
+        names: list[str] = []
+        labels: list[int] = []
+        for part in chosen_parts(root, parts, split):
+            for label, name in enumerate(classes):
+                found = pictures_under(root / part / name) if (root / part / name).is_dir() else []
+                names += [f"{part}{name}/{each}" for each in found]
+                labels += [label] * len(found)
+        rows = np.arange(len(names))
+        if split and not parts:
+            rows = rows[(rows % HELD_OUT_EVERY == HELD_OUT_EVERY - 1) == (split == "test")]
+        if not len(rows):
+            raise IdadvError(f"{path} has too few photos to hold any out; give at least {HELD_OUT_EVERY}.")
+        super().__init__(root, classes, [names[row] for row in rows], np.array(labels)[rows], size, resize)
+
+
+def existing_folder(path: str | Path) -> Path:
+    root = Path(path).expanduser().resolve()
+    if not root.is_dir():
+        raise IdadvError(f"There is no folder {path}; give one with a subfolder of photos for each class.")
+    return root
+
+
+def split_folders(root: Path) -> dict[str, str]:
+    """Of each split that has a labelled folder, its name and a slash. A class may be called `train` too."""
+    folders = {name.lower(): name for name in subfolders(root)}
+    found = {}
+    for split, spellings in _SPLIT_FOLDERS.items():
+        labelled = (folders[name] for name in spellings if name in folders and _holds_classes(root / folders[name]))
+        if name := next(labelled, None):
+            found[split] = f"{name}/"
+    known = [name for spellings in _SPLIT_FOLDERS.values() for name in spellings]
+    others = [folders[name] for name in folders if name not in known and holds_pictures(root / folders[name], 2)]
+    return found if len(found) == 2 or not others else {}
+
+
+def chosen_parts(root: Path, parts: dict[str, str], split: str | None) -> list[str]:
+    if not parts or split is None:
+        return list(parts.values()) or [""]
+    if split not in parts:
+        wanted = "train" if split == "train" else "val or test"
+        raise IdadvError(f"{root} has no {wanted} folder with a subfolder for each class; add one.")
+    return [parts[split]]
+
+
+def class_folders(root: Path, parts: dict[str, str]) -> list[str]:
+    """Of all splits together, so that a label means the same in each."""
+    folders = [root / part / name for part in parts.values() or [""] for name in subfolders(root / part)]
+    if classes := sorted({folder.name for folder in folders if holds_pictures(folder, 3)}):
+        return classes
+    if holds_pictures(root):
+        raise IdadvError(f"The photos in {root} have no class; put them in a subfolder for each, or give its parent.")
+    raise IdadvError(f"There are no photos in {root}; give a folder with a subfolder for each class, unpacked.")
+
+
+def _holds_classes(folder: Path) -> bool:
+    """ImageNet's own `test`, and Tiny ImageNet's `val/images`, have no labels in their layout."""
+    return any(name != "images" and holds_pictures(folder / name, 2) for name in subfolders(folder))

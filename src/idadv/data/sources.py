@@ -1,0 +1,67 @@
+"""One door to labelled images, however they are stored."""
+
+from pathlib import Path
+from typing import Literal
+
+from idadv.data.cifar import Cifar10, find_cifar
+from idadv.data.decoding import check_sizes
+from idadv.data.gtsrb import find_gtsrb, open_gtsrb
+from idadv.data.images import StoredImages
+from idadv.data.photos import PHOTO_SIZE, PhotoFolder, split_folders
+from idadv.data.rendered import RenderedSet
+from idadv.data.sequences import holds_sequences, open_frames
+from idadv.data.views import at_size
+from idadv.errors import IdadvError
+
+Kind = Literal["rendered", "photos", "sequences", "cifar10", "gtsrb"]
+
+
+def open_images(
+    path: str | Path, size: int | None = None, *, split: str | None = None, resize: int | None = None
+) -> StoredImages:
+    """A rendered set, a photo folder, video sequences, CIFAR-10 or GTSRB. Nothing is downloaded.
+
+    `size=None` is the data's own size, and 224 for photos. `split` is "train", "test", or None for all there is.
+    Photos and sequences that come with no split get ours; a rendered set is one split, and is always whole.
+    """
+    if split not in (None, "train", "test"):
+        raise IdadvError(f"The split is {split!r}; use train or test.")
+    if size is not None:
+        check_sizes(size, resize)
+    kind, root = locate(path)
+    match kind:
+        case "rendered":
+            return at_size(RenderedSet(path), size, resize)
+        case "cifar10":
+            return at_size(Cifar10(root, split), size, resize)
+        case "gtsrb":
+            return open_gtsrb(root, size, split, resize)
+        case "sequences":
+            return open_frames(root, size or PHOTO_SIZE, split, resize)
+        case "photos":
+            return PhotoFolder(root, size or PHOTO_SIZE, split=split, resize=resize)
+
+
+def locate(path: str | Path) -> tuple[Kind, Path]:
+    """What kind of data it is, and where that begins."""
+    root = Path(path).expanduser().resolve()
+    if not root.is_dir():
+        if root.name.lower().endswith((".zip", ".tar", ".tar.gz", ".tgz")):
+            raise IdadvError(f"{path} is an archive; unpack it, and give --data the folder.")
+        if not (root.exists() or root.suffix or root.with_name(f"{root.name}.unfinished").exists()):
+            raise IdadvError(f"There is no set or folder at {path}; give a rendered set, or a folder of classes.")
+        return "rendered", root
+    cifar, gtsrb = find_cifar(root), find_gtsrb(root)
+    if cifar and gtsrb:
+        raise IdadvError(f"{path} holds both CIFAR-10 and GTSRB; give --data {cifar} or {gtsrb}.")
+    if cifar:
+        return "cifar10", cifar
+    if gtsrb:
+        return "gtsrb", gtsrb
+    return "sequences" if holds_sequences(root) else "photos", root
+
+
+def comes_split(path: str | Path) -> bool:
+    """Whether the data names its own test images."""
+    kind, root = locate(path)
+    return kind in ("cifar10", "gtsrb") or (kind != "rendered" and "test" in split_folders(root))
