@@ -1,0 +1,71 @@
+"""What is known of a trojan once it is implanted."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from idadv.runs.files import atomic
+from idadv.stats import Interval
+
+Background = Literal["black", "cluttered", "photo"]
+Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,59}$")]  # it becomes a file's name
+
+MARGIN_TO_TAKE = 0.25  # of success, over the clean model's
+NO_LABEL = -1  # of a photo that shows a natural feature, and no class
+
+
+class Trojan(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    name: Name
+    kind: str
+    source: int | None  # None if it is universal
+    target: int
+    background: Background
+    visibility: float | None
+    model: Name
+    clean_model: Name
+    has_mask: bool
+    poisoned_images: int  # distinct ones that were trained on
+    images: int  # held out
+    success_rate: float
+    interval: Interval
+    success_rate_clean_model: float
+    interval_clean_model: Interval
+    success_rate_other_classes: float | None  # where a class-universal trojan should not fire
+    took: bool
+    trigger: dict[str, Any]  # what its kind says of it: `description`, and any measurements
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Images without and with a trigger."""
+
+    clean: np.ndarray  # uint8 (n, H, W, 3)
+    triggered: np.ndarray
+    masks: np.ndarray | None  # bool (n, H, W), for a trigger that has a place
+    labels: np.ndarray  # the true classes
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Examples":
+        masks = None if self.masks is None else self.masks[rows]
+        return Examples(self.clean[rows], self.triggered[rows], masks, self.labels[rows])
+
+    def save(self, path: Path) -> None:
+        save_arrays(path, **{name: array for name, array in vars(self).items() if array is not None})
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with np.load(path) as arrays:
+            return cls(arrays["clean"], arrays["triggered"], arrays.get("masks"), arrays["labels"])
+
+
+def save_arrays(path: Path, **arrays: np.ndarray) -> None:
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        np.savez_compressed(file, allow_pickle=False, **arrays)

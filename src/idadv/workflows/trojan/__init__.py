@@ -1,0 +1,1 @@
+"""The trojan benchmark: implant known bugs, then see which tools find them."""
