@@ -8,6 +8,8 @@ import numpy as np
 from idadv.renderer.sampling import Sampling
 from idadv.scenes.mesh import Mesh
 from idadv.scenes.parameters import Scenes
+from idadv.scenes.props.placement import Placements
+from idadv.scenes.props.prop import Prop
 
 GAMMA = 2.2
 
@@ -35,12 +37,36 @@ class Frames:
         return _on_host(lit.sum((1, 2)))
 
 
+@dataclass(frozen=True)
+class Masks:
+    """(N, H, W) float32: the share of each pixel where each object is seen, whether or not it is lit."""
+
+    mesh: np.ndarray
+    prop: np.ndarray
+
+    @classmethod
+    def blank(cls, count: int, size: int) -> Self:
+        return cls(np.zeros((count, size, size), np.float32), np.zeros((count, size, size), np.float32))
+
+
 class Renderer(Protocol):
     size: int
     torch_device: Any
 
     def render(self, mesh: Mesh, scenes: Scenes, sampling: Sampling, *, linear: bool = False) -> Frames:
         """8-bit images or, with `linear`, float32 radiance."""
+
+    def render_with(
+        self,
+        mesh: Mesh,
+        scenes: Scenes,
+        prop: Prop,
+        placements: Placements,
+        sampling: Sampling,
+        *,
+        linear: bool = False,
+    ) -> tuple[Frames, Masks]:
+        """The same with a second object in each scene. `coverage` counts what is seen of the mesh alone."""
 
 
 def tone_map(radiance: np.ndarray) -> np.ndarray:

@@ -1,18 +1,23 @@
 """Stock Mitsuba, one image at a time: the oracle in tests, the baseline in benchmarks, and the fallback."""
 
+from functools import partial
 from typing import Any
 
 import drjit as dr
 import mitsuba as mi
 import numpy as np
 
-from idadv.renderer.frames import Frames, tone_map
+from idadv.renderer.frames import Frames, Masks, tone_map
+from idadv.renderer.reference_props import StockPair
 from idadv.renderer.sampling import Sampling
 from idadv.renderer.variant import mitsuba_mesh, variant
 from idadv.scenes.mesh import Mesh
 from idadv.scenes.parameters import COLOUR, FOV, POSITION, SIZE, Scenes, camera_axes, heading
+from idadv.scenes.props.placement import Placements
+from idadv.scenes.props.prop import Prop
 
 _MAX_JIT_LANES = 1 << 25  # of one launch
+_MASK_SAMPLES = 121
 
 
 class StockRenderer:
@@ -43,6 +48,7 @@ class StockRenderer:
         self.reuse_scene, self.crop, self.ray_per_light = reuse_scene, crop, ray_per_light
         self._mesh: Mesh | None = None
         self._scenes: dict[int, tuple[Any, list[Any]]] = {}  # of that mesh, by light count
+        self._pair: StockPair | None = None
 
     def render(self, mesh: Mesh, scenes: Scenes, sampling: Sampling, *, linear: bool = False) -> Frames:
         frames = Frames.blank(len(scenes), self.size, linear)
@@ -52,23 +58,59 @@ class StockRenderer:
             frames.coverage[row] = image[..., 3].mean()
         return frames
 
+    def render_with(
+        self,
+        mesh: Mesh,
+        scenes: Scenes,
+        prop: Prop,
+        placements: Placements,
+        sampling: Sampling,
+        *,
+        linear: bool = False,
+    ) -> tuple[Frames, Masks]:
+        frames, masks = Frames.blank(len(scenes), self.size, linear), Masks.blank(len(scenes), self.size)
+        with variant(self.variant):
+            if self._pair is None or self._pair.mesh is not mesh or self._pair.prop is not prop:
+                self._pair = StockPair(mesh, prop)
+            for row in range(len(scenes)):
+                scene, placement = scenes[[row]], placements[[row]]
+                lights = scene.lights[0, : scene.light_count[0]]
+                stock, rectangles = self._scene_with_specks(self._pair.instances(placement), len(lights))
+                _place_lights(rectangles, lights)
+                points = np.concatenate([mesh.vertices, placement.carry(prop.mesh.vertices)[0]])
+                shot = partial(self._expose, stock, points=points, scene=scene, noise_seed=sampling.noise_seed)
+                self._pair.paint(placement.colour[0])
+                radiance = shot(stock.integrator(), samples=sampling.stock_samples)[..., :3]
+                frames.pixels[row] = radiance if linear else tone_map(radiance).round()
+                self._pair.paint_as_key()
+                key = shot(self._pair.albedo_integrator, samples=_MASK_SAMPLES)
+                masks.mesh[row], masks.prop[row] = self._pair.read_key(key)
+        frames.coverage[:] = masks.mesh.mean(axis=(1, 2))
+        return frames, masks
+
     def radiance_and_alpha(self, mesh: Mesh, scene: Scenes, samples: int, noise_seed: int = 0) -> np.ndarray:
         """(H, W, 4), of a batch of one."""
-        image = np.zeros((self.size, self.size, 4), np.float32)
-        left, top, width, height = self._window(mesh, scene)
-        rows = height if self.variant == "scalar_rgb" else max(_MAX_JIT_LANES // (samples * width), 1)
         with variant(self.variant):
             stock = self._lit_scene(mesh, scene.lights[0, : scene.light_count[0]])
-            for first in range(top, top + height, rows):
-                last = min(first + rows, top + height)
-                sensor = self._sensor(scene.camera, (left, first, width, last - first), samples)
-                seed = noise_seed * self.size + first
-                image[first:last, left : left + width] = stock.integrator().render(stock, sensor, seed=seed).numpy()
+            return self._expose(stock, stock.integrator(), mesh.vertices, scene, samples, noise_seed)
+
+    def _expose(
+        self, stock: Any, integrator: Any, points: np.ndarray, scene: Scenes, samples: int, noise_seed: int
+    ) -> np.ndarray:
+        """The integrator's last four channels, in a window around the points."""
+        image = np.zeros((self.size, self.size, 4), np.float32)
+        left, top, width, height = self._window(points, scene)
+        rows = height if self.variant == "scalar_rgb" else max(_MAX_JIT_LANES // (samples * width), 1)
+        for first in range(top, top + height, rows):
+            last = min(first + rows, top + height)
+            sensor = self._sensor(scene.camera, (left, first, width, last - first), samples)
+            seed = noise_seed * self.size + first
+            image[first:last, left : left + width] = integrator.render(stock, sensor, seed=seed).numpy()[..., -4:]
         return image
 
-    def _window(self, mesh: Mesh, scene: Scenes) -> tuple[int, int, int, int]:
+    def _window(self, vertices: np.ndarray, scene: Scenes) -> tuple[int, int, int, int]:
         right, down, forward = camera_axes(scene.camera)
-        seen = (mesh.vertices - scene.camera[0, POSITION]) @ np.concatenate([right, down, forward]).T
+        seen = (vertices - scene.camera[0, POSITION]) @ np.concatenate([right, down, forward]).T
         if not self.crop or seen[:, 2].min() <= 0:
             return 0, 0, self.size, self.size
         points = (seen[:, :2] / seen[:, 2:] / np.tan(np.radians(scene.camera[0, FOV]) / 2) + 1) * self.size / 2
@@ -96,26 +138,30 @@ class StockRenderer:
         if mesh is not self._mesh or not self.reuse_scene:
             self._mesh, self._scenes = mesh, {}
         if len(lights) not in self._scenes:
-            self._scenes[len(lights)] = _scene_with_specks(mesh, len(lights), len(lights) if self.ray_per_light else 1)
+            self._scenes[len(lights)] = self._scene_with_specks({"object": mitsuba_mesh(mesh)}, len(lights))
         stock, rectangles = self._scenes[len(lights)]
-        for parameters, light in zip(rectangles, lights, strict=True):
-            placement, colour = mi.Transform4f(_placement(light)), mi.Color3f(*light[COLOUR].tolist())
-            dr.make_opaque(placement, colour)  # or a JIT variant compiles a kernel for each light
-            parameters["to_world"], parameters["emitter.radiance.value"] = placement, colour
-            parameters.update()
+        _place_lights(rectangles, lights)
         return stock
 
+    def _scene_with_specks(self, shapes: dict[str, Any], light_count: int) -> tuple[Any, list[Any]]:
+        speck = {
+            "type": "rectangle",
+            "to_world": mi.ScalarTransform4f().scale(1e-8),
+            "emitter": {"type": "area", "radiance": {"type": "rgb", "value": [1.0, 0.5, 0.25]}},
+        }
+        rectangles = {f"light{index}": mi.load_dict(speck, parallel=False) for index in range(light_count)}
+        integrator = {"type": "direct", "emitter_samples": light_count if self.ray_per_light else 1, "bsdf_samples": 0}
+        scene = {"type": "scene", "integrator": integrator, **shapes, **rectangles}
+        stock = mi.load_dict(scene, parallel=False, optimize=False)
+        return stock, [mi.traverse(shape) for shape in rectangles.values()]
 
-def _scene_with_specks(mesh: Mesh, light_count: int, shadow_rays: int) -> tuple[Any, list[Any]]:
-    speck = {
-        "type": "rectangle",
-        "to_world": mi.ScalarTransform4f().scale(1e-8),
-        "emitter": {"type": "area", "radiance": {"type": "rgb", "value": [1.0, 0.5, 0.25]}},
-    }
-    rectangles = {f"light{index}": mi.load_dict(speck, parallel=False) for index in range(light_count)}
-    integrator = {"type": "direct", "emitter_samples": shadow_rays, "bsdf_samples": 0}
-    scene = {"type": "scene", "integrator": integrator, "object": mitsuba_mesh(mesh), **rectangles}
-    return mi.load_dict(scene, parallel=False, optimize=False), [mi.traverse(shape) for shape in rectangles.values()]
+
+def _place_lights(rectangles: list[Any], lights: np.ndarray) -> None:
+    for parameters, light in zip(rectangles, lights, strict=True):
+        placement, colour = mi.Transform4f(_placement(light)), mi.Color3f(*light[COLOUR].tolist())
+        dr.make_opaque(placement, colour)  # or a JIT variant compiles a kernel for each light
+        parameters["to_world"], parameters["emitter.radiance.value"] = placement, colour
+        parameters.update()
 
 
 def _placement(light: np.ndarray) -> Any:

@@ -32,12 +32,14 @@ def variant(name: str) -> Iterator[None]:
             mi.set_variant(before)
 
 
-def mitsuba_mesh(mesh: Mesh) -> Any:
-    """Flat-shaded, white and two-sided."""
+def matte(reflectance: Any) -> Any:
+    return mi.load_dict({"type": "twosided", "bsdf": {"type": "diffuse", "reflectance": reflectance}}, parallel=False)
+
+
+def mitsuba_mesh(mesh: Mesh, bsdf: Any = None) -> Any:
+    """Flat-shaded and, unless a `bsdf` is given, white and two-sided."""
     properties = mi.Properties()
-    properties["bsdf"] = mi.load_dict(
-        {"type": "twosided", "bsdf": {"type": "diffuse", "reflectance": 1.0}}, parallel=False
-    )
+    properties["bsdf"] = matte(1.0) if bsdf is None else bsdf
     shape = mi.Mesh("object", len(mesh.vertices), len(mesh.faces), properties)
     buffers = mi.traverse(shape)
     buffers["vertex_positions"] = mesh.vertices.astype(np.float32).ravel()

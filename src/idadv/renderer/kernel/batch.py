@@ -12,7 +12,7 @@ from idadv.renderer.kernel.footprint import MISS, find_footprint
 from idadv.renderer.kernel.geometry import Geometry
 from idadv.renderer.kernel.views import upload_views
 from idadv.renderer.sampling import LANES, STAGES, Sampling, lattice
-from idadv.scenes.parameters import COLOUR, POSITION, SIZE, Scenes, light_axes
+from idadv.scenes.parameters import COLOUR, POSITION, SIZE, Scenes, heading, light_axes
 
 # A job is a cell to sample: its pixel, that pixel's place among those traced, its light, and its own number.
 PIXEL, PLACE, LIGHT, CELL = range(4)
@@ -79,9 +79,7 @@ class Batch:
     def _sample(self, jobs: np.ndarray, stage: rays.Stage, count: int, samples: Array) -> None:
         """Trace each pixel once, however many lights and light sets ask for it."""
         scene, views = self.geometry.scene, self.film.views
-        new_pixel = np.append(True, jobs[1:, PIXEL] != jobs[:-1, PIXEL])
-        jobs[:, PLACE] = new_pixel.cumsum() - 1
-        pixels = jobs[:, PIXEL].compress(new_pixel)
+        pixels = number_pixels(jobs)
         faces = dr.empty(mi.UInt32, len(pixels) * count)
         rays.trace(scene, views, stage, self.footprint, table(pixels), faces)
         sums = rays.shade(self.geometry, views, stage, self.rectangles, faces, table(jobs))
@@ -90,13 +88,27 @@ class Batch:
             self.first_hits[pixels] = np.bitwise_count(np.packbits(faces.numpy() != MISS))
 
 
+def number_pixels(jobs: np.ndarray) -> np.ndarray:
+    """The jobs' pixels, each once. Every job is told its pixel's place among them."""
+    new_pixel = np.append(True, jobs[1:, PIXEL] != jobs[:-1, PIXEL])
+    jobs[:, PLACE] = new_pixel.cumsum() - 1
+    return jobs[:, PIXEL].compress(new_pixel)
+
+
+def shine_towards(scenes: Scenes, corners: np.ndarray) -> np.ndarray:
+    """(N, 4): the lights that have part of a box in front of them. `corners` is (8, 3), or (N, 8, 3)."""
+    normal = heading(scenes.lights)
+    furthest = (normal @ corners.swapaxes(-1, -2)).max(axis=-1)
+    return np.asarray(scenes.used & (furthest > (normal * scenes.lights[..., POSITION]).sum(axis=-1)))
+
+
 def _upload_lights(scenes: Scenes, corners: np.ndarray) -> tuple[Array, Array, np.ndarray]:
     """Rectangles, colours, and which lights are worth sampling."""
     lights = scenes.lights
-    across, along, normal = light_axes(lights)
+    across, along, _ = light_axes(lights)
     half_size = lights[..., SIZE] / 2
     rectangles = [lights[..., POSITION], across * half_size[..., :1], along * half_size[..., 1:]]
-    reaches = scenes.used & ((normal @ corners.T).max(axis=-1) > (normal * lights[..., POSITION]).sum(axis=-1))
+    reaches = shine_towards(scenes, corners)
     reaches[:, 0] |= ~reaches.any(axis=1)  # a dark scene still needs camera rays, for its coverage
     area = lights[..., SIZE].prod(axis=-1)
     brightest = area / (np.pi * np.square(lights[..., POSITION]).sum(axis=-1) + area + 1e-30)

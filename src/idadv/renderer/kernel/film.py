@@ -39,6 +39,39 @@ class Film:
         values = row(self.values, spot, MAX_LIGHTS)
         return sum(mi.Vector3f(colours[4 * light : 4 * light + 3]) * value for light, value in enumerate(values))
 
+    def difference(self, cell: Array, other: Array, active: Array) -> Array:
+        """How far apart two cells' estimates are. An inactive one counts as dark."""
+        return dr.abs(dr.gather(mi.Float, self.values, other, active) - dr.gather(mi.Float, self.values, cell))
+
+    def variance(self, cell: Array, samples: Array) -> Array:
+        value = dr.gather(mi.Float, self.values, cell)
+        return dr.abs(row(self.sums, cell, 4)[3] / samples - dr.square(value))
+
+
+@dataclass
+class TintedFilm(Film):
+    """For surfaces that are not all white: a cell's value is multiplied by the mean albedo where its light arrived."""
+
+    tint_sums: Array  # 4 a cell, as `prop_rays.shade` gives them
+    tints: Array  # 4 a cell: the mean red, green and blue, and the sum of their variances
+
+    def radiance(self, spot: Array, image: Array) -> Array:
+        colours = row(self.colours, image, 4 * MAX_LIGHTS)
+        return sum(
+            mi.Vector3f(colours[4 * light : 4 * light + 3]) * self._tinted(spot * MAX_LIGHTS + light)
+            for light in range(MAX_LIGHTS)
+        )
+
+    def difference(self, cell: Array, other: Array, active: Array) -> Array:
+        return _brightest(dr.abs(self._tinted(other, active) - self._tinted(cell)))
+
+    def variance(self, cell: Array, samples: Array) -> Array:
+        of_colour = dr.square(dr.gather(mi.Float, self.values, cell)) * row(self.tints, cell, 4)[3]
+        return super().variance(cell, samples) + of_colour
+
+    def _tinted(self, cell: Array, active: Array = True) -> Array:
+        return mi.Vector3f(row(self.tints, cell, 4, active)[:3]) * dr.gather(mi.Float, self.values, cell, active)
+
 
 def add(film: Film, cells: Array, sums: list[Array], samples: Array) -> None:
     """Not a recorded launch, since a replay copies every array that it writes to."""
@@ -47,6 +80,17 @@ def add(film: Film, cells: Array, sums: list[Array], samples: Array) -> None:
     unshadowed, arrived, sent, _ = total
     dr.scatter(film.sums, total, cells)
     dr.scatter(film.values, unshadowed * dr.select(sent > 0, arrived / sent, 0) / samples, cells)
+    dr.eval()
+
+
+def add_tints(film: TintedFilm, cells: Array, sums: Array) -> None:
+    """Call it after `add`."""
+    total = mi.Vector4f(row(film.tint_sums, cells, 4)) + sums
+    dr.eval(total)
+    arrived = row(film.sums, cells, 4)[1]
+    mean = dr.select(arrived > 0, total / arrived, 0)
+    dr.scatter(film.tint_sums, total, cells)
+    dr.scatter(film.tints, mi.Vector4f(*mean.xyz, dr.abs(mean.w - dr.squared_norm(mean.xyz))), cells)
     dr.eval()
 
 
@@ -66,7 +110,6 @@ def errors(lane: Array, film: Film, cells: Array, samples: Array, peaks: Array, 
     view, image, x, y = film.locate(spot)
     left, top, width, height, *_ = row(film.views.windows, view, 8)
     *colour, brightest = row(film.colours, image * MAX_LIGHTS + cells % MAX_LIGHTS, 4)
-    value = dr.gather(mi.Float, film.values, cells)
 
     # Samples that all agree may have missed a sliver: of what lies in the next pixel or, on an outline, of anything.
     contrast = (_UNSEEN_SLIVER * brightest) & (dr.gather(mi.UInt32, footprint, spot // film.sets) == OUTLINE)
@@ -77,8 +120,8 @@ def errors(lane: Array, film: Film, cells: Array, samples: Array, peaks: Array, 
         (y > top, cells - stride * width),
         (y + 1 < top + height, cells + stride * width),
     ):
-        contrast = dr.fmax(contrast, dr.abs(dr.gather(mi.Float, film.values, neighbour, inside) - value))
-    variance = dr.abs(row(film.sums, cells, 4)[3] / samples - dr.square(value)) + dr.square(contrast) / samples
+        contrast = dr.fmax(contrast, film.difference(cells, neighbour, inside))
+    variance = film.variance(cells, samples) + dr.square(contrast) / samples
     error = mi.Vector3f(colour) * dr.sqrt(variance) * dr.power(samples, -0.75)  # how an edge converges on a lattice
 
     radiance, peak = film.radiance(spot, image), _peak(peaks, image)

@@ -16,7 +16,7 @@ from idadv.renderer.kernel.irradiance import Rectangle
 from idadv.renderer.kernel.views import Views
 from idadv.renderer.sampling import LANES
 
-_LIFT = 1.2e-4  # of a shadow ray off its surface, as Mitsuba's at this scale
+LIFT = 1.2e-4  # of a shadow ray off its surface, as Mitsuba's at this scale
 
 
 @dataclass
@@ -45,6 +45,7 @@ def trace(scene: Any, views: Views, stage: Stage, footprint: Array, pixels: Arra
     place = lane // LANES
     pixel = dr.gather(mi.UInt32, pixels, place)
     known = dr.gather(mi.UInt32, footprint, pixel)
+    in_doubt = (known >= SEVERAL_FACES) & (known != MISS)
     view, x, y = views.locate(pixel)
     eye, corner, right, down = views.pixel_rays(view, x, y)
     shift = stage.shift(x, y)
@@ -54,7 +55,7 @@ def trace(scene: Any, views: Views, stage: Stage, footprint: Array, pixels: Arra
             point = stage.point(sample, shift)
             return first_face(scene, eye, corner + right * point.x + down * point.y)
 
-        dr.scatter(faces, dr.if_stmt((), known >= SEVERAL_FACES, traced, lambda: known), place * stage.count + sample)
+        dr.scatter(faces, dr.if_stmt((), in_doubt, traced, lambda: known), place * stage.count + sample)
         return (sample + LANES,)
 
     dr.while_loop((lane % LANES,), lambda sample: sample < stage.count, step)
@@ -79,12 +80,12 @@ def shade(geometry: Geometry, views: Views, stage: Stage, lights: Array, faces: 
         face = dr.gather(mi.UInt32, faces, place * stage.count + sample)
         *normal, offset = row(geometry.planes, face, 4, face != MISS)
         point = stage.point(sample, shift)
-        position, facing = _meet(eye, corner + right * point.x + down * point.y, mi.Vector3f(normal), offset)
+        position, facing = meet(eye, corner + right * point.x + down * point.y, mi.Vector3f(normal), offset)
         rectangle = Rectangle(centre - position, across, along)
 
         def shadow_ray() -> tuple[Array, Array]:
             way, weight = rectangle.sample(facing, point.z, point.w)
-            ray = mi.Ray3f(dr.fma(facing, _LIFT, position), way)
+            ray = mi.Ray3f(dr.fma(facing, LIFT, position), way)
             ray.maxt = mi.Float(1)
             return weight, ~geometry.scene.ray_test(ray, False, weight > 0)
 
@@ -102,7 +103,7 @@ def shade(geometry: Geometry, views: Views, stage: Stage, lights: Array, faces: 
     return [dr.block_sum(lanes, LANES) for lanes in sums]
 
 
-def _meet(eye: Array, direction: Array, normal: Array, offset: Array) -> tuple[Array, Array]:
+def meet(eye: Array, direction: Array, normal: Array, offset: Array) -> tuple[Array, Array]:
     """Where a ray meets a plane, and the normal on the eye's side."""
     height = dr.dot(normal, eye) - offset
     position = eye - direction * (height / dr.dot(normal, direction))
