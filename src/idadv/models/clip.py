@@ -19,7 +19,7 @@ from idadv.models.device import true_float32
 from idadv.models.failures import explained
 from idadv.models.imagenet import IMAGENET_OUTPUTS, imagenet_labels
 from idadv.models.input_spec import InputSpec
-from idadv.models.photo_classes import are_wordnet_ids, match_folders
+from idadv.models.photo_classes import match_folders
 from idadv.models.randomness import borrowed_generators
 from idadv.models.unlogged import unlogged
 from idadv.models.weights import tensors_digest
@@ -55,6 +55,10 @@ def names_clip(name: str) -> bool:
     return name.lower().startswith(PREFIX)
 
 
+def clip_classes(folders: Sequence[str]) -> list[str]:
+    return _wnids() if set(folders) <= set(_wnids()) else list(folders)
+
+
 def load_clip(
     name: str, classes: Sequence[str], class_map: str | Path | None, device: torch.device | str
 ) -> tuple[Classifier, str]:
@@ -69,7 +73,7 @@ def load_clip_for_folders(
     name: str, folders: Sequence[str], class_map: str | Path | None, device: torch.device
 ) -> tuple[Classifier, str, list[int]]:
     """Also each folder's class. On some of ImageNet's classes it chooses among them all, as a trained model would."""
-    if class_map is None and not are_wordnet_ids(folders):
+    if class_map is None and not {folder[:9] for folder in folders} <= set(_wnids()):
         return *load_clip(name, folders, None, device), list(range(len(folders)))
     matching = match_folders(folders, Outputs(IMAGENET_OUTPUTS, None), class_map)
     return *_classifier(name, _wnids(), matching.classes, matching.groups, device), matching.labels
