@@ -8,19 +8,44 @@ import idadv
 from idadv.commands import options
 from idadv.commands.output import Result, command, table
 
-_SPLITS = {"train": "training scenes", "seen": "new views of seen meshes", "unseen": "unseen meshes"}
+_SPLITS = {
+    "train": "training scenes",
+    "seen": "new views of seen meshes",
+    "unseen": "unseen meshes",
+    "test": "held-out images",
+    "all": "all images",
+}
 
 
 @command("train", "train --arch resnet18")
-@click.option("--arch", metavar="A", required=True, help="resnet18, vit, any timm name, or file.py:function.")
-@click.option("--data", metavar="FILE", help="A rendered set.  [default: the latest]")
+@click.option(
+    "--arch",
+    metavar="A",
+    required=True,
+    help="resnet18, antialiased, shift-invariant, vit, deit, deit-distilled, any timm name, or file.py:function.",
+)
+@click.option(
+    "--data", metavar="FILE|DIR", help="A rendered set, photos, videos, CIFAR-10 or GTSRB.  [default: the latest set]"
+)
 @click.option("--epochs", type=int, help="Passes over the set.  [default: the preset's]")
 @click.option(
     "--pretrained/--no-pretrained", default=None, help="Start from ImageNet weights.  [default: as published]"
 )
+@click.option(
+    "--teacher",
+    metavar="M",
+    help="A checkpoint for deit-distilled to learn from.  [default: a resnet18 trained on the same data]",
+)
+@options.size
+@click.option("--classes", metavar="A,B", multiple=True, help="Only these class folders of photos or videos.")
+@click.option(
+    "--train-share",
+    type=float,
+    help="Of data with no split of its own.  [default: 0.8 of photos, a third of each video]",
+)
 @options.together(options.preset, options.config, options.seed, options.out("The model's folder."), options.workspace)
 def train(**given: Any) -> Result:
-    """Train a classifier on a rendered set. It also runs under torchrun."""
+    """Train a classifier on a rendered set, photos or videos. It also runs under torchrun."""
     model = idadv.train_model(**given)
     value = {"path": str(model.folder), "arch": model.architecture, "sha256": model.digest, "history": model.history}
     return Result(
@@ -30,11 +55,13 @@ def train(**given: Any) -> Result:
 
 @command("eval", "eval --arch resnet18")
 @options.subject
-@click.option("--data", metavar="FILE", help="A rendered set, in place of new views.")
+@click.option(
+    "--data", metavar="FILE|DIR", help="A rendered set, photos, videos, CIFAR-10 or GTSRB, in place of new views."
+)
 @options.number("--n", 2000, "New views of seen meshes, and as many of unseen ones.")
 @options.together(options.scenes, options.backend, options.seed, options.workspace)
 def evaluate(**given: Any) -> Result:
-    """Measure accuracy on new views of seen and of unseen meshes."""
+    """Measure accuracy on new views of seen and of unseen meshes, or on held-out photos."""
     scores = idadv.evaluate_model(**given)
     return Result(scores, accuracy_table(scores))
 

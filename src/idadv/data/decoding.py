@@ -9,11 +9,16 @@ from PIL import Image, ImageOps
 
 from idadv.config.schema import MAX_IMAGE_SIZE
 from idadv.errors import IdadvError
+from idadv.runs.execution import core_count
 
 SUFFIXES = frozenset(
     (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm")
 )
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")  # told by content, as suffixes lie
+_BLACK_LEVEL = 2
+_BLACK_BYTES_A_PIXEL = 0.04  # a black JPEG takes 0.028 at most
+_HEADER_BYTES = 1 << 14
+_MAX_THREADS = 8
 
 
 def read_photo(path: str | Path, size: int, *, resize: int | None = None) -> np.ndarray:
@@ -41,6 +46,26 @@ def cropped(photo: Image.Image, size: int, resize: int | None, stored: tuple[int
         (corner[axis] + edge) * photo.size[axis] / scaled[axis] for edge in (0, size) for axis in (0, 1)
     )
     return np.array(photo.resize((size, size), Image.Resampling.BILINEAR, (left, top, right, bottom)))
+
+
+def is_black(path: Path, pixels: int | None = None) -> bool:
+    """A black JPEG or PNG is tiny, so a large one is not decoded, nor even opened if its `pixels` are known."""
+
+    def too_large(pixels: int) -> bool:
+        return path.stat().st_size > _BLACK_BYTES_A_PIXEL * pixels + _HEADER_BYTES
+
+    if pixels and too_large(pixels):
+        return False
+    with opened_photo(path) as photo:
+        if photo.format in ("JPEG", "PNG") and too_large(photo.width * photo.height):
+            return False
+        photo.draft(None, (64, 64))
+        return bool(np.asarray(_as_rgb(photo)).max() <= _BLACK_LEVEL)
+
+
+def reading_threads() -> int:
+    """Pillow decodes without the GIL."""
+    return min(core_count(), _MAX_THREADS)
 
 
 def check_sizes(size: int, resize: int | None) -> None:

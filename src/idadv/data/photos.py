@@ -8,20 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from idadv.data.decoding import check_sizes, read_photo
+from idadv.config.loading import nearest
+from idadv.data.decoding import check_sizes, read_photo, reading_threads
 from idadv.data.listing import holds_pictures, pictures_under, subfolders
+from idadv.data.splits import chosen_parts, evenly_chosen, split_folders
 from idadv.errors import IdadvError
-from idadv.runs.execution import core_count
 from idadv.runs.files import file_digest, value_digest
 
-__all__ = ["PhotoFiles", "PhotoFolder", "read_photo"]
+__all__ = ["PHOTO_SIZE", "TRAIN_SHARE", "PhotoFiles", "PhotoFolder", "class_folders", "read_photo"]
 
 PHOTO_SIZE = 224
-HELD_OUT_EVERY = 5  # of data that comes with no split
+TRAIN_SHARE = 0.8  # of photos that come with no split
 FILES_HASHED = 2000
 _KEPT_BYTES = 1 << 28
-_MAX_THREADS = 8
-_SPLIT_FOLDERS = {"train": ("train", "training"), "test": ("val", "valid", "validation", "test", "testing")}
 
 
 class PhotoFiles:
@@ -69,7 +68,7 @@ class PhotoFiles:
         def fill(row: int) -> None:
             images[row] = self._photo(int(indices[row]))
 
-        with ThreadPoolExecutor(min(core_count(), _MAX_THREADS)) as threads:  # Pillow decodes without the GIL
+        with ThreadPoolExecutor(reading_threads()) as threads:
             list(threads.map(fill, range(len(indices))))
         return images
 
@@ -85,15 +84,22 @@ class PhotoFiles:
 class PhotoFolder(PhotoFiles):
     """A subfolder for each class, perhaps inside `train` and `val` or `test` folders.
 
-    Where there are no such folders, the split "test" is every fifth photo, and "train" the rest.
+    Where there are no such folders, the split "test" is by default every fifth photo, and "train" the rest.
     """
 
     def __init__(
-        self, path: str | Path, size: int = PHOTO_SIZE, *, split: str | None = None, resize: int | None = None
+        self,
+        path: str | Path,
+        size: int = PHOTO_SIZE,
+        *,
+        split: str | None = None,
+        resize: int | None = None,
+        classes: Sequence[str] = (),
+        train_share: float = TRAIN_SHARE,
     ) -> None:
         root = existing_folder(path)
         parts = split_folders(root)
-        classes = class_folders(root, parts)
+        classes = class_folders(root, parts, classes)
         names: list[str] = []
         labels: list[int] = []
         for part in chosen_parts(root, parts, split):
@@ -103,9 +109,9 @@ class PhotoFolder(PhotoFiles):
                 labels += [label] * len(found)
         rows = np.arange(len(names))
         if split and not parts:
-            rows = rows[(rows % HELD_OUT_EVERY == HELD_OUT_EVERY - 1) == (split == "test")]
+            rows = rows[evenly_chosen(len(rows), train_share) == (split == "train")]
         if not len(rows):
-            raise IdadvError(f"{path} has too few photos to hold any out; give at least {HELD_OUT_EVERY}.")
+            raise IdadvError(f"{path} has no photos left for the split {split!r}; add more.")
         super().__init__(root, classes, [names[row] for row in rows], np.array(labels)[rows], size, resize)
 
 
@@ -116,38 +122,21 @@ def existing_folder(path: str | Path) -> Path:
     return root
 
 
-def split_folders(root: Path) -> dict[str, str]:
-    """Of each split that has a labelled folder, its name and a slash. A class may be called `train` too."""
-    folders = {name.lower(): name for name in subfolders(root)}
-    found = {}
-    for split, spellings in _SPLIT_FOLDERS.items():
-        labelled = (folders[name] for name in spellings if name in folders and _holds_classes(root / folders[name]))
-        if name := next(labelled, None):
-            found[split] = f"{name}/"
-    known = [name for spellings in _SPLIT_FOLDERS.values() for name in spellings]
-    others = [folders[name] for name in folders if name not in known and holds_pictures(root / folders[name], 2)]
-    return found if len(found) == 2 or not others else {}
-
-
-def chosen_parts(root: Path, parts: dict[str, str], split: str | None) -> list[str]:
-    if not parts or split is None:
-        return list(parts.values()) or [""]
-    if split not in parts:
-        wanted = "train" if split == "train" else "val or test"
-        raise IdadvError(f"{root} has no {wanted} folder with a subfolder for each class; add one.")
-    return [parts[split]]
-
-
-def class_folders(root: Path, parts: dict[str, str]) -> list[str]:
+def class_folders(root: Path, parts: dict[str, str], only: Sequence[str] = ()) -> list[str]:
     """Of all splits together, so that a label means the same in each."""
     folders = [root / part / name for part in parts.values() or [""] for name in subfolders(root / part)]
-    if classes := sorted({folder.name for folder in folders if holds_pictures(folder, 3)}):
-        return classes
-    if holds_pictures(root):
-        raise IdadvError(f"The photos in {root} have no class; put them in a subfolder for each, or give its parent.")
-    raise IdadvError(f"There are no photos in {root}; give a folder with a subfolder for each class, unpacked.")
-
-
-def _holds_classes(folder: Path) -> bool:
-    """ImageNet's own `test`, and Tiny ImageNet's `val/images`, have no labels in their layout."""
-    return any(name != "images" and holds_pictures(folder / name, 2) for name in subfolders(folder))
+    classes = sorted({folder.name for folder in folders if holds_pictures(folder, 3)})
+    if not classes:
+        if holds_pictures(root):
+            raise IdadvError(
+                f"The photos in {root} have no class; put them in a subfolder for each, or give its parent."
+            )
+        raise IdadvError(
+            f"There are no photos in {root}; give a folder with a subfolder for each class, "
+            "with archives unpacked and videos cut into frames."
+        )
+    known = {name.casefold(): name for name in classes} | {name: name for name in classes}
+    for name in only:
+        if name not in known and name.casefold() not in known:
+            raise IdadvError(f"{root} has no class {name!r}; the nearest is {known[nearest(name, known)]!r}.")
+    return sorted({known.get(name) or known[name.casefold()] for name in only}) or classes

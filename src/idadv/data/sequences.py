@@ -1,29 +1,158 @@
-"""Videos stored as frames, in `<class>/<sequence>/` folders."""
+"""Videos stored as frames, in `<class>/<sequence>/` folders, as Co3D's are."""
 
+import re
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
+import numpy as np
+
+from idadv.data.co3d import ANNOTATIONS, Annotation, co3d_version, read_annotations
+from idadv.data.decoding import is_black, reading_threads
 from idadv.data.listing import holds_pictures, pictures, subfolders
-from idadv.data.photos import PhotoFiles, class_folders, split_folders
+from idadv.data.photos import PhotoFiles, class_folders
+from idadv.data.splits import chosen_parts, evenly_chosen, split_folders
+from idadv.errors import IdadvError
+from idadv.runs.progress import progress, say
+
+_NUMBERED = re.compile(r"frame(\d{1,7})\.\w+", re.IGNORECASE)
+_QUIET_FRAMES = 5000  # fewer are checked too soon to need a progress bar
+_LEFT_OUT = {"blank": "black", "missing": "annotated but missing", "unannotated": "missing from the annotations"}
+
+
+@dataclass(frozen=True)
+class Video:
+    name: str  # its folder, from the root
+    label: int
+    files: list[str]  # in order, from the root
+    numbers: np.ndarray  # each file's place in the video
+    ranks: np.ndarray  # its place among the files that are there, black ones included
+
+    def only(self, kept: Sequence[bool] | np.ndarray) -> "Video":
+        rows = np.flatnonzero(kept)
+        return replace(self, files=list(compress(self.files, kept)), numbers=self.numbers[rows], ranks=self.ranks[rows])
+
+
+@dataclass(frozen=True)
+class Videos:
+    root: Path
+    classes: list[str]
+    videos: list[Video]
+    layout: str  # Co3D and its version, or "folders"
+    left_out: dict[str, int]
+
+    def frames(self, size: int, split: str | None, train_share: float, resize: int | None = None) -> "Frames":
+        """Unless the videos lie in `train` and `test` folders, "train" is spread evenly through each of them."""
+        if parts := split_folders(self.root):
+            wanted = tuple(chosen_parts(self.root, parts, split))
+            videos = [video for video in self.videos if video.name.startswith(wanted)]
+        elif split:
+            videos = [
+                each.only(evenly_chosen(len(each.files), train_share) == (split == "train")) for each in self.videos
+            ]
+        else:
+            videos = self.videos
+        if not (videos := [video for video in videos if video.files]):
+            raise IdadvError(f"{self.root} has no frames left for the split {split!r}; add more.")
+        return Frames(replace(self, videos=videos), size, resize)
+
+
+class Frames(PhotoFiles):
+    """Video after video, each in order. `video` gives each frame's index in `source.videos`."""
+
+    def __init__(self, source: Videos, size: int, resize: int | None) -> None:
+        videos = source.videos
+        self.source = source
+        self.video = np.repeat(np.arange(len(videos)), [len(video.files) for video in videos])
+        labels = np.array([video.label for video in videos])[self.video]
+        names = [file for video in videos for file in video.files]
+        super().__init__(source.root, source.classes, names, labels, size, resize)
 
 
 def holds_sequences(root: Path) -> bool:
     parts = split_folders(root)
     classes = class_folders(root, parts)
-    folders = [
-        root / part / name for part in parts.values() or [""] for name in classes if (root / part / name).is_dir()
-    ]
-    return not any(holds_pictures(folder) or subfolders(folder) == ["images"] for folder in folders)
+    if (root / ANNOTATIONS).exists() or _is_co3d_video(root / classes[0]):
+        raise IdadvError(f"{root} is one class of videos; give --data {root.parent} --classes {root.name}.")
+    if _is_co3d_video(root):
+        raise IdadvError(f"{root} is one video; give --data {root.parent.parent}, which holds the class folders.")
+    folders = (root / part / name for part in parts.values() or [""] for name in classes)
+    return all(_holds_videos(folder) for folder in folders if folder.is_dir())
 
 
-def open_frames(root: Path, size: int, split: str | None, resize: int | None) -> PhotoFiles:
-    classes = class_folders(root, {})
-    rows = []
-    for label, name in enumerate(classes):
-        for sequence in subfolders(root / name):
-            folder = (
-                f"{name}/{sequence}/images" if (root / name / sequence / "images").is_dir() else f"{name}/{sequence}"
-            )
-            frames = enumerate(pictures(root / folder))
-            rows += [(f"{folder}/{each}", label) for i, each in frames if split in (None, ("train", "test")[i % 2])]
-    names, labels = zip(*rows, strict=True)
-    return PhotoFiles(root, classes, names, labels, size, resize)
+def open_videos(root: Path, classes: Sequence[str] = ()) -> Videos:
+    """Black frames, which stand for Co3D's hidden test set, are counted and left out."""
+    parts = split_folders(root)
+    classes = class_folders(root, parts, classes)
+    listed: list[tuple[Video, list[int | None]]] = []
+    left_out, layouts = Counter(dict.fromkeys(_LEFT_OUT, 0)), set()
+    for part in parts.values() or [""]:
+        for label, name in enumerate(classes):
+            if (folder := root / part / name).is_dir():
+                annotations = read_annotations(folder)
+                layouts.add(co3d_version(folder) or "folders")
+                listed += [
+                    _list_video(root, f"{part}{name}/{video}", label, annotations.get(video), left_out)
+                    for video in subfolders(folder)
+                ]
+    videos = _without_black(root, listed)
+    left_out["blank"] = sum(len(video.files) for video, _ in listed) - sum(len(video.files) for video in videos)
+    if not any(video.files for video in videos):
+        raise IdadvError(f"{root} has no usable frames ({describe_left_out(left_out)}); give other videos.")
+    if left_out.total():
+        say(f"Leaving out frames of {root}: {describe_left_out(left_out)}.")
+    return Videos(root, classes, [each for each in videos if each.files], ", ".join(sorted(layouts)), dict(left_out))
+
+
+def describe_left_out(counts: dict[str, int]) -> str:
+    return ", ".join(f"{counts[cause]:,} {words}" for cause, words in _LEFT_OUT.items() if counts[cause]) or "none"
+
+
+def _list_video(
+    root: Path, name: str, label: int, annotations: list[Annotation] | None, left_out: Counter[str]
+) -> tuple[Video, list[int | None]]:
+    """With each frame's count of pixels, where that is known."""
+    folder = f"{name}/images" if (root / name / "images").is_dir() else name
+    files = pictures(root / folder)
+    pixels: list[int | None] = [None] * len(files)
+    if annotations:
+        there = set(files)
+        found = [frame for frame in annotations if frame.file in there]
+        left_out.update(missing=len(annotations) - len(found), unannotated=len(there - {each.file for each in found}))
+        files, numbers = [frame.file for frame in found], [frame.number for frame in found]
+        pixels = [frame.pixels for frame in found]
+    else:
+        # Other names may hold a time or an angle, so only these are taken at their word.
+        numbers = [int(match[1]) for file in files if (match := _NUMBERED.fullmatch(file))]
+        numbers = numbers if len(set(numbers)) == len(files) else list(range(len(files)))
+    return Video(name, label, [f"{folder}/{file}" for file in files], np.array(numbers), np.arange(len(files))), pixels
+
+
+def _without_black(root: Path, listed: list[tuple[Video, list[int | None]]]) -> list[Video]:
+    def shown(video: Video, pixels: list[int | None]) -> Video:
+        return video.only([not is_black(root / file, count) for file, count in zip(video.files, pixels, strict=True)])
+
+    total, videos = sum(len(pixels) for _, pixels in listed), []
+    bar = progress("Looking for black frames", total) if total > _QUIET_FRAMES else nullcontext(lambda count: None)
+    with bar as advance, ThreadPoolExecutor(reading_threads()) as threads:
+        for video, (_, pixels) in zip(threads.map(lambda each: shown(*each), listed), listed, strict=True):
+            videos.append(video)
+            advance(len(pixels))
+    return videos
+
+
+def _is_co3d_video(folder: Path) -> bool:
+    return (folder / "images").is_dir() and any(map(_NUMBERED.fullmatch, pictures(folder / "images")))
+
+
+def _holds_videos(folder: Path) -> bool:
+    """A stray preview beside the videos does not make them photos, and Tiny ImageNet's `images` is no video."""
+    first = next((name for name in subfolders(folder) if name != "images" and holds_pictures(folder / name, 1)), None)
+    if first is None:
+        return False
+    inner = folder / first / "images"
+    return len(pictures(inner if inner.is_dir() else folder / first)) > len(pictures(folder))

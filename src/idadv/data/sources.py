@@ -1,5 +1,6 @@
 """One door to labelled images, however they are stored."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -7,28 +8,41 @@ from idadv.data.cifar import Cifar10, find_cifar
 from idadv.data.decoding import check_sizes
 from idadv.data.gtsrb import find_gtsrb, open_gtsrb
 from idadv.data.images import StoredImages
-from idadv.data.photos import PHOTO_SIZE, PhotoFolder, split_folders
+from idadv.data.photos import PHOTO_SIZE, TRAIN_SHARE, PhotoFolder
 from idadv.data.rendered import RenderedSet
-from idadv.data.sequences import holds_sequences, open_frames
+from idadv.data.sequences import holds_sequences, open_videos
+from idadv.data.splits import split_folders
 from idadv.data.views import at_size
 from idadv.errors import IdadvError
 
 Kind = Literal["rendered", "photos", "sequences", "cifar10", "gtsrb"]
 
+# Of data that comes with no split. With half a video's frames, no held-out frame would lie next to another.
+TRAIN_SHARES: dict[Kind, float] = {"photos": TRAIN_SHARE, "sequences": 1 / 3}
+
 
 def open_images(
-    path: str | Path, size: int | None = None, *, split: str | None = None, resize: int | None = None
+    path: str | Path,
+    size: int | None = None,
+    *,
+    split: str | None = None,
+    resize: int | None = None,
+    classes: Sequence[str] = (),
+    train_share: float | None = None,
 ) -> StoredImages:
     """A rendered set, a photo folder, video sequences, CIFAR-10 or GTSRB. Nothing is downloaded.
 
     `size=None` is the data's own size, and 224 for photos. `split` is "train", "test", or None for all there is.
-    Photos and sequences that come with no split get ours; a rendered set is one split, and is always whole.
+    Photos and sequences that come with no split have `train_share` of them in "train"; a rendered set is always whole.
     """
     if split not in (None, "train", "test"):
         raise IdadvError(f"The split is {split!r}; use train or test.")
     if size is not None:
         check_sizes(size, resize)
     kind, root = locate(path)
+    if classes and kind not in ("photos", "sequences"):
+        raise IdadvError(f"--classes chooses among class folders, and {path} has its own classes; drop it.")
+    share = TRAIN_SHARES.get(kind, 1) if train_share is None else train_share
     match kind:
         case "rendered":
             return at_size(RenderedSet(path), size, resize)
@@ -37,9 +51,9 @@ def open_images(
         case "gtsrb":
             return open_gtsrb(root, size, split, resize)
         case "sequences":
-            return open_frames(root, size or PHOTO_SIZE, split, resize)
+            return open_videos(root, classes).frames(size or PHOTO_SIZE, split, share, resize)
         case "photos":
-            return PhotoFolder(root, size or PHOTO_SIZE, split=split, resize=resize)
+            return PhotoFolder(root, size or PHOTO_SIZE, split=split, resize=resize, classes=classes, train_share=share)
 
 
 def locate(path: str | Path) -> tuple[Kind, Path]:

@@ -14,6 +14,7 @@ from idadv.errors import IdadvError
 from idadv.models.blueprint import count_outputs
 from idadv.models.class_map import Outputs, output_groups
 from idadv.models.classifier import Classifier
+from idadv.models.clip import load_clip, load_clip_for_folders, names_clip
 from idadv.models.declared import declared_classes, declared_input
 from idadv.models.failures import explained
 from idadv.models.huggingface import load_huggingface
@@ -63,6 +64,8 @@ def load_external(
 
     `image_size` is the side of the images to come, for a user's module that takes only one size.
     """
+    if names_clip(name):
+        return load_clip(name, classes, class_map, device)
     found = open_network(name, len(classes), torch.device(device), image_size)
     return found.classifier(classes, output_groups(classes, found.n_outputs, found.names, class_map))
 
@@ -71,6 +74,8 @@ def load_for_folders(
     name: str, folders: Sequence[str], class_map: str | Path | None, device: torch.device, *, image_size: int
 ) -> tuple[Classifier, str, list[int]]:
     """A classifier over all the model's own classes, its digest, and the class of each folder of photos."""
+    if names_clip(name):
+        return load_clip_for_folders(name, folders, class_map, device)
     found = open_network(name, len(folders), device, image_size)
     matching = match_folders(folders, Outputs(found.n_outputs, found.names), class_map)
     return *found.classifier(matching.classes, matching.groups), matching.labels

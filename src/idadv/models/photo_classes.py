@@ -36,7 +36,7 @@ def match_folders(folders: Sequence[str], outputs: Outputs, class_map: str | Pat
                     "part them in a --class-map FILE."
                 )
     groups = sorted([*found, *([output] for output in range(outputs.count) if output not in owners)])
-    own = output_names(outputs)
+    own = _output_names(outputs)
     keeps_own_name = class_map in (None, "imagenet") and bool(outputs.labels)
     names = [
         own[group[0]] if group[0] not in owners or (keeps_own_name and len(group) == 1) else folders[owners[group[0]]]
@@ -46,14 +46,10 @@ def match_folders(folders: Sequence[str], outputs: Outputs, class_map: str | Pat
     return Matching(_distinct(names, groups), groups, [positions[group[0]] for group in found])
 
 
-def output_names(outputs: Outputs) -> list[str]:
+def _output_names(outputs: Outputs) -> list[str]:
     if outputs.are_imagenets:
         return [label.split(", ")[1] for label in imagenet_labels()]
     return list(outputs.names or (f"output {index}" for index in range(outputs.count)))
-
-
-def are_wordnet_ids(folders: Sequence[str]) -> bool:
-    return all(_WNID.match(folder) for folder in folders)
 
 
 def _by_name(folders: Sequence[str], outputs: Outputs, prefer_shipped: bool) -> list[list[int]]:

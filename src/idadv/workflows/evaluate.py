@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from idadv.data.images import StoredImages
 from idadv.data.rendered import RenderedSet
+from idadv.data.sequences import Frames
+from idadv.data.sources import locate
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
 from idadv.renderer.backends import choose_backend
@@ -17,7 +21,9 @@ from idadv.runs.workspace import Workspace
 from idadv.scenes.distribution import Distribution, Stream
 from idadv.stats import rate_interval
 from idadv.workflows.inputs import PathLike, require_count, require_seed
-from idadv.workflows.model_choice import latest_model
+from idadv.workflows.model_choice import latest_checkpoint, latest_model, latest_photo_model
+from idadv.workflows.photo_data import photos_to_test_on, training_record
+from idadv.workflows.photo_subject import open_photo_subject
 from idadv.workflows.subject import (
     UNKNOWN_TRAINING,
     ModelLoader,
@@ -57,19 +63,29 @@ def evaluate_model(
     seed: int = 0,
     workspace: PathLike | None = None,
 ) -> dict[str, Any]:
-    """Accuracy on `n` new views each of seen and of unseen meshes, or else on the set `data`.
+    """Accuracy on `n` new views each of seen and of unseen meshes, or else on `data`.
 
+    A model trained on photos or videos is tested on those that were held out, and needs no `data`.
     Each split's entry has `accuracy`, `interval`, `images` and `by_class`; the first one's also stand at the top.
     """
     require_count("--n", n)
     require_seed(seed)
     setting = Setting(preset, config, meshes, classes, up, size, quality)
-    images = data if isinstance(data, RenderedSet | None) else RenderedSet(data)
+    photos = None if isinstance(data, RenderedSet | None) or locate(data)[0] == "rendered" else data
+    images = None if data is None or photos else data if isinstance(data, RenderedSet) else RenderedSet(data)
     if images is not None and setting != Setting():
         raise IdadvError("--data has its own scenes; drop the options that describe others, such as --meshes.")
     if model is None:
-        model = _latest(Workspace.at(workspace), arch, setting)
-    if images is not None:
+        model = _latest(Workspace.at(workspace), arch, setting, data, photos)
+    if data is None and (record := training_record(find_checkpoint(model))):
+        photos = record.path
+        if not Path(photos).exists():
+            raise IdadvError(f"The model's data was in {photos}, which is gone; give --data its folder.")
+    if photos:
+        if replace(setting, preset=None, size=None, classes=()) != Setting() or trained_on is not None:
+            raise IdadvError("Photos are no scenes; drop the options that describe those, such as --meshes.")
+        labels, splits = _on_photos(model, arch, photos, class_map, size, classes)
+    elif images is not None:
         labels, splits = _on_set(model, arch, images, class_map, trained_on)
     else:
         subject = open_subject(model, arch, setting, class_map, trained_on)
@@ -81,15 +97,23 @@ def evaluate_model(
     return {**labels, **next(iter(splits.values())), **splits}
 
 
-def _latest(workspace: Workspace, arch: str | None, setting: Setting) -> PathLike:
-    if latest := latest_model(workspace, arch, setting) or latest_model(workspace, arch, Setting()):
+def _latest(workspace: Workspace, arch: str | None, setting: Setting, data: object, photos: PathLike | None) -> Path:
+    if photos:
+        latest = latest_photo_model(workspace, arch, locate(photos)[1], setting)
+        latest = latest or latest_checkpoint(workspace, arch, lambda model: training_record(model) is not None)
+    elif data is None and setting == Setting():
+        latest = latest_checkpoint(workspace, arch, lambda model: True)
+    else:
+        latest = latest_model(workspace, arch, setting) or latest_model(workspace, arch, Setting())
+    if latest:
         say(f"Using the latest model, {latest}")
         return latest
     if arch:
         from idadv.models.architectures import check_architecture
 
         check_architecture(arch)
-    raise IdadvError(f"There is no {arch or 'trained'} model in {workspace.root}; run `idadv train` or give --model.")
+    kind = f"{arch or 'trained'} model{' of photos' if photos else ''}"
+    raise IdadvError(f"There is no {kind} in {workspace.root}; run `idadv train` or give --model.")
 
 
 def _on_set(
@@ -113,14 +137,36 @@ def _on_set(
         caveat = caveat_for(["meshes"] * (not same_meshes) + scene_differences(base, images.header.config))
     if not len(images):
         raise IdadvError(f"{images.path} holds no images; give --data the merged set.")
-    predicted = np.empty(len(images), int)
-    with progress("Evaluating", len(images)) as advance:
-        for rows in blocks(range(len(images)), max(_BYTES_AT_ONCE // (3 * size**2), 1)):
-            predicted[rows] = loader().logits(images.read(np.array(rows))).argmax(axis=1)
-            advance(len(rows))
+    predicted = _predictions(loader(), images)
     labels: dict[str, Any] = {"model": checkpoint.architecture if checkpoint else str(model), "data": str(images.path)}
     labels |= {"in_distribution": caveat is None, "caveat": caveat}
     return labels, {images.header.split: _scores(predicted, images.labels, images.column("mesh"), images.classes)}
+
+
+def _on_photos(
+    model: Checkpoint | PathLike,
+    arch: str | None,
+    data: PathLike,
+    class_map: PathLike | None,
+    size: int | None,
+    classes: Sequence[str],
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    checkpoint = find_checkpoint(model)
+    test = photos_to_test_on(data, checkpoint, size, classes)
+    loader, images = open_photo_subject(model, arch, class_map, test.images)
+    videos = test.images.video if isinstance(test.images, Frames) else None
+    labels = {"model": checkpoint.architecture if checkpoint else str(model), "data": str(images.path)}
+    scores = _scores(_predictions(loader(), images), images.labels, videos, images.classes)
+    return labels | {"in_distribution": test.caveat is None, "caveat": test.caveat}, {test.split: scores}
+
+
+def _predictions(classifier: "Classifier", images: StoredImages) -> np.ndarray:
+    predicted = np.empty(len(images), int)
+    with progress("Evaluating", len(images)) as advance:
+        for rows in blocks(range(len(images)), max(_BYTES_AT_ONCE // (3 * images.size**2), 1)):
+            predicted[rows] = classifier.logits(images.read(np.array(rows))).argmax(axis=1)
+            advance(len(rows))
+    return predicted
 
 
 def _on_new_views(
@@ -140,11 +186,13 @@ def _on_new_views(
     return _scores(predicted, collection.labels[meshes], meshes, collection.classes)
 
 
-def _scores(predicted: np.ndarray, labels: np.ndarray, meshes: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
+def _scores(
+    predicted: np.ndarray, labels: np.ndarray, groups: np.ndarray | None, classes: Sequence[str]
+) -> dict[str, Any]:
     right = predicted == labels
     return {
         "accuracy": float(right.mean()),
-        "interval": list(rate_interval(right, meshes)),
+        "interval": list(rate_interval(right, groups)),
         "images": len(right),
         "by_class": {classes[label]: float(right[labels == label].mean()) for label in np.unique(labels)},
     }

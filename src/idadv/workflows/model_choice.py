@@ -1,6 +1,7 @@
 """Find the model that a command means when it names none, and make one if there is none."""
 
 import shlex
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from idadv.runs.progress import say
 from idadv.runs.workspace import Workspace
 from idadv.scenes.collection import MeshSource
 from idadv.workflows.inputs import mesh_source
+from idadv.workflows.photo_data import class_names, training_record
 from idadv.workflows.render import render_from
 from idadv.workflows.subject import Setting, trained_with_other_code
 from idadv.workflows.train import announce_training, latest_training_set, recipe_for, train_from
@@ -22,11 +24,39 @@ LONGEST_CPU_TRAINING_SECONDS = 3600
 
 
 def latest_model(workspace: Workspace, arch: str | None, setting: Setting) -> Path | None:
+    """Of those trained on rendered scenes."""
+
+    def suits(checkpoint: Checkpoint) -> bool:
+        meshes = checkpoint.provenance.get("meshes")
+        return meshes is not None and _suits(setting, checkpoint.config, MeshSource.model_validate(meshes["source"]))
+
+    return latest_checkpoint(workspace, arch, suits)
+
+
+def latest_photo_model(
+    workspace: Workspace, arch: str | None, data: Path, setting: Setting | None = None
+) -> Path | None:
+    """Of those trained on the photos or videos in `data`."""
+    asked = setting or Setting()
+
+    def suits(checkpoint: Checkpoint) -> bool:
+        record, classes = training_record(checkpoint), {name.casefold() for name in checkpoint.classes}
+        return (
+            record is not None
+            and record.path == str(data)
+            and asked.preset in (None, checkpoint.config.preset)
+            and asked.size in (None, checkpoint.config.render.size)
+            and {name.casefold() for name in class_names(asked.classes)} in (set(), classes)
+        )
+
+    return latest_checkpoint(workspace, arch, suits)
+
+
+def latest_checkpoint(workspace: Workspace, arch: str | None, suits: Callable[[Checkpoint], bool]) -> Path | None:
     def fits(path: Path) -> bool:
         checkpoint = read_checkpoint(path, hash_weights=False)
-        source = MeshSource.model_validate(checkpoint.provenance["meshes"]["source"])
         same_network = arch in (None, checkpoint.architecture) and not trained_with_other_code(checkpoint, arch)
-        return same_network and _suits(setting, checkpoint.config, source)
+        return same_network and suits(checkpoint)
 
     return workspace.latest(f"*/{RECORD_FILE}", fits)
 

@@ -131,6 +131,11 @@ def training_of(
     checkpoint: Checkpoint | None, class_map: PathLike | None, trained_on: RenderedSet | PathLike | None
 ) -> tuple[Config, MeshRecord] | tuple[None, None]:
     if checkpoint:
+        if "meshes" not in checkpoint.provenance:
+            raise IdadvError(
+                f"{checkpoint.folder} was trained on photos, so it has no scenes; "
+                "use a model of a rendered set, or search with --space frames or view."
+            )
         if class_map or trained_on is not None:
             raise IdadvError("A checkpoint knows its classes and its set; drop --class-map and --trained-on.")
         return checkpoint.config, MeshRecord.model_validate(checkpoint.provenance["meshes"])

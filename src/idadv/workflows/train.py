@@ -1,19 +1,21 @@
-"""Train a classifier on a set."""
+"""Train a classifier on a rendered set, or on photos."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from idadv.config import Config, load_config
 from idadv.config.schema import SCENE_SECTIONS
 from idadv.data.rendered import RenderedSet
+from idadv.data.sources import locate
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import RECORD_FILE, WEIGHTS_FILE, Checkpoint, read_checkpoint
 from idadv.runs.jobs import Job, claim, name_some
 from idadv.runs.progress import duration, say
 from idadv.runs.workspace import Workspace
 from idadv.workflows.inputs import PathLike, require_seed
-from idadv.workflows.subject import scene_differences
+from idadv.workflows.photo_data import TrainingPhotos, photos_to_train_on
+from idadv.workflows.subject import find_checkpoint, require_same_classes, scene_differences
 
 
 def train_model(
@@ -22,6 +24,10 @@ def train_model(
     data: RenderedSet | PathLike | None = None,
     epochs: int | None = None,
     pretrained: bool | None = None,
+    teacher: Checkpoint | PathLike | None = None,
+    size: int | None = None,
+    classes: Sequence[str] = (),
+    train_share: float | None = None,
     preset: str | None = None,
     config: PathLike | None = None,
     seed: int = 0,
@@ -31,7 +37,8 @@ def train_model(
 ) -> Checkpoint:
     """Train on `data`, by default the latest training set. The same call resumes, or returns the finished model.
 
-    The recipe is that of the set's preset, unless `preset` or `config` gives another.
+    The recipe is that of the set's preset, unless `preset` or `config` gives another. `size`, `classes` and
+    `train_share` are for a folder of photos or videos, whose preset is by default `paper`.
     """
     from idadv.models.architectures import check_architecture
 
@@ -40,9 +47,17 @@ def train_model(
     place = Workspace.at(workspace)
 
     def train_on(given: RenderedSet | PathLike) -> Checkpoint:
-        images = given if isinstance(given, RenderedSet) else RenderedSet(given)
-        settings = recipe_for(images, preset, config, epochs)
-        return train_from(arch, images, settings, place, seed, pretrained, out, force)
+        images: RenderedSet | TrainingPhotos
+        if isinstance(given, RenderedSet) or locate(given)[0] == "rendered":
+            images = given if isinstance(given, RenderedSet) else RenderedSet(given)
+            if size not in (None, images.size) or classes or train_share is not None:
+                raise IdadvError(
+                    "--size, --classes and --train-share are for photos; drop them, or render another set."
+                )
+            settings = recipe_for(images, preset, config, epochs)
+        else:
+            images, settings = photos_to_train_on(given, preset, config, epochs, size, classes, train_share)
+        return train_from(arch, images, settings, place, seed, pretrained, out, force, teacher)
 
     def choose() -> Path:
         if latest := latest_training_set(place):
@@ -76,13 +91,14 @@ def recipe_for(images: RenderedSet, preset: str | None, file: PathLike | None, e
 
 def train_from(
     arch: str,
-    images: RenderedSet,
+    images: RenderedSet | TrainingPhotos,
     config: Config,
     workspace: Workspace,
     seed: int = 0,
     pretrained: bool | None = None,
     out: PathLike | None = None,
     force: bool = False,
+    teacher: Checkpoint | PathLike | None = None,
 ) -> Checkpoint:
     import torch
 
@@ -93,7 +109,7 @@ def train_from(
     from idadv.models.user_code import names_user_code, source_digest
 
     if len(images.classes) < 2 or len(images) < 2:
-        raise IdadvError(f"{images.path} has too little to tell apart; render at least two images of two classes.")
+        raise IdadvError(f"{images.path} has too little to tell apart; give at least two images of two classes.")
     device = default_device()
     ranks = join_ranks(device)
     identity = config.model_dump(mode="json") | {
@@ -103,19 +119,32 @@ def train_from(
         "seed": seed,
         "set": images.digest,
     }
-    provenance = {
-        "identity": identity,
-        "set": images.header.model_dump(mode="json", exclude={"config", "classes"}),
-        "meshes": images.meshes.model_dump(mode="json"),
-    }
-    path = workspace.output(out, "models", f"{arch}-{config.preset}", identity)
+    if taught_by := _teacher_for(arch, teacher, images, config, workspace, seed):
+        identity["teacher"] = taught_by.digest
+    name = f"{arch}-{config.preset}"
+    provenance: dict[str, Any] = {"identity": identity}
+    if isinstance(images, RenderedSet):
+        provenance["set"] = images.header.model_dump(mode="json", exclude={"config", "classes"})
+        provenance["meshes"] = images.meshes.model_dump(mode="json")
+    else:
+        name, provenance["data"] = f"{name}-{images.path.name}", images.record.model_dump(mode="json")
+    path = workspace.output(out, "models", name, identity)
     if path.is_file():
         raise IdadvError(f"{path} is a file, and a model is a folder; choose another --out.")
 
     def train_in(job: Job) -> None:
         """Under torchrun, the first process holds the lock and tells the others whether there is work."""
         if not ranks.summed(torch.tensor(int(job.finished), device=device)):
-            train_classifier(arch, images, config, job.result, seed=seed, pretrained=pretrained, provenance=provenance)
+            train_classifier(
+                arch,
+                images,
+                config,
+                job.result,
+                seed=seed,
+                pretrained=pretrained,
+                provenance=provenance,
+                teacher=taught_by,
+            )
             ranks.wait_for_all()
 
     if ranks.writes:
@@ -133,6 +162,29 @@ def train_from(
         train_in(Job(path, finished=False))
     ranks.wait_for_all()
     return read_checkpoint(path)
+
+
+def _teacher_for(
+    arch: str,
+    given: Checkpoint | PathLike | None,
+    images: RenderedSet | TrainingPhotos,
+    config: Config,
+    workspace: Workspace,
+    seed: int,
+) -> Checkpoint | None:
+    from idadv.models.architectures import teacher_architecture
+
+    other = teacher_architecture(arch)
+    if given is None:
+        if other:
+            say(f"{arch} learns from a {other} of the same data, which is found or trained first.")
+        return train_from(other, images, config, workspace, seed) if other else None
+    if other is None:
+        raise IdadvError(f"{arch} learns from no teacher; drop --teacher, or use --arch deit-distilled.")
+    if (teacher := find_checkpoint(given)) is None:
+        raise IdadvError(f"{given} is not a checkpoint; give --teacher a folder that `idadv train` made.")
+    require_same_classes(teacher.classes, images.classes, str(images.path))
+    return teacher
 
 
 def announce_training(arch: str, images: RenderedSet, config: Config) -> float:
