@@ -59,7 +59,7 @@ def train(**given: Any) -> Result:
     "--data", metavar="FILE|DIR", help="A rendered set, photos, videos, CIFAR-10 or GTSRB, in place of new views."
 )
 @options.number("--n", 2000, "New views of seen meshes, and as many of unseen ones.")
-@options.together(options.scenes, options.backend, options.seed, options.workspace)
+@options.together(options.vote, options.scenes, options.backend, options.seed, options.workspace)
 def evaluate(**given: Any) -> Result:
     """Measure accuracy on new views of seen and of unseen meshes, or on held-out photos."""
     scores = idadv.evaluate_model(**given)

@@ -6,6 +6,7 @@ from pathlib import Path
 from idadv.config.loading import read_settings
 from idadv.data.listing import pictures, subfolders
 from idadv.data.photos import PhotoFiles
+from idadv.data.splits import NotThere
 from idadv.errors import IdadvError
 
 SIZE = 32  # the signs have all sizes from 25 px, and this is the usual choice
@@ -29,7 +30,7 @@ def open_gtsrb(root: Path, size: int | None, split: str | None, resize: int | No
     if (root / _TEST).is_dir() and split != "train":
         rows += _test_rows(root / _TEST_LABELS)
     if not rows:
-        raise IdadvError(f"{root} lacks GTSRB's {split or 'train'} images; fetch them with torchvision.datasets.GTSRB.")
+        raise NotThere(f"{root} lacks GTSRB's {split or 'train'} images; fetch them with torchvision.datasets.GTSRB.")
     names, labels = zip(*rows, strict=True)
     return PhotoFiles(root, CLASSES, names, labels, SIZE if size is None else size, resize)
 

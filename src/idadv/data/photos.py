@@ -11,7 +11,7 @@ import numpy as np
 from idadv.config.loading import nearest
 from idadv.data.decoding import check_sizes, read_photo, reading_threads
 from idadv.data.listing import holds_pictures, pictures_under, subfolders
-from idadv.data.splits import chosen_parts, evenly_chosen, split_folders
+from idadv.data.splits import NotThere, chosen_parts, evenly_chosen, split_folders
 from idadv.errors import IdadvError
 from idadv.runs.files import file_digest, value_digest
 
@@ -111,7 +111,7 @@ class PhotoFolder(PhotoFiles):
         if split and not parts:
             rows = rows[evenly_chosen(len(rows), train_share) == (split == "train")]
         if not len(rows):
-            raise IdadvError(f"{path} has no photos left for the split {split!r}; add more.")
+            raise NotThere(f"{path} has no photos left for the split {split!r}; add more.")
         super().__init__(root, classes, [names[row] for row in rows], np.array(labels)[rows], size, resize)
 
 
@@ -138,5 +138,5 @@ def class_folders(root: Path, parts: dict[str, str], only: Sequence[str] = ()) -
     known = {name.casefold(): name for name in classes} | {name: name for name in classes}
     for name in only:
         if name not in known and name.casefold() not in known:
-            raise IdadvError(f"{root} has no class {name!r}; the nearest is {known[nearest(name, known)]!r}.")
+            raise NotThere(f"{root} has no class {name!r}; the nearest is {known[nearest(name, known)]!r}.")
     return sorted({known.get(name) or known[name.casefold()] for name in only}) or classes

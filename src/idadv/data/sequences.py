@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from idadv.data.co3d import ANNOTATIONS, Annotation, co3d_version, read_annotati
 from idadv.data.decoding import is_black, reading_threads
 from idadv.data.listing import holds_pictures, pictures, subfolders
 from idadv.data.photos import PhotoFiles, class_folders
-from idadv.data.splits import chosen_parts, evenly_chosen, split_folders
+from idadv.data.splits import NotThere, chosen_parts, evenly_chosen, split_folders
 from idadv.errors import IdadvError
 from idadv.runs.progress import progress, say
 
@@ -31,6 +32,8 @@ class Video:
     files: list[str]  # in order, from the root
     numbers: np.ndarray  # each file's place in the video
     ranks: np.ndarray  # its place among the files that are there, black ones included
+    span: int  # from the first number to the last, before any frame was left out
+    files_span: int  # the same in ranks
 
     def only(self, kept: Sequence[bool] | np.ndarray) -> "Video":
         rows = np.flatnonzero(kept)
@@ -57,7 +60,7 @@ class Videos:
         else:
             videos = self.videos
         if not (videos := [video for video in videos if video.files]):
-            raise IdadvError(f"{self.root} has no frames left for the split {split!r}; add more.")
+            raise NotThere(f"{self.root} has no frames left for the split {split!r}; add more.")
         return Frames(replace(self, videos=videos), size, resize)
 
 
@@ -71,6 +74,10 @@ class Frames(PhotoFiles):
         labels = np.array([video.label for video in videos])[self.video]
         names = [file for video in videos for file in video.files]
         super().__init__(source.root, source.classes, names, labels, size, resize)
+
+    @cached_property
+    def rows(self) -> dict[str, int]:
+        return {name: row for row, name in enumerate(self.names)}
 
 
 def holds_sequences(root: Path) -> bool:
@@ -129,7 +136,8 @@ def _list_video(
         # Other names may hold a time or an angle, so only these are taken at their word.
         numbers = [int(match[1]) for file in files if (match := _NUMBERED.fullmatch(file))]
         numbers = numbers if len(set(numbers)) == len(files) else list(range(len(files)))
-    return Video(name, label, [f"{folder}/{file}" for file in files], np.array(numbers), np.arange(len(files))), pixels
+    span, paths = max(numbers, default=0) - min(numbers, default=0), [f"{folder}/{file}" for file in files]
+    return Video(name, label, paths, np.array(numbers), np.arange(len(files)), span, len(files) - 1), pixels
 
 
 def _without_black(root: Path, listed: list[tuple[Video, list[int | None]]]) -> list[Video]:

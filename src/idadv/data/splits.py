@@ -11,6 +11,10 @@ from idadv.errors import IdadvError
 _SPLIT_FOLDERS = {"train": ("train", "training"), "test": ("val", "valid", "validation", "test", "testing")}
 
 
+class NotThere(IdadvError):
+    """The data is sound, but lacks the split or the class that was asked for."""
+
+
 def evenly_chosen(count: int, share: float) -> np.ndarray:
     """(count,) bool, true for the first and for `share` of any stretch."""
     if not 0.001 <= share <= 1:
@@ -37,7 +41,7 @@ def chosen_parts(root: Path, parts: dict[str, str], split: str | None) -> list[s
         return list(parts.values()) or [""]
     if split not in parts:
         wanted = "train" if split == "train" else "val or test"
-        raise IdadvError(f"{root} has no {wanted} folder with a subfolder for each class; add one.")
+        raise NotThere(f"{root} has no {wanted} folder with a subfolder for each class; add one.")
     return [parts[split]]
 
 

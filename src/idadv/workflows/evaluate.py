@@ -20,6 +20,7 @@ from idadv.runs.progress import progress, say
 from idadv.runs.workspace import Workspace
 from idadv.scenes.distribution import Distribution, Stream
 from idadv.stats import rate_interval
+from idadv.targets.voting import Vote, check_vote
 from idadv.workflows.inputs import PathLike, require_count, require_seed
 from idadv.workflows.model_choice import latest_checkpoint, latest_model, latest_photo_model
 from idadv.workflows.photo_data import photos_to_test_on, training_record
@@ -50,6 +51,7 @@ def evaluate_model(
     arch: str | None = None,
     data: RenderedSet | PathLike | None = None,
     n: int = 2000,
+    vote: int = 1,
     preset: str | None = None,
     config: PathLike | None = None,
     meshes: PathLike | None = None,
@@ -65,11 +67,13 @@ def evaluate_model(
 ) -> dict[str, Any]:
     """Accuracy on `n` new views each of seen and of unseen meshes, or else on `data`.
 
-    A model trained on photos or videos is tested on those that were held out, and needs no `data`.
+    A model trained on photos or videos is tested on those that were held out, and needs no `data`. With a `vote`
+    above 1, each new view is classified by that many nearby ones.
     Each split's entry has `accuracy`, `interval`, `images` and `by_class`; the first one's also stand at the top.
     """
     require_count("--n", n)
     require_seed(seed)
+    check_vote(vote)
     setting = Setting(preset, config, meshes, classes, up, size, quality)
     photos = None if isinstance(data, RenderedSet | None) or locate(data)[0] == "rendered" else data
     images = None if data is None or photos else data if isinstance(data, RenderedSet) else RenderedSet(data)
@@ -81,6 +85,8 @@ def evaluate_model(
         photos = record.path
         if not Path(photos).exists():
             raise IdadvError(f"The model's data was in {photos}, which is gone; give --data its folder.")
+    if vote > 1 and (photos or images is not None):
+        raise IdadvError("--vote renders nearby views of a scene, which stored images do not have; drop it.")
     if photos:
         if replace(setting, preset=None, size=None, classes=()) != Setting() or trained_on is not None:
             raise IdadvError("Photos are no scenes; drop the options that describe those, such as --meshes.")
@@ -92,8 +98,8 @@ def evaluate_model(
         classifier = subject.model()
         studio = Studio(subject.pool, subject.config.render, choose_backend(backend), for_torch=True)
         streams: list[Stream] = ["seen"] if subject.pool.collection.seen.all() else ["seen", "unseen"]
-        labels = subject.labels
-        splits = {stream: _on_new_views(classifier, subject, studio, stream, n, seed) for stream in streams}
+        labels = subject.labels | ({"model": f"{subject.title}, vote of {vote}"} if vote > 1 else {})
+        splits = {stream: _on_new_views(classifier, subject, studio, stream, n, seed, vote) for stream in streams}
     return {**labels, **next(iter(splits.values())), **splits}
 
 
@@ -170,7 +176,7 @@ def _predictions(classifier: "Classifier", images: StoredImages) -> np.ndarray:
 
 
 def _on_new_views(
-    classifier: "Classifier", subject: Subject, studio: Studio, stream: Stream, n: int, seed: int
+    classifier: "Classifier", subject: Subject, studio: Studio, stream: Stream, n: int, seed: int, vote: int
 ) -> dict[str, Any]:
     distribution, collection = Distribution(subject.config.camera, subject.config.lights), subject.pool.collection
     meshes, predicted = np.empty(n, int), np.empty(n, int)
@@ -180,8 +186,8 @@ def _on_new_views(
             scenes = distribution.sample(seed, stream, block.start, block.stop)
             by_mesh = np.argsort(drawn, kind="stable")
             for rows in (by_mesh[some] for some in blocks(range(len(block)), studio.images_at_once)):
-                frames = studio.render(drawn[rows], scenes[rows])
-                predicted[block.start + rows] = classifier.logits(frames.pixels).argmax(axis=1)
+                logits, _ = Vote(distribution, vote).classify(classifier, studio, drawn[rows], scenes[rows])
+                predicted[block.start + rows] = logits.argmax(axis=1)
                 advance(len(rows))
     return _scores(predicted, collection.labels[meshes], meshes, collection.classes)
 

@@ -1,9 +1,8 @@
 """Which photos a model trains on, and which it is tested on. A checkpoint records both."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache, partial
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
@@ -11,9 +10,9 @@ from pydantic import BaseModel, ConfigDict
 from idadv.config import Config, load_config
 from idadv.data.images import StoredImages
 from idadv.data.photos import PHOTO_SIZE
-from idadv.data.sequences import open_videos
+from idadv.data.sequences import Videos, open_videos
 from idadv.data.sources import TRAIN_SHARES, Kind, comes_split, locate, open_images
-from idadv.data.splits import split_folders
+from idadv.data.splits import NotThere, split_folders
 from idadv.data.views import View
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
@@ -48,7 +47,7 @@ class TrainingPhotos(View):
 
 
 @dataclass(frozen=True)
-class TestPhotos:
+class PhotosToTest:
     images: StoredImages
     split: str  # "test" or "all"
     train_share: float | None
@@ -76,16 +75,14 @@ def photos_to_train_on(
 ) -> tuple[TrainingPhotos, Config]:
     """With the recipe for them, whose `render.size` is their side."""
     kind, root = locate(data)
+    source, chosen = _Source(kind, root), class_names(classes)
     recipe = partial(_recipe, kind, preset, file, {"train": {"epochs": epochs}, "render": {"size": size}})
     has_own_split = kind not in TRAIN_SHARES or bool(split_folders(root))
     if has_own_split and train_share is not None:
         raise IdadvError(f"{data} has its own training images; drop --train-share.")
     share = None if has_own_split else TRAIN_SHARES[kind] if train_share is None else train_share
-    chosen = class_names(classes)
-    part = _opener(root, recipe(None).render.size, chosen, share)
-    images, held_out = part("train"), None
-    with suppress(IdadvError):  # there may be none
-        held_out = part("test")
+    images = source.open("train", recipe(None).render.size, chosen, share)
+    held_out = source.held_out(images.size, chosen, share)
     config = recipe(len(images))
     record = TrainingRecord(
         kind=kind,
@@ -108,50 +105,57 @@ def photos_to_train_on(
 
 def photos_to_test_on(
     data: PathLike, checkpoint: Checkpoint | None, size: int | None, classes: Sequence[str], split: str | None = None
-) -> TestPhotos:
+) -> PhotosToTest:
     """By default the data's own test images, or those that this model's training held out, or else all."""
-    kind, root = locate(data)
-    record, trained_size = training_record(checkpoint), checkpoint.config.render.size if checkpoint else None
-    chosen, size = class_names(classes), trained_size if size is None else size
-    if record is None or record.kind != kind:
-        split = split or ("test" if comes_split(root) else "all")
-        images = open_images(root, size, split=None if split == "all" else split, classes=chosen)
-        return TestPhotos(images, split, None, UNKNOWN_PHOTOS)
+    source, record, chosen = _Source(*locate(data)), training_record(checkpoint), class_names(classes)
+    trained_size = checkpoint.config.render.size if checkpoint else None
+    size = trained_size if size is None else size
+    own_split = comes_split(source.root)
+    if record is None or record.kind != source.kind:
+        split = split or ("test" if own_split else "all")
+        return PhotosToTest(source.open(split, size, chosen, None), split, None, UNKNOWN_PHOTOS)
 
-    part = _opener(root, trained_size, record.classes, record.train_share)
-    same_place, held_out = record.path == str(root), None
-    with suppress(IdadvError):
-        held_out = part("test")
-    recognised = held_out is not None and held_out.digest == record.held_out_digest
-    if same_place and not record.held_out_images and not comes_split(root) and split is None:
+    held_out = source.held_out(trained_size, record.classes, record.train_share)
+    unchanged = held_out is not None and held_out.digest == record.held_out_digest
+    trained_here = unchanged or record.path == str(source.root)
+    split = split or ("test" if trained_here or own_split else "all")
+    if trained_here and split == "test" and held_out is None:
         raise IdadvError(f"The model was trained on all of {data}, so none of it is held out; give other --data.")
-    split = split or ("test" if recognised or same_place or comes_split(root) else "all")
-    if chosen and split == "test" and kind == "photos" and record.train_share and (recognised or same_place):
+    if trained_here and chosen and source.kind == "photos" and record.train_share:
         raise IdadvError("--classes would change which photos are held out; drop it, and read the rates by class.")
-    if split == "test" and held_out is not None and not chosen and size == trained_size:
-        images = held_out
-    else:
-        own = record.classes if recognised or same_place else ()
-        images = _opener(root, size, chosen or own, record.train_share)(None if split == "all" else split)
     caveat = None
-    if not recognised:
-        cause = f"{root} has changed since" if same_place else f"these are not the images of {record.path} held out in"
-        caveat = f"{cause} the model's training, and it may have seen some of them"
+    if not trained_here:
+        caveat = f"these are not the images that were held out from the model's training on {record.path}"
+    elif not unchanged and held_out is not None:
+        caveat = f"{source.root} has changed since the model was trained, so it may have seen some of these images"
     elif size != trained_size:
         caveat = f"the images are {size} px, and the model was trained on {trained_size} px"
-    return TestPhotos(images, split, record.train_share, caveat)
+    images = source.open(split, size, chosen or (record.classes if trained_here else ()), record.train_share)
+    return PhotosToTest(images, split, record.train_share, caveat)
 
 
-def _opener(
-    root: Path, size: int | None, classes: Sequence[str], share: float | None
-) -> Callable[[str | None], StoredImages]:
-    """From a split's name to its images. Videos are listed only once, as that reads their annotations."""
-    if locate(root)[0] != "sequences":
-        return lambda split: open_images(root, size, split=split, classes=classes, train_share=share)
-    videos = cache(partial(open_videos, root, classes))
-    return lambda split: videos().frames(
-        size or PHOTO_SIZE, split, TRAIN_SHARES["sequences"] if share is None else share
-    )
+@dataclass(frozen=True)
+class _Source:
+    """Opens several splits of one folder. Videos are listed only once, as that reads all their annotations."""
+
+    kind: Kind
+    root: Path
+    _videos: dict[tuple[str, ...], Videos] = field(default_factory=dict)
+
+    def open(self, split: str, size: int | None, classes: tuple[str, ...], share: float | None) -> StoredImages:
+        part = None if split == "all" else split
+        if self.kind != "sequences":
+            return open_images(self.root, size, split=part, classes=classes, train_share=share)
+        if classes not in self._videos:
+            self._videos[classes] = open_videos(self.root, classes)
+        share = TRAIN_SHARES[self.kind] if share is None else share
+        return self._videos[classes].frames(PHOTO_SIZE if size is None else size, part, share)
+
+    def held_out(self, size: int | None, classes: tuple[str, ...], share: float | None) -> StoredImages | None:
+        try:
+            return self.open("test", size, classes, share)
+        except NotThere:
+            return None
 
 
 def _recipe(

@@ -109,7 +109,7 @@ def train_from(
     from idadv.models.user_code import names_user_code, source_digest
 
     if len(images.classes) < 2 or len(images) < 2:
-        raise IdadvError(f"{images.path} has too little to tell apart; give at least two images of two classes.")
+        raise IdadvError(f"{images.path} has too little to tell apart; train on at least two images of two classes.")
     device = default_device()
     ranks = join_ranks(device)
     identity = config.model_dump(mode="json") | {
