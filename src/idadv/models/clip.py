@@ -55,10 +55,6 @@ def names_clip(name: str) -> bool:
     return name.lower().startswith(PREFIX)
 
 
-def clip_classes(folders: Sequence[str]) -> list[str]:
-    return _wnids() if set(folders) <= set(_wnids()) else list(folders)
-
-
 def load_clip(
     name: str, classes: Sequence[str], class_map: str | Path | None, device: torch.device | str
 ) -> tuple[Classifier, str]:

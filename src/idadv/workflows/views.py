@@ -1,0 +1,223 @@
+"""Search views synthesised from photographs for a model's failures."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from idadv.config import Config, load_config
+from idadv.data.decoding import read_photo
+from idadv.data.depth_maps import KINDS
+from idadv.data.photos import PhotoFiles
+from idadv.data.sources import comes_split, locate, open_images
+from idadv.errors import IdadvError
+from idadv.models.checkpoint import RECORD_FILE, Checkpoint, read_checkpoint
+from idadv.models.device import numerics
+from idadv.reports.pairs import Pair, nearest_failures, write_pair
+from idadv.reports.views import write_depth_picture
+from idadv.runs.files import file_digest
+from idadv.runs.jobs import differences, name_some
+from idadv.runs.progress import say
+from idadv.runs.shards import Shard
+from idadv.runs.workspace import Workspace
+from idadv.search.engine import Plan
+from idadv.search.stored import Line, Run
+from idadv.search.strategies import check_strategy
+from idadv.targets.multiplane import SYNTHESIS_VERSION, Synthesis
+from idadv.targets.views import Deal, ViewTarget
+from idadv.targets.views_depth import DEFAULT_DEPTH, Maps, open_depth
+from idadv.targets.views_space import AXES, Reach, reaches
+from idadv.workflows.inputs import Moved, PathLike, require_choice, require_count, require_seed
+from idadv.workflows.photo_subject import PhotoModelLoader, open_photo_subject, trained_size
+from idadv.workflows.restore import restore_model
+from idadv.workflows.search_job import Facts, Search, run_search
+from idadv.workflows.views_inputs import DEFAULT_REACH, check_maps, deal_photos, parse_reach, require_planes
+
+CAVEAT = "the views are synthesised from single photos, and no model was trained on such views"
+
+_SETTINGS_USED = {"search": {"starts", "block", "offspring", "generations"}, "preset": True}
+
+
+def search_views(
+    data: PathLike,
+    model: Checkpoint | PathLike | None = None,
+    *,
+    arch: str | None = None,
+    starts: int | None = None,
+    strategy: str = "cma",
+    depth: PathLike = DEFAULT_DEPTH,
+    depth_kind: str | None = None,
+    reach: float | Sequence[float] | str = DEFAULT_REACH,
+    grid: bool = False,
+    planes: int = Synthesis.planes,
+    size: int | None = None,
+    class_map: PathLike | None = None,
+    preset: str | None = None,
+    config: PathLike | None = None,
+    seed: int = 0,
+    shard: str | None = None,
+    ray: str | None = None,
+    out: PathLike | None = None,
+    workspace: PathLike | None = None,
+    force: bool = False,
+) -> Run:
+    """From up to `starts` correctly classified photos, search the camera's offset for a view that is misclassified.
+
+    `depth` is a monocular model, a folder of maps that hold `depth_kind`, or the stand-in "ramp" or "flat". `reach` is
+    the largest offset, for all axes or for each, as a share of the nearest depth. With `grid`, each photo is searched
+    at 27 levels of it. The same call resumes stopped work, or returns the finished run.
+    """
+    check_strategy(strategy)
+    require_count("--starts", 1 if starts is None else starts)
+    require_seed(seed)
+    ends, synthesis = parse_reach(reach), Synthesis(require_planes(planes))
+    part, place, settings = Shard.parse(shard), Workspace.at(workspace), _settings(preset, config).search
+    source = open_depth(depth, depth_kind and require_choice("--depth-kind", depth_kind.lower(), KINDS))
+    with ExitStack() as pins:
+        if model is None:
+            if shard is not None:
+                raise IdadvError("A shard never guesses a model; name it with --model.")
+            command = ("views", data, arch, starts, strategy, depth, ends, grid, planes, size, config, seed, out)
+            model = pins.enter_context(place.pinned(command, lambda: _latest_model(place, arch, data)))
+            say(f"Using the model {model}")
+        photos = _open_photos(data, trained_size(model) if size is None else size)
+        depth_record = source.record()
+        loader, labelled = open_photo_subject(model, arch, class_map, photos)
+        say(f"This is not an in-distribution search: {CAVEAT}.")
+        say(f"Depth is {depth_record['description']}.")
+
+        levels = len(reaches(ends, grid))
+        plan = Plan(strategy, settings.offspring, settings.generations, levels if grid else settings.block, seed)
+        deal, chosen = deal_photos(loader(), photos, labelled.labels, starts or settings.starts, plan, levels)
+        if isinstance(source, Maps):
+            check_maps(source, photos, chosen)
+        target = ViewTarget(photos.path, photos.size, deal, source, loader, ends, grid, synthesis)
+        inputs = {
+            "space": "view",
+            "model": loader.record()["digest"],
+            "architecture's code": loader.code_digest,
+            "photos": photos.digest,
+            "size": photos.size,
+            "depth": {name: depth_record[name] for name in ("source", "kind", "digest")},
+            "reach": list(ends),
+            "grid": grid,
+            "planes": planes,
+            "synthesis_version": SYNTHESIS_VERSION,
+        }
+        provenance = {
+            "target": "views",
+            "classes": list(loader.classes),
+            "model": loader.record(),
+            "data": str(photos.path),
+            "deal": asdict(deal),
+            "depth": depth_record,
+            "repeats": levels,
+        }
+        title = read_checkpoint(Path(loader.name)).architecture if loader.is_checkpoint else loader.name
+        stood_in = f"; depth is {depth_record['description']}" if depth_record["source"] == "stand-in" else ""
+        space = "view grid" if grid else "view"
+        labels = {"model": title, "in_distribution": False, "caveat": CAVEAT + stood_in}
+        labels |= {"space": space, "strategy": strategy}
+        search = ViewSearch(target, plan, len(chosen) * levels, part, inputs, provenance, labels)
+        path = place.output(out, "searches", f"{title}-{space.replace(' ', '-')}{part.tag}", search.identity)
+        return run_search(search, path, ray, force)
+
+
+def restore_target(run: Run, moved: Moved) -> ViewTarget:
+    """The model, photos and depth must have the hashes that the run recorded."""
+    provenance = run.provenance
+    identity, was, recorded = provenance["identity"], provenance["model"], provenance["depth"]
+    photos = Path(moved.data or provenance["data"]).expanduser().resolve()
+    if not photos.is_dir():
+        raise IdadvError(f"The photos were in {photos}, which is gone; give --data their folder.")
+    if moved.depth is None and Path(recorded["name"]).is_absolute() and not Path(recorded["name"]).exists():
+        raise IdadvError(f"The depth was in {recorded['name']}, which is gone; give --depth its folder.")
+    source = open_depth(moved.depth or recorded["name"], recorded["kind"], recorded["digest"])
+    if any(source.record()[name] != recorded[name] for name in ("source", "digest")):
+        raise IdadvError(f"The search took its depth from {recorded['description']}; give --depth that, or drop it.")
+    folders = {name: tuple(was[name]) for name in ("folders", "folder_labels")}
+    loader = PhotoModelLoader(**vars(restore_model(was, moved)) | folders)
+    deal, reach = Deal(**provenance["deal"]), cast(Reach, tuple(identity["reach"]))
+    synthesis = Synthesis(identity["planes"])
+    target = ViewTarget(photos, identity["size"], deal, source, loader, reach, identity["grid"], synthesis)
+    _verify(target, provenance["facts"])
+    loader()
+    if identity["synthesis_version"] != SYNTHESIS_VERSION:
+        say("The search was made with another version of the view synthesis, so borderline views may differ.")
+    return target
+
+
+@dataclass(frozen=True)
+class ViewSearch(Search):
+    @property
+    def views(self) -> ViewTarget:
+        return cast(ViewTarget, self.target)
+
+    def facts(self, lines: list[Line]) -> Facts:
+        target, used = self.views, numerics(self.views.classifier.device)
+        names = dict.fromkeys(line["mesh"] for line in lines)
+        return {
+            "hashes": {name: file_digest(target.photos / name) for name in names},
+            "depth maps": {name: digest for name in names if (digest := target.depth.map_digest(target.photos, name))},
+            "numerics": {" ".join(map(str, used.values())): used},
+        }
+
+    def verify(self, facts: Facts) -> None:
+        _verify(self.views, facts)
+
+    def illustrate(self, run: Run) -> None:
+        for line in nearest_failures(run):
+            write_pair(run.path, line["index"], view_pair(self.views, line))
+            write_depth_picture(run.path, line["index"], self.views.disparity(line["mesh"]))
+
+
+def view_pair(target: ViewTarget, line: Line) -> Pair:
+    problem, failure = target.restore(line, line["failure"])
+    moves = zip(AXES, problem.space.start.tolist(), failure.tolist(), problem.space.widths.tolist(), strict=True)
+    view = np.asarray(target.views(line["mesh"], failure[None])[0].cpu())
+    return Pair(read_photo(target.photos / line["mesh"], target.size), view, [list(move) for move in moves])
+
+
+def _verify(target: ViewTarget, facts: Facts) -> None:
+    remedy = "restore it, or search again with --force"
+    for name, digest in facts.get("hashes", {}).items():
+        if not (path := target.photos / name).is_file() or file_digest(path) != digest:
+            raise IdadvError(f"The photo {path} has changed or gone since it was searched; {remedy}.")
+    for name, digest in facts.get("depth maps", {}).items():
+        if target.depth.map_digest(target.photos, name) != digest:
+            raise IdadvError(f"The depth map of {name} has changed since it was searched; {remedy}.")
+
+
+def _settings(preset: str | None, file: PathLike | None) -> Config:
+    config = load_config(preset, file)
+    rest = [each.model_dump(exclude=_SETTINGS_USED) for each in (config, load_config(config.preset))]  # type: ignore[arg-type]
+    if unused := differences(*rest):
+        say(f"Views have no use for {name_some(unused)} in {file}; --reach sets their range and first step.")
+    return config
+
+
+def _open_photos(data: PathLike, size: int | None) -> PhotoFiles:
+    """The test split, of data that has one."""
+    if locate(data)[0] in ("photos", "sequences"):
+        photos = open_images(data, size, split="test" if comes_split(data) else None)
+        if isinstance(photos, PhotoFiles):
+            return photos
+    raise IdadvError(f"{data} is not a folder of photos; give one with a subfolder for each class.")
+
+
+def _latest_model(workspace: Workspace, arch: str | None, data: PathLike) -> Path:
+    classes = set(_open_photos(data, None).classes)
+
+    def fits(path: Path) -> bool:
+        checkpoint = read_checkpoint(path, hash_weights=False)
+        return arch in (None, checkpoint.architecture) and classes <= set(checkpoint.classes)
+
+    if (latest := workspace.latest(f"*/{RECORD_FILE}", fits)) is None:
+        raise IdadvError(
+            f"No model in {workspace.root} knows these classes; "
+            "name one, such as --model resnet18.a1_in1k or --model clip:ViT-B-32/openai."
+        )
+    return latest
