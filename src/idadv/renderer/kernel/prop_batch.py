@@ -11,7 +11,7 @@ from idadv.renderer.kernel.film import TintedFilm, add, add_tints
 from idadv.renderer.kernel.footprint import MISS, OUTLINE, SEVERAL_FACES, find_footprint
 from idadv.renderer.kernel.geometry import Geometry
 from idadv.renderer.kernel.views import find_windows, upload_views
-from idadv.renderer.sampling import Sampling, lattice
+from idadv.renderer.sampling import STAGES, Sampling, lattice
 from idadv.scenes.parameters import FOV, POSITION, Scenes, camera_axes
 from idadv.scenes.props.placement import Placements
 from idadv.scenes.props.prop import BODY, Prop
@@ -43,26 +43,27 @@ class PropBatch(Batch):
         self.views = self.film.views, upload_views(_in_prop_frame(scenes.camera, placements), windows, size)
         self.footprints = self.footprint, find_footprint(geometries[1], self.views[1], max_lanes)
         known = np.stack([footprint.numpy() for footprint in self.footprints])
-        self.touched = known != MISS
-        outline = (known == OUTLINE).any(axis=0)
-        self.mixed = outline | self.touched.all(axis=0)  # one object fills each other pixel, or none touches it
-        self.footprint = table(np.select([outline, self.touched.any(axis=0)], [OUTLINE, SEVERAL_FACES], MISS))
+        touched, outline = known != MISS, (known == OUTLINE).any(axis=0)
+        self.footprint = table(np.select([outline, touched.any(axis=0)], [OUTLINE, SEVERAL_FACES], MISS))
+        self.mixed = outline | touched.all(axis=0)
+        self.unmixed = touched.any(axis=0) & ~self.mixed  # one object fills them, or only grazes their border
 
         tint_sums, tints = (zeros(mi.Float, len(self.film.sums)) for _ in range(2))
         self.film: TintedFilm = TintedFilm(**vars(self.film), tint_sums=tint_sums, tints=tints)
 
     def masks(self, sampling: Sampling) -> np.ndarray:
         """(2, images, H, W): the share of each pixel where the mesh is seen, then the prop."""
-        count = min(sampling.most, _MASK_SAMPLES)
-        stage = rays.Stage(table(lattice()), opaque(0), opaque(count), opaque(sampling.noise_seed))
-        shares, mixed, at_once = self.touched.astype(np.float32), np.flatnonzero(self.mixed), self.max_lanes // count
-        for first in range(0, len(mixed), at_once):
-            pixels = mixed[first : first + at_once]
-            pair = self._trace(pixels, stage, count)
-            shares[:, pixels] = prop_rays.shares(len(pixels), pair, self.film.views, stage, table(pixels)).numpy()
         masks = np.zeros((2, self.images, self.size, self.size), np.float32)
-        view, x, y, _ = self.film.views.pixels.numpy().reshape(-1, 4).T
-        masks[:, view, y, x] = shares
+        places, points = self.film.views.pixels.numpy().reshape(-1, 4), table(lattice())
+        for chosen, count in ((self.unmixed, STAGES[0]), (self.mixed, min(sampling.most, _MASK_SAMPLES))):
+            stage = rays.Stage(points, opaque(0), opaque(count), opaque(sampling.noise_seed))
+            waiting, at_once = np.flatnonzero(chosen), self.max_lanes // count
+            for first in range(0, len(waiting), at_once):
+                pixels = waiting[first : first + at_once]
+                pair = self._trace(pixels, stage, count)
+                shares = prop_rays.shares(len(pixels), pair, self.film.views, stage, table(pixels))
+                view, x, y, _ = places[pixels].T
+                masks[:, view, y, x] = [share.numpy() for share in shares]  # joining them there would recompile
         return masks
 
     def _sample(self, jobs: np.ndarray, stage: rays.Stage, count: int, samples: Array) -> None:

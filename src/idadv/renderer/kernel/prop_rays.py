@@ -91,7 +91,7 @@ def shade(
 
 
 @launch
-def shares(place: Array, pair: Pair, views: Views, stage: Stage, pixels: Array) -> Array:
+def shares(place: Array, pair: Pair, views: Views, stage: Stage, pixels: Array) -> list[Array]:
     """The share of each pixel's camera rays that see the mesh, and the share that see the prop."""
     view, x, y = views.locate(pixels)
     eye, corner, right, down = views.pixel_rays(view, x, y)
@@ -103,7 +103,7 @@ def shares(place: Array, pair: Pair, views: Views, stage: Stage, pixels: Array) 
         return sample + 1, seen + mi.Vector2f([dr.select(face != MISS, 1.0, 0.0) for face in faces])
 
     seen = dr.while_loop((mi.UInt32(0), mi.Vector2f(0)), lambda sample, _: sample < stage.count, step)[1]
-    return seen / mi.Float(stage.count)
+    return list(seen / mi.Float(stage.count))
 
 
 @launch

@@ -29,7 +29,8 @@ def build(dice: Dice) -> list[Part]:
         centre = np.array([2 * np.pi * (place + dice.between(0, 0.03)), dice.between(1, 2.1)])
         heading = dice.between(0, np.pi)
         step = 0.1 * np.array([np.cos(heading), np.sin(heading) / thickness])
-        return tube(surface(*np.stack([centre - step, centre + step], axis=1), 0.025), 0.05, 4)
+        ends = np.array([centre - step, centre + step])
+        return tube(surface(ends[:, 0], ends[:, 1], 0.025), 0.05, 4)
 
     parts = [((0.95, dice.between(0.16, 0.28), dice.between(0.4, 0.55)), icing), ((0.75, 0.4, 0.1), dough)]
     parts += [

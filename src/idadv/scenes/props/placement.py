@@ -9,7 +9,7 @@ from idadv.scenes.props.prop import Prop
 
 POSE_NAMES = ("across", "down", "size", "turn", "tilt", "roll")
 
-_SIZES = (0.4, 0.52)  # the diameter of the prop's ball, as a share of the frame's side
+_SIZES = (0.4, 0.52)  # the diameter of the prop's ball, as a share of the field of view
 _TURNS = np.array([35, 20, 40])  # the most degrees of turn, tilt and roll, each way, from facing the camera
 _OBJECT_RADIUS = 0.5  # every prepared mesh lies in this ball
 _SPOTS_TRIED = 6
