@@ -1,0 +1,42 @@
+"""Rediscover viewpoint and lighting trojans by search."""
+
+from typing import Any
+
+import click
+
+import idadv
+from idadv.commands import options, trojan_options
+from idadv.commands.output import Result, command, table
+
+
+@command("search", "trojan search --starts 100")
+@trojan_options.implanted
+@click.option(
+    "--space", metavar="camera|light|both", help="What may move.  [default: camera for viewpoints, light for lighting]"
+)
+@click.option("--starts", type=int, help="Correctly classified points to attack.  [default: 200 in paper, 40 in quick]")
+@options.number("--step", 0.25, "Each parameter's first step, as a share of its width.")
+@options.number("--lead", 2.0, "By how much the target's logit must pass every other, in a find.")
+@click.option("--meshes", metavar="DIR", help="The suite's meshes, if they have moved.")
+@options.together(options.backend, options.seed, options.workspace, options.force)
+def search(**given: Any) -> Result:
+    """Search for the viewpoint and lighting trojans of IMPLANTED, or the latest.
+
+    CMA-Search is aimed at each target class, and scored by how many of its finds lie in the planted region, beside
+    random search and beside the clean model.
+    """
+    scores = idadv.search_trojans(**given)
+    return Result(scores, [*lines(scores), f"Scores: {scores['scores']}", f"Report: {scores['report']}"])
+
+
+def lines(scores: dict[str, Any]) -> list[str]:
+    from idadv.reports.trojan_search import HEADINGS, NAME_COLUMNS, advantage, notes, rows
+
+    text = table(HEADINGS, rows(scores), NAME_COLUMNS) if scores["search"] else []
+    for each in scores["search"]:
+        hashes = ", ".join(f"{model} model {each[model]['sha256'][:12]}" for model in ("trojaned", "clean"))
+        text += [f"{each['name']}: {each['region']}; target {each['target']}; {hashes}.", f"  {advantage(each)}"]
+    return [*text, *notes(scores)]
+
+
+COMMANDS = (search,)
