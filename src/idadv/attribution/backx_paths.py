@@ -1,0 +1,120 @@
+"""BackX's methods that take gradients at the input. Those that take many all take `GRADIENTS` for an image."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+
+import torch
+from torch import Tensor
+
+from idadv.attribution.local_references import local_references
+from idadv.attribution.outputs import SetUpMaps, log_probability, output_gradients
+from idadv.attribution.subject import GRADIENTS, PATHS, STEPS, Subject
+
+NOISE = 0.15  # the deviation, as a share of the image's range
+ADVERSARIAL_STEP = 0.05
+
+
+def gradient(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+    return SetUpMaps.of(_mean_gradient(subject, [subject.inputs(images)], targets))
+
+
+def input_x_gradient(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+    return SetUpMaps.of(subject.inputs(images) * gradient(subject, images, targets).signed)
+
+
+def smooth_grad(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+    return SetUpMaps.of(_mean_gradient(subject, (subject.inputs(_noisy(images)) for _ in range(GRADIENTS)), targets))
+
+
+def integrated_gradients(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+    return SetUpMaps.of(_path(subject, images, targets, torch.zeros_like(images), GRADIENTS))
+
+
+def ig_uniform(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+    return SetUpMaps.of(_mean_over_paths(lambda: _path(subject, images, targets, torch.rand_like(images))))
+
+
+def ig_sg(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+    return SetUpMaps.of(_mean_over_paths(lambda: _path(subject, images, targets, _noisy(images))))
+
+
+def ig_sq(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+    """IG-SG with each path squared, in double precision, as a confident model's probability has tiny gradients."""
+    return SetUpMaps.of(_mean_over_paths(lambda: _path(subject, images, targets, _noisy(images)).double().square()))
+
+
+def expected_gradients(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+    def path() -> Tensor:
+        return _path(subject, images, targets, subject.some_references(len(images)), at_random=True)
+
+    return SetUpMaps.of(_mean_over_paths(path))
+
+
+def lpi(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+    """Local Path Integration: from images of the input's own cluster, weighted by how many they stand for."""
+    subject.require_gradients()
+    chosen, weights = local_references(subject, images)
+    paths = (
+        weight.view(-1, 1, 1, 1) * _path(subject, images, targets, subject.references[index], at_random=True)
+        for index, weight in zip(chosen.T, weights.T, strict=True)
+    )
+    return SetUpMaps.of(sum(paths, images.new_zeros(())))
+
+
+def agi(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+    """Adversarial Gradient Integration: along signed steps towards other classes, each until the model names it."""
+    subject.require_gradients()
+    classes = len(subject.classifier.classes)
+    paths = min(PATHS, classes - 1)
+    offsets = 1 + torch.rand(len(images), classes - 1).argsort(1)[:, :paths].to(images.device)
+    total = images.new_zeros(())
+    for aims in ((targets[:, None] + offsets) % classes).T:
+        points, walking = images, torch.ones_like(targets, dtype=torch.bool)
+        for _ in range(GRADIENTS // paths):
+            points = points.detach().requires_grad_()
+            logits = subject.classifier(points)
+            walking &= logits.argmax(1) != aims
+            (gradients,) = output_gradients(logits, targets, [points])
+            (ascent,) = torch.autograd.grad(log_probability(logits).gather(1, aims[:, None]).sum(), points)
+            ahead = (points.detach() + ADVERSARIAL_STEP * ascent.sign() * walking.view(-1, 1, 1, 1)).clamp(0, 1)
+            total, points = total + gradients * (points.detach() - ahead), ahead
+            if not walking.any():
+                break
+    return SetUpMaps.of(total)
+
+
+def _noisy(images: Tensor) -> Tensor:
+    spread = images.amax((1, 2, 3), keepdim=True) - images.amin((1, 2, 3), keepdim=True)
+    return (images + NOISE * spread * torch.randn_like(images)).clamp(0, 1)
+
+
+def _mean_over_paths(path: Callable[[], Tensor]) -> Tensor:
+    return sum((path() for _ in range(PATHS - 1)), path()) / PATHS
+
+
+def _path(
+    subject: Subject, images: Tensor, targets: Tensor, starts: Tensor, steps: int = STEPS, *, at_random: bool = False
+) -> Tensor:
+    """The integral along a straight line, from one point in each of `steps` equal parts: its middle, or any."""
+    start = subject.inputs(starts)
+    change = subject.inputs(images) - start
+    places = (torch.rand_like(change[:, :1, :1, :1]) if at_random else 0.5 for _ in range(steps))
+    points = (start + change * ((step + place) / steps) for step, place in enumerate(places))
+    return change * _mean_gradient(subject, points, targets)
+
+
+def _mean_gradient(subject: Subject, points: Iterable[Tensor], targets: Tensor) -> Tensor:
+    """(outputs, N, 3, H, W). Each of `points` has a row for every image."""
+    subject.require_gradients()
+    total, count = targets.new_zeros(()), 0
+    for some in _groups(points, max(1, subject.rows // len(targets))):
+        batch = torch.cat(some).requires_grad_()
+        (gradients,) = output_gradients(subject.network(batch), targets.repeat(len(some)), [batch])
+        total, count = total + gradients.unflatten(1, (len(some), -1)).sum(1), count + len(some)
+    return total / count
+
+
+def _groups(items: Iterable[Tensor], size: int) -> Iterator[list[Tensor]]:
+    remaining = iter(items)
+    while group := list(islice(remaining, size)):
+        yield group

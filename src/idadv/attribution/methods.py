@@ -1,0 +1,111 @@
+"""The methods by name, and the one way that they are run."""
+
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from idadv.attribution import backx_layers, backx_paths, baselines, captum_gradients, captum_perturbations
+from idadv.attribution.outputs import OUTPUTS, SetUpMaps
+from idadv.attribution.subject import NotApplicable, Subject
+from idadv.config.loading import nearest
+from idadv.errors import IdadvError
+from idadv.models.device import true_float32
+from idadv.models.randomness import borrowed_generators, seed_global_generators
+from idadv.runs.files import value_digest
+
+# Both are given [0, 1] images (N, 3, H, W) and a class for each.
+OneMap = Callable[[Subject, Tensor, Tensor], Tensor]
+AllSetUps = Callable[[Subject, Tensor, Tensor], SetUpMaps]
+
+
+@dataclass(frozen=True)
+class Method:
+    """It takes part in the correlation benchmark if it has `one`, and in BackX's if it has `set_ups`."""
+
+    name: str
+    family: Literal["gradient", "perturbation", "baseline", "own"]
+    one: OneMap | None = None
+    set_ups: AllSetUps | None = None
+    digest: str | None = ""  # of a user's code; None where that is unknown, so that nothing of it is reused
+
+    @property
+    def key(self) -> str:
+        """What its scores are stored under."""
+        return f"{self.name[:80]}-{value_digest([self.name, self.digest])[:12]}" if self.family == "own" else self.name
+
+
+def _whatever_the_output(baseline: OneMap, subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+    return SetUpMaps.of(torch.stack([baseline(subject, images, targets)] * len(OUTPUTS)))
+
+
+METHODS = (
+    Method("EdgeDetector", "baseline", baselines.edge_detector, partial(_whatever_the_output, baselines.edge_detector)),
+    Method("Random", "baseline", baselines.random_map, partial(_whatever_the_output, baselines.random_map)),
+    Method("Saliency", "gradient", captum_gradients.saliency),
+    Method("InputXGradient", "gradient", captum_gradients.input_x_gradient, backx_paths.input_x_gradient),
+    Method("IntegratedGradients", "gradient", captum_gradients.integrated_gradients, backx_paths.integrated_gradients),
+    Method("GradientShap", "gradient", captum_gradients.gradient_shap),
+    Method("DeepLift", "gradient", captum_gradients.deep_lift),
+    Method("DeepLiftShap", "gradient", captum_gradients.deep_lift_shap),
+    Method("LRP", "gradient", captum_gradients.lrp),
+    Method("GuidedBackprop", "gradient", captum_gradients.guided_backprop),
+    Method("Deconvolution", "gradient", captum_gradients.deconvolution),
+    Method("GuidedGradCam", "gradient", captum_gradients.guided_grad_cam, backx_layers.guided_grad_cam),
+    Method("FeatureAblation", "perturbation", captum_perturbations.feature_ablation),
+    Method("FeaturePermutation", "perturbation", captum_perturbations.feature_permutation),
+    Method("Occlusion", "perturbation", captum_perturbations.occlusion),
+    Method("Lime", "perturbation", captum_perturbations.lime),
+    Method("KernelShap", "perturbation", captum_perturbations.kernel_shap),
+    Method("ShapleyValueSampling", "perturbation", captum_perturbations.shapley_value_sampling),
+    Method("Gradient", "gradient", set_ups=backx_paths.gradient),
+    Method("SmoothGrad", "gradient", set_ups=backx_paths.smooth_grad),
+    Method("GradCam", "gradient", set_ups=backx_layers.grad_cam),
+    Method("FullGrad", "gradient", set_ups=backx_layers.full_grad),
+    Method("IG-Uniform", "gradient", set_ups=backx_paths.ig_uniform),
+    Method("IG-SG", "gradient", set_ups=backx_paths.ig_sg),
+    Method("IG-SQ", "gradient", set_ups=backx_paths.ig_sq),
+    Method("ExpectedGradients", "gradient", set_ups=backx_paths.expected_gradients),
+    Method("LPI", "gradient", set_ups=backx_paths.lpi),
+    Method("AGI", "gradient", set_ups=backx_paths.agi),
+)
+
+
+def built_in_methods(only: Sequence[str] = ()) -> list[Method]:
+    """All of them, or those named and the baselines. Case and punctuation do not matter."""
+    known = {plain(method.name): method.name for method in METHODS}
+    names = [name.strip() for each in only for name in each.split(",") if name.strip()]
+    for name in names:
+        if plain(name) not in known:
+            raise IdadvError(f"--only names no method {name!r}; the nearest is {known[nearest(plain(name), known)]}.")
+    wanted = {known[plain(name)] for name in names}
+    return [method for method in METHODS if not wanted or method.name in wanted or method.family == "baseline"]
+
+
+def plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def maps_of(
+    method: OneMap | AllSetUps, subject: Subject, images: np.ndarray, targets: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """(set-ups, N, H, W) for uint8 images, with channels summed. The set-ups are one, or those of `SET_UPS`."""
+    device = subject.device
+    with borrowed_generators(device), true_float32(device), torch.enable_grad(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Setting (forward, )?backward hooks")
+        warnings.filterwarnings("ignore", module="sklearn")  # of duplicate images, or of Lime's fit at its last step
+        seed_global_generators(rng, device)
+        made = method(subject, subject.tensor(images), torch.tensor(targets, dtype=torch.long, device=device))
+    stacked = torch.cat([made.signed, made.absolute]) if isinstance(made, SetUpMaps) else made[None]
+    maps = stacked.detach().double().sum(2)
+    if not maps.isfinite().all():
+        raise NotApplicable("its maps hold NaN or infinity on this network")
+    if maps.shape[2:] != images.shape[1:3]:
+        maps = nn.functional.interpolate(maps, images.shape[1:3], mode="bilinear", antialias=True)
+    return maps.cpu().numpy()

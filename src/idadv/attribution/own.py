@@ -1,0 +1,93 @@
+"""A user's method: one function from a model, images and classes to maps."""
+
+import copy
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from idadv.attribution.methods import METHODS, Method
+from idadv.attribution.outputs import OUTPUTS, SetUpMaps
+from idadv.attribution.subject import NotApplicable, Subject
+from idadv.errors import IdadvError
+from idadv.models.failures import explained
+from idadv.models.user_code import find_function, names_user_code, parameters_of, source_digest
+from idadv.runs.files import file_digest
+
+Function = Callable[..., Any]
+
+
+def own_methods(given: Sequence[str | Function]) -> list[Method]:
+    """Each is named after its function, with a number where that name is taken."""
+    methods: list[Method] = []
+    for method in map(_own_method, dict.fromkeys(given)):
+        taken = {other.name.lower() for other in (*METHODS, *methods)}
+        names = (method.name, *(f"{method.name}-{number}" for number in range(2, len(taken) + 2)))
+        methods.append(replace(method, name=next(name for name in names if name.lower() not in taken)))
+    return methods
+
+
+def _own_method(given: str | Function) -> Method:
+    if not isinstance(given, str):
+        function, digest = given, None  # a closure may change while its source does not
+        name = getattr(given, "__name__", type(given).__name__).strip("<>")
+    elif names_user_code(given):
+        function, name = find_function(given), given.rpartition(":")[2]
+        digest = source_digest(given) or _module_digest(function)
+    else:
+        raise IdadvError(f"--method is {given!r}; write file.py:function, or name built-in methods with --only.")
+    extra = {"references": None} if "references" in parameters_of(function) else {}
+    try:
+        inspect.signature(function).bind(None, None, None, **extra)
+    except (TypeError, ValueError):
+        raise IdadvError(f"{name} must take (model, images, targets), and may then take `references`.") from None
+    one = partial(_call, name, function)
+    return Method(name, "own", partial(one, "logit"), partial(_for_each_output, one), digest and f"{digest}:{name}")
+
+
+def _module_digest(function: Function) -> str | None:
+    with suppress(TypeError, OSError):
+        return file_digest(Path(inspect.getfile(function)))
+    return None
+
+
+def _for_each_output(call: Callable[..., Tensor], subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+    return SetUpMaps.of(torch.stack([call(output, subject, images, targets) for output in OUTPUTS]))
+
+
+def _call(name: str, function: Function, output: str, subject: Subject, images: Tensor, targets: Tensor) -> Tensor:
+    """It gets copies of everything, so that hooks and edits that it leaves behind reach no other method."""
+    model = copy.deepcopy(subject.classifier).requires_grad_(True)
+    model.join.register_forward_hook(lambda _, __, logits: OUTPUTS[output](logits))
+    extra = {"references": subject.references.clone()} if "references" in parameters_of(function) else {}
+    refusal = None
+    with explained(f"{name} failed", "fix that and run again"), redirect_stdout(sys.stderr):
+        try:
+            made = function(model, images.clone(), targets.clone(), **extra)
+        except NotImplementedError as error:
+            refusal = " ".join(str(error).split()) or "it raises NotImplementedError"
+    if refusal:
+        raise NotApplicable(refusal)
+    return _checked(name, made, len(images))
+
+
+def _checked(name: str, made: object, count: int) -> Tensor:
+    wanted = f"return maps of shape ({count}, H, W) or ({count}, 3, H, W)"
+    if isinstance(made, np.ndarray) and made.dtype.kind in "biuf":
+        made = torch.from_numpy(np.ascontiguousarray(made, np.float64))
+    if not isinstance(made, Tensor):
+        raise IdadvError(f"{name} returned a {type(made).__name__}; {wanted}.")
+    maps = made[:, None] if made.ndim == 3 else made
+    if maps.ndim != 4 or len(maps) != count or maps.shape[1] not in (1, 3) or not maps.numel():
+        raise IdadvError(f"{name} returned shape {tuple(made.shape)}; {wanted}.")
+    if not maps.isfinite().all():
+        raise IdadvError(f"{name} returned NaN or infinity; return finite maps.")
+    return maps.detach().double()

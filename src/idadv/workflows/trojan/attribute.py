@@ -1,0 +1,81 @@
+"""Score attribution methods by how well they find a suite's triggers."""
+
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from typing import Any
+
+from idadv.attribution.methods import built_in_methods
+from idadv.attribution.own import own_methods
+from idadv.attribution.stored import FORMAT, FORMAT_VERSION, METHODS_VERSION, Store
+from idadv.attribution.subject import GRADIENTS, Budget
+from idadv.errors import IdadvError
+from idadv.reports.attribution import sections
+from idadv.reports.document import write_document
+from idadv.runs.files import value_digest
+from idadv.workflows.inputs import PathLike, require_seed
+from idadv.workflows.trojan.attribute_job import AttributionJob
+from idadv.workflows.trojan.attribute_tables import tabulate
+from idadv.workflows.trojan.stored import Implanted, open_implanted
+
+# The paper's are its 100 images for each of four patches, and cells of 16 pixels at 224.
+DEFAULT_IMAGES = {"quick": 32, "paper": 400}
+DEFAULT_GRID = {"quick": 8, "paper": 14}
+MAX_IMAGES, MAX_GRID, MAX_SAMPLES = 100_000, 32, 100
+
+
+def score_attribution(
+    implanted: Implanted | PathLike | None = None,
+    *,
+    methods: Sequence[str | Callable[..., Any]] = (),
+    only: Sequence[str] = (),
+    images: int | None = None,
+    grid: int | None = None,
+    samples: int = 8,
+    arch: str | None = None,
+    seed: int = 0,
+    force: bool = False,
+    workspace: PathLike | None = None,
+) -> dict[str, Any]:
+    """Score the built-in methods, or `only` some, and your own `methods`: functions, or their `file.py:function`.
+
+    A method is `f(model, images, targets)`, and returns a map for each image. Scores are kept in the suite's folder,
+    so a second call computes only what is new.
+    """
+    require_seed(seed)
+    chosen = built_in_methods([only] if isinstance(only, str) else only)
+    suite = open_implanted(implanted, workspace, arch)
+    finest = min(MAX_GRID, *suite.size)
+    images = _within("--images", DEFAULT_IMAGES[suite.preset] if images is None else images, MAX_IMAGES)
+    grid = _within("--grid", min(DEFAULT_GRID[suite.preset], finest) if grid is None else grid, finest)
+    budget = Budget(grid, _within("--samples", samples, MAX_SAMPLES))
+    chosen += own_methods([methods] if isinstance(methods, str) or callable(methods) else methods)
+
+    settings = {"images": images, "grid": grid, "samples": samples, "gradients": GRADIENTS, "seed": seed}
+    settings |= {"methods_version": METHODS_VERSION}
+    identity = [suite.digest, settings, FORMAT_VERSION, version("captum")]
+    store = Store(suite.folder / "attribution" / f"{images}-images-grid-{grid}-{value_digest(identity)[:8]}")
+    job = AttributionJob(suite, store, chosen, images, budget, seed)
+    job.run(force)
+
+    # Each choice of methods has a page of its own, so that a small table never replaces the full one.
+    choice = "" if not only and not methods else f"-{value_digest([method.name for method in chosen])[:8]}"
+    scores = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "path": str(store.folder),
+        "report": str(store.folder / f"report{choice}.html"),
+        "suite": suite.summary["suite"],
+        "model": suite.title,
+        "size": list(suite.size),
+        "settings": settings | {"captum": version("captum")},
+        **tabulate(job),
+    }
+    store.write_json(store.folder / f"scores{choice}.json", scores)
+    write_document(store.folder / f"report{choice}.html", f"Attribution on {suite.title}", sections(scores))
+    return scores
+
+
+def _within(flag: str, value: int, most: int) -> int:
+    if not 2 <= value <= most:
+        raise IdadvError(f"{flag} is {value}; give a number from 2 to {most:,}.")
+    return value
