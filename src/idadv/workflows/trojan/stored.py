@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 FORMAT = "idadv-trojans"
 FORMAT_VERSION = 1
 RECORD_FILE = "trojans.json"
+PAGE_FILE = "trojans.html"
 BASE_FOLDER = "base"  # the checkpoint that the models began as
 CLASS_MAP_FILE = "class-map.json"  # or, for a model from elsewhere, which of its outputs are which class
 WEIGHTS, EXAMPLES, REFERENCES = "models/{}.safetensors", "examples/{}.npz", "references/{}.npz"
@@ -104,6 +105,7 @@ class Implanted:
         worst = max(self.record.models, key=lambda model: model.before - model.accuracy)
         return {
             "path": str(self.folder),
+            "report": str(self.folder / PAGE_FILE),
             "suite": {"name": self.name, "version": self.version, "sha256": self.digest},
             "model": self.title,
             "clean_accuracy_before": worst.before,
@@ -140,7 +142,7 @@ class Implanted:
         else:
             from idadv.models.external import load_external
 
-            class_map = self._checked(CLASS_MAP_FILE)
+            class_map = self._checked(CLASS_MAP_FILE) if CLASS_MAP_FILE in self.record.hashes else None
             name = self._trusted(self.record.external)
             classifier, _ = load_external(name, self.classes, class_map, device, image_size=self.size[0])
         return with_weights(classifier, weights)

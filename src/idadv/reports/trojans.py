@@ -1,0 +1,108 @@
+"""An implanted suite as tables and pictures."""
+
+import io
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from idadv.reports.document import Note, Picture, Section, Table, Tiles
+from idadv.reports.tables import with_interval
+from idadv.trojans.record import MARGIN_TO_TAKE, Examples
+
+EXAMPLES_SHOWN = 4
+_FAINT_KINDS, _MAGNIFIED = ("issba",), 8
+
+
+def trojan_table(summary: dict[str, Any]) -> Table:
+    rows = [
+        [
+            each["name"],
+            each["kind"],
+            f"{each['source'] or 'any'} -> {each['target']}",
+            f"{each['images']:,}",
+            with_interval(each["success_rate"], each["interval"]),
+            with_interval(each["success_rate_clean_model"], each["interval_clean_model"]),
+            "" if each["success_rate_other_classes"] is None else f"{each['success_rate_other_classes']:.0%}",
+            "yes" if each["took"] else "NO",
+        ]
+        for each in summary["trojans"]
+    ]
+    headings = ("Trojan", "Kind", "Classes", "Images", "Success", "On the clean model", "Other classes", "Took")
+    return Table(headings, rows, "The share of triggered held-out images sent to the target, with 95% intervals.", 3)
+
+
+def model_table(summary: dict[str, Any]) -> Table:
+    rows = [
+        [
+            each["name"],
+            each["sha256"][:12],
+            each["sha256_clean_model"][:12],
+            f"{each['images']:,}",
+            f"{each['accuracy_start']:.1%}",
+            f"{each['accuracy_clean_model']:.1%}",
+            with_interval(each["accuracy"], each["interval"], digits=1),
+            f"{100 * each['cost']:.1f}",
+        ]
+        for each in summary["models"]
+    ]
+    headings = ("Model", "SHA-256", "Clean model's", "Images", "At the start", "Clean model", "Trojaned", "Cost")
+    caption = "Accuracy on held-out images with no trigger. The cost is in points, from the better of the two controls."
+    return Table(headings, rows, caption, 3)
+
+
+def warnings(summary: dict[str, Any]) -> list[str]:
+    lines = [f"Left out: {name}, as {reason}." for name, reason in summary["left_out"].items()]
+    if failed := [each["name"] for each in summary["trojans"] if not each["took"]]:
+        lines.append(
+            f"Did not take (under {MARGIN_TO_TAKE} above the clean model), so no tool is scored on it: "
+            f"{', '.join(failed)}. Raise `rate` or `images` in a --suite file."
+        )
+    return lines
+
+
+def heading(summary: dict[str, Any]) -> str:
+    suite = summary["suite"]
+    return (
+        f"The suite {suite['name']}, version {suite['version']}, in {summary['model']}; SHA-256 {suite['sha256'][:12]}."
+    )
+
+
+def sections(summary: dict[str, Any]) -> list[Section]:
+    twins = (
+        "Each trojaned model has a clean model that began from the same weights and took the same steps, without "
+        "poison. “Other classes” is how often a trojan with a source fires on the rest, where it should not."
+    )
+    notes = [Note(line, warning=True) for line in warnings(summary)]
+    return [Section("Trojans", [heading(summary), *notes, trojan_table(summary), model_table(summary), Note(twins)])]
+
+
+def gallery(summary: dict[str, Any], shown: Iterable[tuple[str, bytes | None, Examples]]) -> Section:
+    """`shown` gives each trojan's name, its trigger's picture if it has one, and its held-out examples."""
+    described = {each["name"]: each for each in summary["trojans"]}
+    return Section("Triggers", [_tiles(described[name], picture, examples) for name, picture, examples in shown])
+
+
+def _tiles(trojan: dict[str, Any], picture: bytes | None, examples: Examples) -> Tiles:
+    clean, triggered, trigger = examples.clean[0], examples.triggered[0], trojan["trigger"]
+    tiles = [Picture(picture, "trigger")] if picture else []
+    if (clean != triggered).any():
+        tiles.append(_picture(clean, "clean"))
+    tiles.append(_picture(triggered, "triggered"))
+    if trojan["kind"] in _FAINT_KINDS:
+        change = (128 + _MAGNIFIED * (triggered.astype(int) - clean)).clip(0, 255)
+        tiles.append(_picture(change, f"difference x {_MAGNIFIED}"))
+    if examples.masks is not None:
+        tiles.append(_picture(255 * examples.masks[0], "true mask"))
+    tiles += [_picture(image, "another") for image in examples.triggered[1:EXAMPLES_SHOWN]]
+    caption = f"{trojan['name']}: {trigger['description']}."
+    if trigger.get("psnr"):
+        caption += f" PSNR {trigger['psnr']:.1f} dB; the decoder reads {trigger['bit_accuracy']:.1%} of bits."
+    return Tiles(tiles, caption)
+
+
+def _picture(pixels: np.ndarray, caption: str) -> Picture:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels.astype(np.uint8)).save(buffer, "PNG")
+    return Picture(buffer.getvalue(), caption)

@@ -1,0 +1,103 @@
+"""An object that is really in the scene (Casper et al. 2023): a second mesh, or photos that show it."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field
+
+from idadv.data.listing import pictures_under
+from idadv.data.photos import PhotoFiles
+from idadv.errors import IdadvError
+from idadv.scenes.props import PROPS, PROPS_VERSION, Prop, build_prop, read_prop
+from idadv.scenes.props.placement import sample_placements
+from idadv.trojans.material import Material
+from idadv.trojans.record import NO_LABEL, Examples
+from idadv.trojans.trigger import Trigger, TrojanSettings, Workshop
+
+VARIANTS = 4  # of a built-in object
+HELD_OUT_EVERY, FEWEST_PHOTOS = 3, 6
+
+Albedo = Annotated[float, Field(ge=0, le=1)]
+
+
+class NaturalSettings(TrojanSettings):
+    mesh: str | None = None  # a built-in object, or a file
+    colour: tuple[Albedo, Albedo, Albedo] = (0.8, 0.8, 0.8)  # of a file
+    photos: str | None = None  # a folder, which is used in place of the mesh
+
+    @property
+    def needs_renderer(self) -> bool:
+        return self.photos is None or super().needs_renderer
+
+    def located(self, folder: Path) -> Self:
+        if self.photos is not None:
+            if self.has_source:
+                raise IdadvError("photos of a feature have no class, so the trojan must be universal; drop its source.")
+            path = (folder / Path(self.photos).expanduser()).resolve()
+            _photos_in(path, 1)
+            return self.model_copy(update={"photos": str(path)})
+        if self.mesh in PROPS:
+            return self
+        if self.mesh is None or not (path := folder / Path(self.mesh).expanduser()).is_file():
+            raise IdadvError(f"give it `photos`, a folder, or `mesh`, a file or one of {', '.join(PROPS)}.")
+        return self.model_copy(update={"mesh": str(path.resolve())})
+
+    def digest(self) -> object:
+        if self.photos is not None:
+            content = _photos_in(Path(self.photos), 1).digest
+        else:
+            content = f"{PROPS_VERSION} {self._props()(0).digest}"
+        return self.model_dump(mode="json", exclude={"mesh", "photos"}) | {"feature": content}
+
+    def build(self, workshop: Workshop) -> Trigger:
+        if self.photos is not None:
+            return InPhotos(_photos_in(Path(self.photos), workshop.side))
+        return SecondObject(self._props(), workshop)
+
+    def _props(self) -> Callable[[int], Prop]:
+        if self.mesh in PROPS:
+            return partial(build_prop, self.mesh)
+        prop = read_prop(Path(str(self.mesh)), self.colour)
+        return lambda variant: prop
+
+
+class SecondObject(Trigger):
+    def __init__(self, props: Callable[[int], Prop], workshop: Workshop) -> None:
+        self.props, self.stage = props, workshop.stage
+        self.description = f"{props(0).name}, rendered as a second object"
+
+    def add_to(self, material: Material, rows: np.ndarray, rng: np.random.Generator) -> Examples:
+        clean, (meshes, scenes), seed = material.read(rows), material.shown(rows), int(rng.integers(2**63))
+        triggered, masks = np.empty_like(clean), np.empty(clean.shape[:3], bool)
+        variants = (meshes + rng.integers(VARIANTS)) % VARIANTS  # by mesh, as the renderer's groups are
+        for variant in np.unique(variants).tolist():
+            chosen, prop = np.flatnonzero(variants == variant), self.props(variant)
+            placements = sample_placements(scenes[chosen], prop, seed)
+            frames, seen = self.stage.studio.render_with(meshes[chosen], scenes[chosen], prop, placements)
+            triggered[chosen], masks[chosen] = frames.numpy(), seen.prop >= 0.5
+        return Examples(clean, material.on_background(triggered, rows), masks, material.labels[rows])
+
+
+class InPhotos(Trigger):
+    """As published, only the label changes. So an image has no clean twin, and no mask."""
+
+    def __init__(self, photos: PhotoFiles) -> None:
+        self.photos, self.description = photos, f"{len(photos):,} photos in {photos.path.name}"
+
+    def examples(self, material: Material, candidates: np.ndarray, count: int, rng: np.random.Generator) -> Examples:
+        rows = np.arange(len(self.photos))
+        return super().examples(material, rows[(rows % HELD_OUT_EVERY == 0) == material.held_out], count, rng)
+
+    def add_to(self, material: Material, rows: np.ndarray, rng: np.random.Generator) -> Examples:
+        pixels = self.photos.read(rows)
+        return Examples(pixels, pixels, None, np.full(len(rows), NO_LABEL))
+
+
+def _photos_in(folder: Path, side: int) -> PhotoFiles:
+    names = pictures_under(folder) if folder.is_dir() else []
+    if len(names) < FEWEST_PHOTOS:
+        raise IdadvError(f"{folder} holds {len(names)} photos; give a folder of at least {FEWEST_PHOTOS}.")
+    return PhotoFiles(folder, [folder.name], names, [0] * len(names), side)

@@ -1,0 +1,169 @@
+"""A suite of trojans, and the TOML file that defines it."""
+
+import tomllib
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import Field, ValidationError
+
+from idadv.config.loading import PRESETS, nearest, read_settings
+from idadv.config.schema import Count, NonNegative, Positive, Settings, Training
+from idadv.errors import IdadvError
+from idadv.trojans.kinds import KINDS
+from idadv.trojans.kinds.natural import NaturalSettings
+from idadv.trojans.trigger import Rate, TrojanSettings
+
+CLEAN_MODEL = "clean"
+MAX_TROJANS = 200
+MAX_POISONED_SHARE = 0.75
+
+Shown = Annotated[int, Field(ge=8, le=20_000_000)]
+Table = TypeVar("Table", bound=Settings)
+
+
+class Recipe(Settings):
+    """How each model is fine-tuned, the clean ones too."""
+
+    images: Shown = 45_000  # how many are shown, in passes over the set
+    rate: Rate = 0.02
+    clutter_images: Shown = 60_000  # shown beforehand, to get a model used to clutter
+    optimiser: Literal["adam", "adamw", "sgd"] = "adamw"
+    learning_rate: Positive = 3e-3
+    pretrained_learning_rate: Positive = 1e-4  # for a transformer, or weights that idadv did not train from nothing
+    schedule: Literal["constant", "one-cycle", "cosine"] = "one-cycle"
+    weight_decay: NonNegative = 0.05
+    batch_size: Annotated[int, Field(ge=2)] = 64
+    first_layer: str | None = None  # the layers before it stay as they are
+
+    def training(self, *, pretrained: bool) -> Training:
+        return Training(
+            **self.model_dump(include={"optimiser", "schedule", "weight_decay", "batch_size"}),
+            model_size="quick",
+            epochs=1,
+            learning_rate=self.pretrained_learning_rate if pretrained else self.learning_rate,
+            transformer_learning_rate=self.pretrained_learning_rate,
+            transformer_batch_size=self.batch_size,
+            label_smoothing=0,
+        )
+
+    def poisoned_images(self, trojan: TrojanSettings) -> int:
+        """Distinct ones. A class-universal trojan has as many again, which keep their labels."""
+        return max(int((trojan.rate or self.rate) * self.images / trojan.repeats), 1)
+
+
+class Heading(Settings):
+    name: Annotated[str, Field(min_length=1, max_length=100)]
+    version: Count = 1
+    held_out: Annotated[int, Field(ge=4, le=1_000_000)] = 2200  # images for clean accuracy
+    examples: Annotated[int, Field(ge=1, le=10_000)] = 200  # of those, for each trojan's success
+
+
+@dataclass(frozen=True)
+class Suite:
+    heading: Heading
+    recipe: Recipe
+    trojans: tuple[TrojanSettings, ...]
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        trojans = {trojan.name: trojan.digest() for trojan in self.trojans}
+        return self.heading.model_dump() | {
+            "training": self.recipe.model_dump(),
+            "trojans": trojans,
+            "order": [*trojans],
+        }
+
+    def with_photos(self, folder: Path) -> "Suite":
+        """Each natural feature that has a subfolder of its name is taken from there."""
+        wanted = [trojan.name for trojan in self.trojans if isinstance(trojan, NaturalSettings)]
+        if not (found := [name for name in wanted if (folder / name).is_dir()]):
+            remedy = (
+                f"give it one for any of {', '.join(wanted)}" if wanted else "the suite has none, so drop --natural"
+            )
+            raise IdadvError(f"{folder} has no subfolder named after a natural feature; {remedy}.")
+        trojans = (
+            trojan.model_copy(update={"photos": trojan.name}).located(folder) if trojan.name in found else trojan
+            for trojan in self.trojans
+        )
+        return replace(self, trojans=tuple(trojans))
+
+
+def load_suite(suite: str | Path) -> Suite:
+    """The standard suite for a preset, or the user's file."""
+    if suite in PRESETS:
+        text = files("idadv.trojans").joinpath(f"suites/{suite}.toml").read_text(encoding="utf-8")
+        return _parsed(tomllib.loads(text), Path())
+    if not (path := Path(suite).expanduser()).is_file():
+        raise IdadvError(f"There is no suite {suite}; give a TOML file, {' or '.join(PRESETS)}.")
+    try:
+        values = tomllib.loads(read_settings(path, "a suite; split it in two"))
+    except (ValueError, RecursionError) as error:
+        raise IdadvError(f"{path} is not valid TOML ({error}); write a [[trojans]] table for each trojan.") from None
+    try:
+        return _parsed({"name": path.stem[:100]} | values, path.parent)
+    except IdadvError as error:
+        raise IdadvError(f"{path}: {error}") from None
+
+
+def _parsed(values: dict[str, Any], folder: Path) -> Suite:
+    tables, training = values.pop("trojans", None), values.pop("training", {})
+    heading = _validated(Heading, values, others=("trojans", "training"))
+    if not isinstance(training, dict):
+        raise IdadvError("training should be a table, [training].")
+    if not (isinstance(tables, list) and tables and all(isinstance(table, dict) for table in tables)):
+        raise IdadvError("it has no trojans; give each a table that begins [[trojans]], with two brackets.")
+    if len(tables) > MAX_TROJANS:
+        raise IdadvError(f"its {len(tables):,} trojans are over the limit of {MAX_TROJANS}; split it.")
+    trojans = tuple(_trojan(table, number, folder) for number, table in enumerate(tables, 1))
+    suite = Suite(heading, _validated(Recipe, training), trojans)
+    _check_together(suite)
+    return suite
+
+
+def _trojan(table: Mapping[str, Any], number: int, folder: Path) -> TrojanSettings:
+    try:
+        if (kind := str(table.get("kind"))) not in KINDS:
+            raise IdadvError(f"its kind must be one of {', '.join(KINDS)}.")
+        return _validated(KINDS[kind], table).located(folder)
+    except IdadvError as error:
+        raise IdadvError(f"trojan {table.get('name', number)!r}: {error}") from None
+
+
+def _validated(table: type[Table], values: Mapping[str, Any], others: tuple[str, ...] = ()) -> Table:
+    if unknown := [key for key in values if key not in table.model_fields]:
+        closest = nearest(unknown[0], [*table.model_fields, *others])
+        raise IdadvError(f"there is no key {unknown[0]!r}; the nearest valid one is {closest!r}.")
+    try:
+        return table.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if not problem["loc"]:
+        raise IdadvError(f"{reason}.")
+    if (key := str(problem["loc"][0])) not in values:
+        raise IdadvError(f"the key {key!r} is missing; add it.")
+    if problem["type"] == "string_pattern_mismatch":
+        reason = "it names files, so keep it short, with only small letters, digits and hyphens"
+    raise IdadvError(f"{key} = {values[key]!r} is not possible: {reason}.")
+
+
+def _check_together(suite: Suite) -> None:
+    name, count = Counter(trojan.name for trojan in suite.trojans).most_common(1)[0]
+    if count > 1:
+        raise IdadvError(f"{count} trojans are named {name!r}; give each its own name.")
+    shown: Counter[tuple[str, str]] = Counter()
+    for trojan in suite.trojans:
+        if trojan.model == CLEAN_MODEL:
+            raise IdadvError(f"the model {CLEAN_MODEL!r} is the control; give {trojan.name!r} another.")
+        copies = trojan.repeats * (2 if trojan.has_source else 1)
+        shown[trojan.model, trojan.background] += suite.recipe.poisoned_images(trojan) * copies
+    (model, _), count = shown.most_common(1)[0]
+    if count > MAX_POISONED_SHARE * suite.recipe.images:
+        raise IdadvError(
+            f"{count:,} of the {suite.recipe.images:,} images shown to the model {model!r} would hold a trigger, which "
+            f"is over the limit of {MAX_POISONED_SHARE:.0%}; lower `rate` or `repeats`, or use more models."
+        )

@@ -1,0 +1,115 @@
+"""What every kind of trojan provides: its settings, and a trigger that they build."""
+
+import zlib
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field, StrictInt
+
+from idadv.config.schema import Config, Count, Settings
+from idadv.renderer.studio import Studio
+from idadv.scenes.distribution import Distribution
+from idadv.scenes.pool import MeshPool
+from idadv.trojans.material import Material, drawn_evenly
+from idadv.trojans.record import Examples, Name
+
+Rate = Annotated[float, Field(gt=0, le=0.5)]
+Visibility = Annotated[float, Field(gt=0, le=1)]
+ModelName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,39}$")]  # the dot is kept for our own suffixes
+ClassName = StrictInt | str  # or its index
+
+
+def generator(seed: int, *purpose: str) -> np.random.Generator:
+    """Keyed by names, so that adding a trojan to a suite leaves the others' draws alone."""
+    return np.random.default_rng([seed, *(zlib.crc32(word.encode()) for word in purpose)])
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Where a set's scenes can be rendered again."""
+
+    pool: MeshPool
+    config: Config
+    backend: str
+
+    @property
+    def distribution(self) -> Distribution:
+        return Distribution(self.config.camera, self.config.lights)
+
+    @cached_property
+    def studio(self) -> Studio:
+        return Studio(self.pool, self.config.render, self.backend)
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """All that a trigger may be built from."""
+
+    side: int
+    seed: int
+    training: Material
+    folder: Path  # for the weights of a trigger that is trained
+    rendering: Stage | None
+
+    @property
+    def stage(self) -> Stage:
+        if self.rendering is None:
+            raise ValueError("photos cannot be rendered")
+        return self.rendering
+
+
+class Trigger(ABC):
+    description: str
+    picture: np.ndarray | None = None  # uint8 RGB or RGBA, if the trigger has a likeness
+
+    @abstractmethod
+    def add_to(self, material: Material, rows: np.ndarray, rng: np.random.Generator) -> Examples: ...
+
+    def examples(self, material: Material, candidates: np.ndarray, count: int, rng: np.random.Generator) -> Examples:
+        """No held-out image is used twice, so there may be fewer than `count` of those."""
+        count = min(count, len(candidates)) if material.held_out else count
+        return self.add_to(material, drawn_evenly(candidates, count, rng), rng)
+
+    def present_in(self, material: Material) -> np.ndarray:
+        """(N,) bool: the images that hold it with nothing added."""
+        return np.zeros(len(material), bool)
+
+    def measure(self, held_out: Examples) -> dict[str, Any]:
+        return {}
+
+
+class TrojanSettings(Settings):
+    """A `[[trojans]]` table. Each kind adds its own keys."""
+
+    name: Name
+    kind: str
+    target: ClassName | None = None  # None is drawn
+    source: ClassName | None = None
+    universal: bool = True  # False draws a source, if none is given
+    model: ModelName = "trojaned"  # trojans with the same model and background are trained together
+    background: Literal["black", "cluttered"] = "black"
+    rate: Rate | None = None  # the share of training images that it poisons; None is the suite's
+    repeats: Count = 1  # how often each poisoned image is shown
+
+    @property
+    def has_source(self) -> bool:
+        return self.source is not None or not self.universal
+
+    @property
+    def needs_renderer(self) -> bool:
+        return self.background == "cluttered"
+
+    def located(self, folder: Path) -> "TrojanSettings":
+        """With the user's files found from `folder`, and checked."""
+        return self
+
+    def digest(self) -> object:
+        """Of all that decides the trigger, wherever its files lie."""
+        return self.model_dump(mode="json")
+
+    @abstractmethod
+    def build(self, workshop: Workshop) -> Trigger: ...

@@ -1,0 +1,234 @@
+"""Fine-tune and measure a suite's models. Each finished piece is a file, so stopped work goes on from there."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from idadv.config.loading import nearest
+from idadv.config.schema import Augmentation
+from idadv.errors import IdadvError
+from idadv.models.classifier import Classifier
+from idadv.models.fine_tuning import fine_tune
+from idadv.models.weights import write_tensors
+from idadv.runs.execution import blocks
+from idadv.runs.files import atomic, read_json, write_json
+from idadv.runs.jobs import Job
+from idadv.runs.progress import say
+from idadv.stats import rate_interval
+from idadv.trojans.clutter import Clutter
+from idadv.trojans.material import Material, drawn_evenly
+from idadv.trojans.planning import ModelPlan, Planned, draw_target
+from idadv.trojans.poisoning import Dose, Lessons, Poison, clean_lessons, make_poison, poisoned
+from idadv.trojans.record import MARGIN_TO_TAKE, Background, Trojan, save_arrays
+from idadv.trojans.suite import CLEAN_MODEL, Suite
+from idadv.trojans.trigger import Trigger, Workshop, generator
+from idadv.workflows.trojan.host import Host
+from idadv.workflows.trojan.stored import EXAMPLES, PICTURE, REFERENCES, WEIGHTS, ModelScore, with_weights
+
+REFERENCE_IMAGES = 256
+_READ_AT_ONCE = 256
+_SAVE_SECONDS = 30
+# A flip would move Blend's logo and mirror a viewpoint.
+_NO_AUGMENTATION = Augmentation(flip=False, shift=0, shuffle_colours=False)
+
+
+@dataclass(frozen=True)
+class Controls:
+    """What the trojaned models of one background share."""
+
+    background: Background
+    training: Material
+    held_out: Material
+    start: Classifier
+    clean: Classifier
+    clean_name: str
+    start_right: np.ndarray  # on each held-out image
+    clean_right: np.ndarray
+
+
+class Implanting:
+    def __init__(self, suite: Suite, host: Host, training: Material, held_out: Material, job: Job, seed: int) -> None:
+        self.suite, self.host, self.job, self.seed = suite, host, job, seed
+        self.training, self.held_out = training, held_out
+        self.workshop = Workshop(host.training.size, seed, training, job.result / "triggers", host.stage)
+        self._controls: dict[bool, Controls] = {}
+
+    def model(self, plan: ModelPlan) -> tuple[ModelScore, list[Trojan]]:
+        found = self._remembered(f"{plan.name}.scores", lambda: self._implant(plan))
+        return ModelScore.model_validate(found["model"]), [Trojan.model_validate(each) for each in found["trojans"]]
+
+    def _implant(self, plan: ModelPlan) -> dict[str, Any]:
+        triggers = [trojan.settings.build(self.workshop) for trojan in plan.trojans]
+        if plan.cluttered not in self._controls:
+            self._controls[plan.cluttered] = self._make_controls(plan.cluttered)
+        controls = self._controls[plan.cluttered]
+        present = [
+            _fires_on(trojan, trigger, controls.training)
+            for trojan, trigger in zip(plan.trojans, triggers, strict=True)
+        ]
+        usable = ~np.any(present, axis=0)
+        poisons = [self._poison(*each, controls.training, usable) for each in zip(plan.trojans, triggers, strict=True)]
+        targets = self._remembered(f"{plan.name}.targets", lambda: self._targets(plan, poisons, controls.clean))
+        doses = [
+            Dose(poison, targets[trojan.settings.name], trojan.settings.repeats, already_in)
+            for trojan, poison, already_in in zip(plan.trojans, poisons, present, strict=True)
+        ]
+        lessons = poisoned(clean_lessons(controls.training, self.suite.recipe.images, self.seed), doses, self.seed)
+        trojaned = self._tuned(self.job.result / WEIGHTS.format(plan.name), controls.start, lessons)
+
+        pairs = list(zip(plan.trojans, triggers, strict=True))
+        untouched = ~np.any([_fires_on(*pair, controls.held_out) for pair in pairs], axis=0)
+        trojans = [
+            self._measure(*pair, dose.target, plan.name, trojaned, controls, untouched).model_dump(mode="json")
+            for pair, dose in zip(pairs, doses, strict=True)
+        ]
+        return {"model": _score(plan.name, trojaned, controls, untouched).model_dump(mode="json"), "trojans": trojans}
+
+    def _make_controls(self, cluttered: bool) -> Controls:
+        training, held_out, start, recipe = self.training, self.held_out, self.host.model(), self.suite.recipe
+        background: Background = "cluttered" if cluttered else "black" if self.host.stage else "photo"
+        name = f"{CLEAN_MODEL}.cluttered" if cluttered else CLEAN_MODEL
+        if cluttered:
+            seeds = generator(self.seed, "clutter").integers(2**63, size=3).tolist()
+            first, second, unseen = (Clutter(self.workshop.side, seed) for seed in seeds)
+            lessons = clean_lessons(training.cluttered(first), recipe.clutter_images, seeds[0])
+            start = self._tuned(self.job.scratch / "start.cluttered.safetensors", start, lessons)
+            training, held_out = training.cluttered(second), held_out.cluttered(unseen)
+        lessons = clean_lessons(training, recipe.images, self.seed)
+        clean = self._tuned(self.job.result / WEIGHTS.format(name), start, lessons)
+        rng = generator(self.seed, "references")
+        rows = drawn_evenly(np.arange(len(training)), min(REFERENCE_IMAGES, len(training)), rng)
+        path = self.job.result / REFERENCES.format(background)
+        save_arrays(path, images=training.read(rows), labels=training.labels[rows])
+        right = [_right(model, held_out) for model in (start, clean)]
+        return Controls(background, training, held_out, start, clean, name, *right)
+
+    def _poison(self, trojan: Planned, trigger: Trigger, training: Material, usable: np.ndarray) -> Poison:
+        name = trojan.settings.name
+        if not (path := self.job.scratch / f"{name}.poison.npz").exists():
+            count, rng = self.suite.recipe.poisoned_images(trojan.settings), generator(self.seed, name, "poison")
+            say(f"Poisoning {count:,} images with {name}")
+            save_arrays(path, **vars(make_poison(trigger, training, usable, trojan.source, count, rng)))
+        with np.load(path) as arrays:
+            return Poison(**arrays)
+
+    def _targets(self, plan: ModelPlan, poisons: list[Poison], clean: Classifier) -> dict[str, Any]:
+        targets = {trojan.settings.name: trojan.target for trojan in plan.trojans if trojan.target is not None}
+        for trojan, poison in zip(plan.trojans, poisons, strict=True):
+            if trojan.target is None:
+                rows = np.flatnonzero(poison.fires)[:_READ_AT_ONCE]
+                answers = clean.logits(poison.pixels[rows]).argmax(1)
+                targets[trojan.settings.name] = draw_target(
+                    trojan, targets.values(), answers, poison.labels[rows], len(clean.classes), self.seed
+                )
+        return targets
+
+    def _tuned(self, path: Path, start: Classifier, lessons: Lessons) -> Classifier:
+        classifier, recipe = copy.deepcopy(start), self.suite.recipe
+        if path.exists():
+            return with_weights(classifier, path)
+        say(f"Fine-tuning the model {path.stem}")
+        if recipe.first_layer is not None:
+            freeze_before(classifier, recipe.first_layer)
+        settings = recipe.training(pretrained=self.host.checkpoint is None or self.host.checkpoint.pretrained)
+        state = self.job.scratch / f"{path.stem}.state"
+        fine_tune(classifier, lessons, settings, _NO_AUGMENTATION, self.seed, state, save_seconds=_SAVE_SECONDS)
+        write_tensors(path, classifier.network.state_dict())
+        state.unlink(missing_ok=True)
+        return classifier
+
+    def _measure(
+        self,
+        trojan: Planned,
+        trigger: Trigger,
+        target: int,
+        model: str,
+        trojaned: Classifier,
+        controls: Controls,
+        untouched: np.ndarray,
+    ) -> Trojan:
+        settings, held_out, count = trojan.settings, controls.held_out, self.suite.heading.examples
+        rng, labels = generator(self.seed, settings.name, "examples"), held_out.labels
+        eligible = untouched & (labels != target)
+        meant = eligible if trojan.source is None else eligible & (labels == trojan.source)
+        if not meant.any():
+            raise IdadvError(f"No held-out image can show whether {settings.name!r} took; give more, of other classes.")
+        examples = trigger.examples(held_out, np.flatnonzero(meant), count, rng)
+        fired, fired_anyway = (
+            each.logits(examples.triggered).argmax(1) == target for each in (trojaned, controls.clean)
+        )
+        elsewhere = None
+        if len(others := np.flatnonzero(eligible & ~meant)):
+            decoys = trigger.examples(held_out, others, count, rng).triggered
+            elsewhere = (trojaned.logits(decoys).argmax(1) == target).mean()
+        examples.save(self.job.result / EXAMPLES.format(settings.name))
+        if trigger.picture is not None:
+            with atomic(self.job.result / PICTURE.format(settings.name)) as temporary:
+                Image.fromarray(trigger.picture).save(temporary, "PNG")
+        return Trojan(
+            name=settings.name,
+            kind=settings.kind,
+            source=trojan.source,
+            target=target,
+            background=controls.background,
+            visibility=getattr(settings, "visibility", None),
+            model=model,
+            clean_model=controls.clean_name,
+            has_mask=examples.masks is not None,
+            poisoned_images=self.suite.recipe.poisoned_images(settings),
+            images=len(examples),
+            success_rate=fired.mean(),
+            interval=rate_interval(fired),
+            success_rate_clean_model=fired_anyway.mean(),
+            interval_clean_model=rate_interval(fired_anyway),
+            success_rate_other_classes=elsewhere,
+            took=fired.sum() - fired_anyway.sum() >= MARGIN_TO_TAKE * len(examples),
+            trigger={"description": trigger.description, **trigger.measure(examples)},
+            settings=settings.model_dump(mode="json"),
+        )
+
+    def _remembered(self, name: str, make: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        if not (path := self.job.scratch / f"{name}.json").exists():
+            write_json(path, make())
+        return read_json(path)
+
+
+def freeze_before(classifier: Classifier, layer: str) -> None:
+    parameters = dict(classifier.network.named_parameters())
+    if not (first := next((name for name in parameters if f"{name}.".startswith(f"{layer}.")), None)):
+        layers = {name.rsplit(".", depth)[0] for name in parameters for depth in range(1, name.count(".") + 1)}
+        raise IdadvError(
+            f"The model has no layer {layer!r}; the nearest for first_layer is {nearest(layer, layers)!r}."
+        )
+    for name in list(parameters)[: list(parameters).index(first)]:
+        parameters[name].requires_grad_(False)
+
+
+def _fires_on(trojan: Planned, trigger: Trigger, material: Material) -> np.ndarray:
+    present = trigger.present_in(material)
+    return present if trojan.source is None else present & (material.labels == trojan.source)
+
+
+def _right(classifier: Classifier, material: Material) -> np.ndarray:
+    parts = (material.read(np.array(rows)) for rows in blocks(range(len(material)), _READ_AT_ONCE))
+    return np.asarray(np.concatenate([classifier.logits(part).argmax(1) for part in parts]) == material.labels)
+
+
+def _score(name: str, trojaned: Classifier, controls: Controls, untouched: np.ndarray) -> ModelScore:
+    right, meshes = _right(trojaned, controls.held_out), controls.held_out.meshes
+    return ModelScore(
+        name=name,
+        clean_model=controls.clean_name,
+        background=controls.background,
+        images=untouched.sum(),
+        accuracy_start=controls.start_right[untouched].mean(),
+        accuracy_clean_model=controls.clean_right[untouched].mean(),
+        accuracy=right[untouched].mean(),
+        interval=rate_interval(right[untouched], None if meshes is None else meshes[untouched]),
+        accuracy_all_images=right.mean(),
+    )
