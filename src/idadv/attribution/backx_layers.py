@@ -1,5 +1,7 @@
 """BackX's methods that look inside the network."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 
@@ -40,12 +42,17 @@ def guided_grad_cam(subject: Subject, images: Tensor, targets: Tensor) -> SetUpM
 
 def full_grad(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
     """The sum of the terms, each scaled to [0, 1] and enlarged. The published form takes absolute values first."""
-    terms = full_gradient_terms(subject, images, targets)
+    rows = max(1, subject.rows // 4)  # it keeps three gradients of every layer
+    signed, absolute = [], []
+    for some, classes in zip(images.split(rows), targets.split(rows), strict=True):
+        terms = full_gradient_terms(subject, some, classes)
+        signed.append(_aggregated(terms, terms[0]))
+        absolute.append(_aggregated((term.abs() for term in terms), terms[0]))
+    return SetUpMaps(torch.cat(signed, 1), torch.cat(absolute, 1))
 
-    def total(parts: list[Tensor]) -> Tensor:
-        return torch.stack([_enlarged(_unit(part).sum(2, keepdim=True), terms[0]) for part in parts]).sum(0)
 
-    return SetUpMaps(total(terms), total([term.abs() for term in terms]))
+def _aggregated(terms: Iterable[Tensor], like: Tensor) -> Tensor:
+    return torch.stack([_enlarged(_unit(term).sum(2, keepdim=True), like) for term in terms]).sum(0)
 
 
 def full_gradient_terms(subject: Subject, images: Tensor, targets: Tensor) -> list[Tensor]:

@@ -13,6 +13,7 @@ from idadv.attribution.methods import Method
 from idadv.attribution.stored import EXAMPLES, Outcome, Store, as_levels
 from idadv.attribution.subject import Budget, NotApplicable, Subject
 from idadv.models.device import default_device, numerics
+from idadv.models.failures import explained
 from idadv.runs.progress import progress, say
 from idadv.runs.provenance import versions
 from idadv.trojans.record import Trojan
@@ -60,7 +61,8 @@ class AttributionJob:
         cases = {name: self._case(self.suite.trojan(name)) for name in {trojan.name for trojan, _ in waiting}}
         with progress("Maps", sum(len(cases[trojan.name]) for trojan, _ in waiting)) as advance:
             for trojan, method in waiting:
-                outcome = self._score(method, trojan, cases[trojan.name], advance)
+                with explained(f"{method.name} fails on {trojan.model}", "name the other methods with --only"):
+                    outcome = self._score(method, trojan, cases[trojan.name], advance)
                 self.store.write(method.key, trojan.name, outcome, self._provenance)
 
     def _load(self, model: str, background: str) -> Subject:
