@@ -21,6 +21,16 @@ WORKFLOWS = {
     "churchwindow": idadv.plot_church_window,
     "replay": idadv.replay_run,
     "report": idadv.write_report,
+    "uniform": idadv.search_uniform,
+    "uniform-sweep": idadv.sweep_uniform,
+    "study": idadv.run_study,
+    "harden": idadv.harden_model,
+    "transfer": idadv.measure_transfer,
+    "trojan implant": idadv.implant_trojans,
+    "trojan attribute": idadv.score_attribution,
+    "trojan search": idadv.search_trojans,
+    "trojan bench": idadv.bench_trojans,
+    "bench view": idadv.bench_view,
     "bench render": idadv.bench_render,
     "bench search": idadv.bench_search,
     "bench train": idadv.bench_train,
@@ -37,10 +47,24 @@ def commands(group=root_command, prefix=""):
 )
 def test_a_command_has_the_arguments_and_defaults_of_its_function(name, command):
     parameters = inspect.signature(WORKFLOWS[name]).parameters
-    assert {option.name for option in command.params} - {"as_json"} == parameters.keys() - {"target"}
-    for option in command.params:
+    others = (idadv.search_frames, idadv.search_views) if name == "search" else ()
+    arguments = {*parameters, *(each for function in others for each in inspect.signature(function).parameters)}
+    assert {option.name for option in command.params} - {"as_json"} == arguments - {"target"}
+    for option in (option for option in command.params if option.name in parameters):
         if getattr(option, "show_default", None) and parameters[option.name].default is not inspect.Parameter.empty:
             assert option.default == parameters[option.name].default
+
+
+def test_ctrl_c_that_a_library_wraps_in_its_own_error_is_still_a_stop(cli, monkeypatch):
+    def wrapping(**given):
+        try:
+            raise RuntimeError("dr.if_stmt(): encountered an exception") from KeyboardInterrupt()
+        except RuntimeError as error:
+            raise idadv.IdadvError("The model fails") from error
+
+    monkeypatch.setattr(idadv, "check_setup", wrapping, raising=False)
+    done = cli("doctor")
+    assert (done.code, done.refusal) == (130, "idadv: Stopped; type the same command to go on.")
 
 
 def test_help_imports_nothing_heavy():
@@ -70,7 +94,14 @@ def test_help_imports_nothing_heavy():
         ("search --arch resnet81", "no architecture"),
         ("search --space sky", "use camera, light or both"),
         ("search --starts 0", "--starts is 0"),
-        ("search --strategy luck", "use cma or random"),
+        ("search --strategy luck", "use one of cma, .*random"),
+        ("search --vote 0", "--vote is 0"),
+        ("search --space frames", "give --data"),
+        ("search --space camera --data here", "no use for --data"),
+        ("search --space view --data . --meshes here", "no use for --meshes"),
+        ("harden", "idadv train"),
+        ("harden --n 1", "--n is 1"),
+        ("study none.toml", "no study file"),
         ("search --model runs/nothing/here", "no model at"),
         ("churchwindow", "idadv search"),
         ("churchwindow --extent 0", "--extent"),

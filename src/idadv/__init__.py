@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from idadv.workflows.bench.train import bench_train as bench_train
     from idadv.workflows.bench.view import bench_view as bench_view
     from idadv.workflows.church_window import plot_church_window as plot_church_window
+    from idadv.workflows.comparison import Comparison as Comparison
     from idadv.workflows.demo import run_demo as run_demo
     from idadv.workflows.doctor import check_setup as check_setup
     from idadv.workflows.evaluate import evaluate_model as evaluate_model
@@ -76,6 +77,7 @@ _HOMES = {
     "bench_trojans": "workflows.trojan.bench",
     "harden_model": "workflows.harden",
     "measure_transfer": "workflows.transfer",
+    "Comparison": "workflows.comparison",
     "run_study": "workflows.study",
 }
 

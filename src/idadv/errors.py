@@ -9,6 +9,10 @@ class TryAgain(IdadvError):
     """The same command may succeed later, so all that it has done and chosen is kept."""
 
 
+class Busy(TryAgain):
+    """Another job is making the same thing."""
+
+
 class MeshError(IdadvError):
     """One mesh file cannot be used. A collection records it and carries on."""
 

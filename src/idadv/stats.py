@@ -26,9 +26,27 @@ def rate_interval(outcomes: np.ndarray, groups: np.ndarray | None = None) -> Int
     low, high = wilson(int(outcomes.sum()), len(outcomes))
     if groups is None:
         return low, high
+    ends = _bootstrap(outcomes, groups)
+    return min(low, ends[0]), max(high, ends[1])
+
+
+def difference_interval(one: np.ndarray, other: np.ndarray, groups: np.ndarray | None = None) -> Interval:
+    """A 95% interval for `one.mean() - other.mean()`, on paired booleans.
+
+    It is Agresti and Min's (2005), which has width even where no pair disagrees, widened by a bootstrap over groups.
+    """
+    gains, losses, pairs = (one & ~other).sum() + 0.5, (other & ~one).sum() + 0.5, len(one) + 2
+    centre = (gains - losses) / pairs
+    half = _Z * np.sqrt(gains + losses - (gains - losses) ** 2 / pairs) / pairs
+    low, high = max(float(centre - half), -1.0), min(float(centre + half), 1.0)
+    ends = (low, high) if groups is None else _bootstrap(one.astype(int) - other, groups)
+    return min(low, ends[0]), max(high, ends[1])
+
+
+def _bootstrap(values: np.ndarray, groups: np.ndarray) -> Interval:
     group = np.unique(groups, return_inverse=True)[1]
-    successes, trials = np.bincount(group, outcomes), np.bincount(group)
+    sums, counts = np.bincount(group, values), np.bincount(group)
     rng = np.random.default_rng(0)
-    picks = (rng.integers(len(trials), size=len(trials)) for _ in range(_RESAMPLES))
-    ends = np.quantile([successes[pick].sum() / trials[pick].sum() for pick in picks], [0.025, 0.975])
-    return min(low, float(ends[0])), max(high, float(ends[1]))
+    picks = (rng.integers(len(counts), size=len(counts)) for _ in range(_RESAMPLES))
+    low, high = np.quantile([sums[pick].sum() / counts[pick].sum() for pick in picks], [0.025, 0.975])
+    return float(low), float(high)

@@ -45,7 +45,7 @@ def test_every_architecture_takes_any_size(name, size):
     classifier = create_classifier(name, CLASSES, size, "quick")
     assert classifier.preprocess.spec.standardise
     assert classifier.logits(Colours(2, side=20).pixels, exact=True).shape == (2, 3)
-    assert is_transformer(classifier.network) == ("vit" in name)
+    assert is_transformer(classifier.network) == ("vit" in name or "deit" in name)
 
     called = []
     for layer in classifier.feature_layers:
@@ -56,7 +56,15 @@ def test_every_architecture_takes_any_size(name, size):
     assert called and tuple(called) == classifier.feature_layers
 
 
-@pytest.mark.parametrize(("name", "parameters"), [("resnet18", 11_689_512), ("vit", 86_567_656)])
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        *((name, 11_689_512) for name in ("resnet18", "antialiased", "shift-invariant")),
+        ("vit", 86_567_656),
+        ("deit", 86_567_656),
+        ("deit-distilled", 87_338_192),
+    ],
+)
 def test_paper_sizes_are_the_published_models(name, parameters):
     with torch.device("meta"), pytest.MonkeyPatch.context() as patch:
         patch.setattr("idadv.models.timm_networks.count_outputs", lambda *_: 1000)
@@ -84,10 +92,10 @@ def test_transformers_are_told_from_convolutional_networks(name, expected):
         assert is_transformer(timm.create_model(name)) == expected
 
 
-def test_only_the_published_vit_starts_pretrained():
+def test_only_the_published_transformers_start_pretrained():
     names = [*ARCHITECTURES, "vit_tiny_patch16_224", "resnet18.a1_in1k"]
     found = [(name, size) for name in names for size in ("paper", "quick") if starts_pretrained(name, size, None)]
-    assert found == [("vit", "paper")]
+    assert found == [("vit", "paper"), ("deit", "paper"), ("deit-distilled", "paper")]
     assert not starts_pretrained("vit", "paper", False)
     with pytest.raises(IdadvError, match="quick vit has no pretrained weights"):
         starts_pretrained("vit", "quick", True)

@@ -17,7 +17,7 @@ from models.model_fixtures import LINEAR, NOISY, Colours, small_config, train
 
 from idadv.errors import IdadvError
 from idadv.models import timing, trainer
-from idadv.models.architectures import ARCHITECTURES
+from idadv.models.architectures import ARCHITECTURES, teacher_architecture
 from idadv.models.checkpoint import STATE_FILE, read_checkpoint
 from idadv.models.training import estimate_training_seconds, training_rate
 
@@ -29,9 +29,15 @@ def stop_early(folder, at=9, **options):
         train(folder, images=Colours(stop_at=at), save_seconds=0, **options)
 
 
+@pytest.fixture(scope="module")
+def teacher_for(tmp_path_factory):
+    teacher = train(tmp_path_factory.mktemp("teacher"), "resnet18", Colours(96), small_config(epochs=3, batch_size=16))
+    return lambda arch: teacher if teacher_architecture(arch) else None
+
+
 @pytest.mark.parametrize("arch", ARCHITECTURES)
-def test_every_architecture_learns_colours(tmp_path, arch, capsys):
-    checkpoint = train(tmp_path, arch, Colours(96), small_config(epochs=3, batch_size=16))
+def test_every_architecture_learns_colours(tmp_path, arch, capsys, teacher_for):
+    checkpoint = train(tmp_path, arch, Colours(96), small_config(epochs=3, batch_size=16), teacher=teacher_for(arch))
     unseen = Colours(30)
     np.testing.assert_array_equal(checkpoint.load("cpu").logits(unseen.pixels).argmax(1), unseen.labels)
     assert [epoch["epoch"] for epoch in checkpoint.history] == [1, 2, 3]
@@ -43,14 +49,16 @@ def test_every_architecture_learns_colours(tmp_path, arch, capsys):
 @pytest.mark.parametrize(
     ("arch", "optimiser"), [(NOISY, "adam"), (NOISY, "sgd"), *((arch, "adamw") for arch in ARCHITECTURES)]
 )
-def test_a_stopped_run_ends_with_the_same_bytes(tmp_path, arch, optimiser):
+def test_a_stopped_run_ends_with_the_same_bytes(tmp_path, arch, optimiser, teacher_for):
     config = small_config({"shift": 0.2, "shuffle_colours": True}, optimiser=optimiser, epochs=2, batch_size=16)
-    train(tmp_path / "unbroken", arch, config=config)
+    train(tmp_path / "unbroken", arch, config=config, teacher=teacher_for(arch))
     for _ in range(2):
-        stop_early(tmp_path / "resumed", at=3, arch=arch, config=config)
+        stop_early(tmp_path / "resumed", at=3, arch=arch, config=config, teacher=teacher_for(arch))
     rest = Colours()
-    train(tmp_path / "resumed", arch, rest, config)
-    assert len(rest.reads) == 1 + (12 if arch == "vit" else 6) - 4  # the first read finds the image size
+    train(tmp_path / "resumed", arch, rest, config, teacher=teacher_for(arch))
+    assert (
+        len(rest.reads) == 1 + (12 if arch in ("vit", "deit", "deit-distilled") else 6) - 4
+    )  # the first read finds the image size
     for name in ("model.json", "model.safetensors"):
         assert (tmp_path / "resumed" / name).read_bytes() == (tmp_path / "unbroken" / name).read_bytes()
 

@@ -45,7 +45,7 @@ scenes = together(
     quality,
 )
 model = click.option(
-    "--model", metavar="M", help="A checkpoint, a pretrained timm or Hugging Face name, or file.py:function."
+    "--model", metavar="M", help="A checkpoint, a timm or Hugging Face name, clip:ViT-B-32/openai, or file.py:function."
 )
 arch = click.option("--arch", metavar="A", help="Take the latest model of this architecture.")
 class_map = click.option("--class-map", metavar="FILE|imagenet", help="Joins the model's outputs into mesh classes.")
@@ -63,8 +63,16 @@ moved_inputs = together(
     click.option("--depth", metavar="DIR", help="The run's depth maps, if they have moved."),
     click.option("--class-map", metavar="FILE", help="The run's class map, if it has moved."),
 )
+ray = click.option("--ray", metavar="local|ADDRESS", help="Spread the work over a Ray cluster.")
 spread = together(
-    click.option("--shard", metavar="I/N", help="Do only slice I of N, from 0, for `idadv merge` to join."),
-    click.option("--ray", metavar="local|ADDRESS", help="Spread the work over a Ray cluster."),
+    click.option("--shard", metavar="I/N", help="Do only slice I of N, from 0, for `idadv merge` to join."), ray
+)
+vote = number("--vote", 1, "Classify by this many nearby views.")
+strategy = click.option(
+    "--strategy",
+    metavar="cma|cma-diagonal|nearest|random",
+    default="cma",
+    show_default=True,
+    help="Random search runs beside it.",
 )
 space = click.option("--space", metavar="camera|light|both", default="camera", show_default=True, help="What may move.")

@@ -25,8 +25,8 @@ _PHOTO_SPACES = {"frames": ("search_frames", frames), "view": ("search_views", v
 @click.option(
     "--starts", type=int, help="Correctly classified points to attack.  [default: 2000 in paper, 100 in quick]"
 )
-@click.option("--strategy", metavar="cma|nearest|random", default="cma", show_default=True, help="Random runs beside.")
-@click.option("--split", metavar="seen|unseen", default="seen", show_default=True, help="Which meshes.")
+@options.together(options.strategy, options.vote)
+@click.option("--split", metavar="S", help="Meshes: seen or unseen; frames: test or all.  [default: seen, test]")
 @click.option("--data", metavar="DIR", help="The videos of --space frames, or the photos of --space view.")
 @options.together(frames.OPTIONS, views.OPTIONS, options.scenes, options.backend, options.seed, options.spread)
 @options.together(options.out("The search's folder."), options.workspace)

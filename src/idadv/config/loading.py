@@ -29,7 +29,7 @@ def load_config(
 
     `flags` is keyed like the file, and those that are None were not given.
     """
-    changes = _read(Path(file)) if file is not None else {}
+    changes = read_toml(Path(file)) if file is not None else {}
     named = changes.pop("preset", None)
     preset = preset or named
     start = base.model_dump() if base and preset in (None, base.preset) else _preset(preset or "paper")
@@ -59,13 +59,13 @@ def read_settings(path: Path, kind_and_remedy: str) -> str:
     return "\n".join(str(text).splitlines())
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_toml(path: Path, kind: str = "configuration", example: str = "render.size = 128") -> dict[str, Any]:
     if not path.exists() or path.is_dir():
-        raise IdadvError(f"There is no configuration file {path}; give the path of a TOML file.")
+        raise IdadvError(f"There is no {kind} file {path}; give the path of a TOML file.")
     try:
-        return tomllib.loads(read_settings(path, "a configuration; keep only the keys that you change"))
+        return tomllib.loads(read_settings(path, f"a {kind}; keep only the keys that you change"))
     except (ValueError, RecursionError) as error:
-        raise IdadvError(f"{path} is not valid TOML ({error}); write lines such as: render.size = 128") from None
+        raise IdadvError(f"{path} is not valid TOML ({error}); write lines such as: {example}") from None
 
 
 def _merged(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -95,7 +95,7 @@ class Augmentation(Settings):
 class SearchSettings(Settings):
     starts: Count
     block: Annotated[int, Field(ge=1, le=1000)]
-    offspring: Annotated[int, Field(ge=2, le=1000)]
+    offspring: Annotated[int, Field(ge=3, le=1000)]
     generations: Count
     step: Positive
     up_step: Positive

@@ -1,19 +1,18 @@
 """The page of one search, or of several."""
 
 from collections.abc import Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from idadv.reports.curves import rate_curves
 from idadv.reports.document import write_template
+from idadv.reports.own_parts import own_sections
 from idadv.reports.pairs import encode, nearest_failures, read_pair
 from idadv.reports.tables import HEADINGS, rate_rows, strategies
 from idadv.reports.window import WINDOW_PREFIX
+from idadv.search.attack import Plan
 from idadv.search.stored import Line, Run
 from idadv.search.summary import Tallies
-
-_TARGETS_WITH_SECTIONS = ("uniform", "frames", "views")  # each has a module here, with `sections(run)`
 
 
 def write_page(runs: Sequence[Run], path: Path) -> None:
@@ -30,11 +29,9 @@ def write_page(runs: Sequence[Run], path: Path) -> None:
 
 def _section(run: Run) -> dict[str, Any]:
     summary, plan = run.summary, run.provenance["identity"]["plan"]
-    budget = plan["offspring"] * plan["generations"]
-    target = run.provenance["target"]
-    has_own = target in _TARGETS_WITH_SECTIONS and summary["starts"]
+    budget = plan["offspring"] * Plan(**plan).rounds
     return {
-        "extras": import_module(f"idadv.reports.{target}").sections(run) if has_own else [],
+        "extras": own_sections(run),
         "summary": summary,
         "provenance": run.provenance,
         "budget": budget,

@@ -10,7 +10,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from idadv.errors import IdadvError, TryAgain
+from idadv.errors import Busy, IdadvError
 from idadv.runs.files import read_json, write_json
 from idadv.runs.progress import say
 
@@ -102,7 +102,7 @@ def _locked(out: Path) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        raise TryAgain(f"Another job is writing {out}; wait for it to end, or choose another --out.") from None
+        raise Busy(f"Another job is writing {out}; wait for it to end, or choose another --out.") from None
     try:
         yield
     finally:

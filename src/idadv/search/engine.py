@@ -1,88 +1,19 @@
 """Search a block of starts in lockstep, so that all share each batch of rendering and inference."""
 
-import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from idadv.errors import IdadvError
-from idadv.search.finite import ENUMERATE, FiniteSpace, finite_strategy
-from idadv.search.judge import Verdicts, judge
-from idadv.search.protocols import Problem, Target, distance, starts_of
-from idadv.search.strategies import CONTROL, STRATEGIES, Strategy
+from idadv.search.attack import Attack, create_attack
+from idadv.search.attack import Plan as Plan
+from idadv.search.judge import judge
+from idadv.search.protocols import Problem, Target, starts_of
+from idadv.search.strategies import CONTROL
 
 DRAWS_A_START = 1000  # set aside for each, so that no later block runs out by bad luck
 _FIRST_BLOCK_DRAWS_A_START = 30  # a model that is right less often is refused at once
-
-
-@dataclass(frozen=True)
-class Plan:
-    strategy: str
-    offspring: int
-    generations: int
-    block: int
-    seed: int
-    control: bool = True
-
-
-@dataclass(frozen=True)
-class Failure:
-    point: np.ndarray
-    predicted: int
-    queries: int
-
-
-class Attack:
-    """One strategy's search from one start."""
-
-    def __init__(self, problem: Problem, strategy: str, plan: Plan, confirmable: bool) -> None:
-        rng = np.random.default_rng([plan.seed, problem.draw, zlib.crc32(strategy.encode())])
-        self.problem, self.confirmable = problem, confirmable
-        self.strategy: Strategy
-        if plan.strategy == ENUMERATE:
-            self.strategy = finite_strategy(strategy, cast(FiniteSpace, problem.space), plan.offspring, rng)
-        else:
-            self.strategy = STRATEGIES[strategy](len(problem.space.start), plan.offspring, rng)
-        self.first: Failure | None = None
-        self.confirmed: Failure | None = None
-        self.proposals = self.projected = 0
-
-    @property
-    def done(self) -> bool:
-        """From a start that fails confirmation, no failure can pass it."""
-        return (self.confirmed if self.confirmable else self.first) is not None
-
-    def propose(self) -> np.ndarray:
-        space = self.problem.space
-        points = (space.start + self.strategy.ask() * space.steps).astype(np.float32)
-        self.projected += int((~space.contains(points)).sum())
-        return space.project(points)
-
-    def hear(self, points: np.ndarray, verdicts: Verdicts) -> list[Failure]:
-        """The generation's failures, in the order that they were proposed."""
-        failures = [
-            Failure(points[row], int(verdicts.predicted[row]), self.proposals + row + 1)
-            for row in np.flatnonzero(verdicts.failed).tolist()
-        ]
-        self.first = self.first or next(iter(failures), None)
-        self.proposals += len(points)
-        return failures
-
-    def outcome(self, target: Target) -> dict[str, Any]:
-        failure = self.confirmed or self.first
-        return {
-            "failure": failure and target.record(self.problem, failure.point),
-            "predicted": failure and failure.predicted,
-            "queries": failure.queries if failure else self.proposals,
-            "distance": failure and distance(self.problem.space, failure.point),
-            "confirmed": self.confirmed is not None,
-            "first_failure_queries": self.first and self.first.queries,
-            "measures": failure and target.measure(self.problem, failure.point),
-            "proposals": self.proposals,
-            "projected": self.projected,
-        }
 
 
 def search_block(target: Target, plan: Plan, block: range, advance: Callable[[int], None]) -> list[dict[str, Any]]:
@@ -91,11 +22,11 @@ def search_block(target: Target, plan: Plan, block: range, advance: Callable[[in
     confirmable = [bool(verdicts.right[0]) for verdicts in judge(target, starts_of(problems), confirming=True)]
     names = list(dict.fromkeys([plan.strategy, CONTROL] if plan.control else [plan.strategy]))
     attacks = [
-        [Attack(problem, name, plan, good) for name in names]
+        [create_attack(problem, name, plan, good) for name in names]
         for problem, good in zip(problems, confirmable, strict=True)
     ]
     left = len(problems)
-    for _ in range(plan.generations):
+    for _ in range(plan.rounds):
         _generation(target, [attack for pair in attacks for attack in pair if not attack.done])
         finished = left - sum(not all(attack.done for attack in pair) for pair in attacks)
         advance(finished)
@@ -148,7 +79,7 @@ def _generation(target: Target, attacks: list[Attack]) -> None:
         again = judge(target, [(each.problem, next_up[each].point[None]) for each in next_up], confirming=True)
         for (attack, failure), verdicts in zip(next_up.items(), again, strict=True):
             if verdicts.failed[0]:
-                attack.confirmed = failure
-    for attack, (problem, points), verdicts in zip(attacks, queries, heard, strict=True):
+                attack.confirmed, unconfirmed[attack] = failure, []
+    for attack, (_, points), verdicts in zip(attacks, queries, heard, strict=True):
         if not attack.done:
-            attack.strategy.tell((points - problem.space.start) / problem.space.steps, verdicts.scores)
+            attack.learn(points, verdicts.scores)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -28,21 +29,26 @@ def judge(target: Target, queries: Sequence[Query], *, confirming: bool = False)
         return []
     queries = [(problem, points.astype(np.float32)) for problem, points in queries]
     answers = target.answer(queries, confirming=confirming)
-    cuts = np.cumsum([len(points) for _, points in queries])[:-1]
-    verdicts = []
-    for (problem, points), logits, visible in zip(
-        queries, np.split(answers.logits, cuts), np.split(answers.visible, cuts), strict=True
-    ):
-        predicted, inside = logits.argmax(axis=1), problem.space.contains(points)
-        counts, agrees = inside & visible, predicted == problem.label
-        if problem.aim is None:
-            wrong, margin = ~agrees, _lead(logits, problem.label)
-        else:
-            wrong, margin = ~agrees & (predicted == problem.aim), -_lead(logits, problem.aim)
-        scores = np.where(counts, margin, _WORST_SCORE)
-        verdicts.append(Verdicts(predicted, inside, visible, counts & agrees, counts & wrong, scores))
-    return verdicts
+    counts = [len(points) for _, points in queries]
+    labels = np.repeat([problem.label for problem, _ in queries], counts)
+    aims = np.repeat([-1 if problem.aim is None else problem.aim for problem, _ in queries], counts)
+    inside = np.concatenate([problem.space.contains(points) for problem, points in queries])
+    predicted, judged = answers.logits.argmax(axis=1), inside & answers.visible
+    wrong = (predicted != labels) & ((aims < 0) | (predicted == aims))
+    scores = np.where(aims < 0, 1, -1) * lead(answers.logits, np.where(aims < 0, labels, aims))
+    columns = (
+        predicted,
+        inside,
+        answers.visible,
+        judged & (predicted == labels),
+        judged & wrong,
+        np.where(judged, scores, _WORST_SCORE),
+    )
+    rows = pairwise(accumulate(counts, initial=0))
+    return [Verdicts(*(column[first:last] for column in columns)) for first, last in rows]
 
 
-def _lead(logits: np.ndarray, label: int) -> np.ndarray:
-    return np.asarray(logits[:, label] - np.delete(logits, label, axis=1).max(axis=1))
+def lead(logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """For each row, its class's logit less the best other's."""
+    own = np.arange(logits.shape[1]) == classes[:, None]
+    return np.asarray(logits[own] - np.where(own, -np.inf, logits).max(axis=1))

@@ -65,7 +65,7 @@ def write_run(folder: Path, provenance: dict[str, Any], lines: Iterable[Line], l
     """`labels` go into the summary beside the rates."""
     results = folder / "results.jsonl"
     write_lines(results, lines)
-    summary = Tallies(read_lines(results)).summary()
+    summary = Tallies(read_lines(results)).summary(provenance.get("repeats", 1))
     write_json(folder / "summary.json", labels | summary)
     seal = {"lines": summary["starts"], "results_sha256": file_digest(results)}
     write_json(folder / "run.json", {"format": FORMAT, "format_version": FORMAT_VERSION} | provenance | seal)

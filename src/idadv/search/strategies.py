@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from idadv.errors import IdadvError
+from idadv.search.shrinking import NEAREST
 
 
 class Strategy(Protocol):
@@ -62,10 +63,11 @@ CONTROL = "random"
 STRATEGIES: dict[str, Callable[[int, int, np.random.Generator], Strategy]] = {
     "cma": CmaEs,
     "cma-diagonal": partial(CmaEs, diagonal=True),
+    NEAREST: CmaEs,
     CONTROL: RandomSearch,
 }
 
 
 def check_strategy(name: str) -> None:
     if name not in STRATEGIES:
-        raise IdadvError(f"There is no strategy {name!r}; use {' or '.join(STRATEGIES)}.")
+        raise IdadvError(f"There is no strategy {name!r}; use one of {', '.join(STRATEGIES)}.")

@@ -1,7 +1,7 @@
 """From a search's lines to its rates. Only a few numbers of each line are kept."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -57,21 +57,47 @@ class Tallies:
     def __init__(self, lines: Iterable[dict[str, Any]]) -> None:
         self.strategy, self.control = Tally(), Tally()
         self.meshes: list[str | None] = []
+        self.labels: list[int] = []
+        self.coverage: list[float] = []  # of each start, where it is a scene
         self.draws = 0
         for line in lines:
             self.strategy.add(line)
             self.control.add(line["random"])
             self.meshes.append(line["mesh"])
+            self.labels.append(line["label"])
+            self.coverage += [line["coverage"]] if "coverage" in line else []
             self.draws += line["draws"]
 
-    def summary(self) -> dict[str, Any]:
+    @property
+    def groups(self) -> np.ndarray | None:
+        return None if None in self.meshes else np.array(self.meshes)
+
+    def breakdowns(self, classes: Sequence[str]) -> dict[str, Any]:
+        """Confirmed rates by class, and for each quarter of the starts by how much of the frame the object covers."""
+        labels, coverage = np.array(self.labels), np.array(self.coverage)
+        found = {"by_class": {classes[label]: self._rate_of(labels == label) for label in np.unique(labels)}}
+        if len(coverage):
+            quarters = np.searchsorted(np.quantile(coverage, [0.25, 0.5, 0.75]), coverage)
+            found["by_coverage"] = {
+                f"{coverage[rows].min():.2%} to {coverage[rows].max():.2%}": self._rate_of(rows)
+                for rows in (quarters == quarter for quarter in np.unique(quarters))
+            }
+        return found
+
+    def _rate_of(self, rows: np.ndarray) -> dict[str, Any]:
+        confirmed, groups = np.isfinite(self.strategy.distance)[rows], self.groups
+        interval = rate_interval(confirmed, None if groups is None else groups[rows])
+        return {"starts": len(confirmed), "confirmed_rate": float(confirmed.mean()), "interval": list(interval)}
+
+    def summary(self, repeats: int = 1) -> dict[str, Any]:
+        """A target that draws each input `repeats` times has that much less evidence of clean accuracy."""
         starts = len(self.meshes)
         if not starts:
             return {"starts": 0}  # a shard of a job with fewer blocks than shards
-        meshes = None if None in self.meshes else np.array(self.meshes)
+        meshes = self.groups
         common = {
             "starts": starts,
             "clean_accuracy": starts / self.draws,
-            "clean_interval": list(wilson(starts, self.draws)),
+            "clean_interval": list(wilson(max(starts // repeats, 1), max(self.draws // repeats, 1))),
         }
         return common | self.strategy.rates(meshes) | {"random": common | self.control.rates(meshes)}

@@ -10,12 +10,12 @@ from idadv.config import Config
 from idadv.errors import IdadvError
 from idadv.renderer.frames import Frames
 from idadv.renderer.studio import Studio
-from idadv.runs.execution import blocks
 from idadv.scenes.distribution import Distribution, Stream
 from idadv.scenes.parameters import LOOK_AT, POSITION, Scenes
 from idadv.scenes.pool import MeshPool
 from idadv.search.protocols import Answers, Problem, Query
 from idadv.targets.scene_space import SceneSpace
+from idadv.targets.voting import Vote
 
 if TYPE_CHECKING:
     from idadv.models.classifier import Classifier
@@ -36,10 +36,12 @@ class SceneTarget:
         backend: str,
         seed: int,
         split: str = "seen",
+        vote: int = 1,
     ) -> None:
         self.space, self.config, self.pool, self.backend, self.seed = space, config, pool, backend, seed
         self.stream: Stream = "seen starts" if split == "seen" else "unseen starts"
         self.distribution = Distribution(config.camera, config.lights)
+        self.vote = Vote(self.distribution, vote)
         self._load_model = load_model
 
     def __getstate__(self) -> dict[str, Any]:
@@ -63,13 +65,8 @@ class SceneTarget:
         return [self._problem(draw, meshes[row], scenes[[row]]) for row, draw in enumerate(draws)]
 
     def answer(self, queries: Sequence[Query], *, confirming: bool = False) -> Answers:
-        meshes, scenes = self._scenes(queries)
-        logits, lit = [], []
-        for rows in blocks(range(len(scenes)), self.studio.images_at_once):
-            frames = self.studio.render(meshes[rows], scenes[np.array(rows)], fine=confirming)
-            logits.append(self.classifier.logits(frames.pixels, exact=confirming))
-            lit.append(frames.lit_pixels())
-        return Answers(np.concatenate(logits), np.concatenate(lit) >= (LIT_PIXELS_TO_CONFIRM if confirming else 1))
+        logits, lit = self.vote.classify(self.classifier, self.studio, *self._scenes(queries), fine=confirming)
+        return Answers(logits, lit >= (LIT_PIXELS_TO_CONFIRM if confirming else 1))
 
     def pictures(self, queries: Sequence[Query]) -> Frames:
         """As the model saw them."""

@@ -9,9 +9,10 @@ import numpy as np
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
 from idadv.reports.page import write_page
-from idadv.reports.pairs import nearest_failures
+from idadv.reports.pairs import nearest_failures, read_pair
 from idadv.reports.window import WINDOW_PREFIX, draw_window
 from idadv.runs.files import atomic
+from idadv.search.finite import ENUMERATE
 from idadv.search.protocols import Target
 from idadv.search.stored import Line, Run
 from idadv.search.window import Cell, church_window
@@ -63,6 +64,8 @@ def plot_church_window(
     require_seed(seed)
     steps = _steps(extent, step)
     stored = open_run(run, workspace)
+    if stored.provenance["identity"]["plan"]["strategy"] == ENUMERATE:
+        raise IdadvError(f"A church window needs a plane, and {stored.path} searched along a video; name another run.")
     line = _line(stored, index)
     name = f"{WINDOW_PREFIX}{line['index']}-extent{extent:g}-steps{len(steps) - 1}-seed{seed}.png"
     picture = stored.path / name if out is None else Path(out).expanduser().resolve()
@@ -77,7 +80,8 @@ def plot_church_window(
     window = church_window(target, problem, failure, steps, seed)
     with atomic(grid, shared=True) as temporary, temporary.open("wb") as file:
         np.savez_compressed(file, format_version=GRID_FORMAT_VERSION, **vars(window))
-    draw_window(window, stored, line, picture_pair(target, line) if isinstance(target, SceneTarget) else None, picture)
+    pair = picture_pair(target, line) if isinstance(target, SceneTarget) else read_pair(stored.path, line["index"])
+    draw_window(window, stored, line, pair, picture)
     if out is None:
         write_page([stored], stored.report)
     return ChurchWindow(line["index"], window.cells, picture, grid)

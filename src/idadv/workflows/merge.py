@@ -11,11 +11,11 @@ from idadv.reports.page import write_page
 from idadv.reports.pairs import copy_pair, nearest_failures
 from idadv.runs.jobs import claim
 from idadv.runs.shards import Shard, order_shards
-from idadv.search.stored import Run, write_run
+from idadv.search.stored import Run
 from idadv.search.summary import LABELS
 from idadv.workflows.inputs import PathLike
 from idadv.workflows.render import identity_of_set
-from idadv.workflows.search_job import claim_run, join_facts
+from idadv.workflows.search_job import claim_run, join_facts, store_run
 
 
 def merge_shards(
@@ -65,7 +65,7 @@ def _merge_searches(paths: list[Path], out: Path, force: bool) -> Run:
             facts = join_facts(run.provenance["facts"] for run in runs)
             provenance = runs[0].provenance | {"identity": identity, "facts": facts}
             labels = {name: value for name, value in runs[0].summary.items() if name in LABELS}
-            merged = write_run(job.result, provenance, chain.from_iterable(run.results() for run in runs), labels)
+            merged = store_run(job.result, provenance, chain.from_iterable(run.results() for run in runs), labels)
             for line in nearest_failures(merged):  # each is among its own shard's nearest
                 for run in runs:
                     copy_pair(run.path, merged.path, line["index"])

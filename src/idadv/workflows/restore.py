@@ -59,4 +59,5 @@ def restore_scenes(run: Run, moved: Moved) -> SceneTarget:
     if identity["renderer_version"] != RENDERER_VERSION:
         say("The search was made with another version of the renderer, so borderline scenes may differ.")
     chosen = choose_backend(moved.backend) if moved.backend else working_backend(identity["backend"])
-    return SceneTarget(identity["space"], config, pool, loader, chosen, identity["plan"]["seed"], identity["split"])
+    seed, vote = identity["plan"]["seed"], identity.get("vote", 1)
+    return SceneTarget(identity["space"], config, pool, loader, chosen, seed, identity["split"], vote)

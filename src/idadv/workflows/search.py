@@ -24,6 +24,7 @@ from idadv.search.stored import Line, Run
 from idadv.search.strategies import check_strategy
 from idadv.targets.scene_space import check_space
 from idadv.targets.scenes import SceneTarget, space_of
+from idadv.targets.voting import check_vote
 from idadv.workflows.inputs import PathLike, require_choice, require_count, require_seed
 from idadv.workflows.model_choice import latest_or_new_model
 from idadv.workflows.search_job import Facts, Search, run_search
@@ -38,6 +39,7 @@ def search_scenes(
     starts: int | None = None,
     strategy: str = "cma",
     split: str = "seen",
+    vote: int = 1,
     preset: str | None = None,
     config: PathLike | None = None,
     meshes: PathLike | None = None,
@@ -57,11 +59,12 @@ def search_scenes(
 ) -> Run:
     """From correctly classified scenes, search `camera`, `light` or `both` for failures inside the support.
 
-    With no `model`, the workspace's latest of `arch` is used, or one is trained. The same call resumes stopped
-    work, or returns the finished run.
+    With no `model`, the workspace's latest of `arch` is used, or one is trained. With a `vote` above 1, the
+    model answers by that many nearby views. The same call resumes stopped work, or returns the finished run.
     """
     check_space(space)
     check_strategy(strategy)
+    check_vote(vote)
     require_count("--starts", 1 if starts is None else starts)
     require_seed(seed)
     split = "seen" if require_choice("--split", split, ("train", "seen", "unseen")) == "train" else split
@@ -74,14 +77,14 @@ def search_scenes(
     chosen_backend = choose_backend(backend, elsewhere=ray not in (None, "local"))
     with ExitStack() as pins:
         if model is None:
-            command = ("search", space, arch, starts, strategy, split, setting, seed, out)
+            command = ("search", space, arch, starts, strategy, split, vote, setting, seed, out)
             model = pins.enter_context(
                 place.pinned(command, lambda: latest_or_new_model(place, arch, setting, backend))
             )
             say(f"Using the model {model}")
             setting = replace(setting, preset=None)  # it has chosen the model, whose own scenes are searched
         subject = open_subject(model, arch, setting, class_map, trained_on)
-        search = scene_search(subject, space, starts, strategy, split, chosen_backend, seed, part)
+        search = scene_search(subject, space, starts, strategy, split, chosen_backend, seed, part, vote)
         if subject.caveat:
             say(f"This is not an in-distribution search: {subject.caveat}.")
         path = place.output(out, "searches", f"{subject.title}-{space}{part.tag}", search.identity)
@@ -89,10 +92,18 @@ def search_scenes(
 
 
 def scene_search(
-    subject: Subject, space: str, starts: int | None, strategy: str, split: str, backend: str, seed: int, shard: Shard
+    subject: Subject,
+    space: str,
+    starts: int | None,
+    strategy: str,
+    split: str,
+    backend: str,
+    seed: int,
+    shard: Shard,
+    vote: int = 1,
 ) -> "SceneSearch":
     config, settings, model = subject.config, subject.config.search, subject.model.record()
-    target = SceneTarget(space, config, subject.pool, subject.model, backend, seed, split)
+    target = SceneTarget(space, config, subject.pool, subject.model, backend, seed, split, vote)
     if not target.problems(range(1))[0].space.start.size:
         raise IdadvError(f"Every range of the {space} has no width, so nothing can move; widen one in --config.")
     meshes = subject.pool.record().model_dump(mode="json", include={"source", "ids", "seen"})
@@ -116,6 +127,8 @@ def scene_search(
     }
     plan = Plan(strategy, settings.offspring, settings.generations, settings.block, seed)
     labels = subject.labels | {"space": space, "strategy": strategy, "split": split}
+    if vote > 1:
+        inputs["vote"], labels["model"] = vote, f"{subject.title}, vote of {vote}"
     return SceneSearch(target, plan, starts or settings.starts, shard, inputs, provenance, labels)
 
 
@@ -124,6 +137,11 @@ class SceneSearch(Search):
     @property
     def scenes(self) -> SceneTarget:
         return cast(SceneTarget, self.target)
+
+    def annotate(self, lines: list[Line]) -> None:
+        for line in lines:
+            problem, start = self.scenes.restore(line, line["start"])
+            line["coverage"] = float(self.scenes.pictures([(problem, start[None])]).coverage[0])
 
     def facts(self, lines: list[Line]) -> Facts:
         from idadv.models.device import numerics

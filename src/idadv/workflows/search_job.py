@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from idadv.errors import IdadvError
+from idadv.reports.own_parts import own_summary
 from idadv.reports.page import write_page
 from idadv.runs.execution import Advance, blocks, run_blocks
 from idadv.runs.files import read_json, write_json
@@ -24,7 +25,7 @@ Facts = dict[str, dict[str, Any]]  # tables that grow as blocks are searched, su
 
 @dataclass(frozen=True)
 class Search:
-    """A target that has nothing to add to its results. Others override the three hooks."""
+    """A target that has nothing to add to its results. Others override the hooks."""
 
     target: Target
     plan: Plan
@@ -37,6 +38,9 @@ class Search:
     @property
     def identity(self) -> Identity:
         return {"starts": self.starts, "shard": list(self.shard), "plan": asdict(self.plan)} | self.inputs
+
+    def annotate(self, lines: list[Line]) -> None:
+        """Add to a block's lines."""
 
     def facts(self, lines: list[Line]) -> Facts:
         """Asked in the process that searched the block."""
@@ -58,11 +62,17 @@ def run_search(search: Search, out: Path, ray: str | None, force: bool) -> Run:
             facts = join_facts(read_json(file)["facts"] for file in files)
             provenance = search.provenance | {"identity": search.identity, "versions": versions(), "facts": facts}
             lines = (line for file in files for line in read_json(file)["lines"])
-            run = write_run(job.result, provenance, lines, search.labels)
+            run = store_run(job.result, provenance, lines, search.labels)
             search.illustrate(run)
             write_page([run], run.report)
             job.publish()
     return Run(out)
+
+
+def store_run(folder: Path, provenance: dict[str, Any], lines: Iterable[Line], labels: dict[str, Any]) -> Run:
+    run = write_run(folder, provenance, lines, labels)
+    write_json(folder / "summary.json", run.summary | own_summary(run))
+    return run
 
 
 def claim_run(out: Path, identity: Identity, force: bool) -> AbstractContextManager[Job]:
@@ -95,6 +105,7 @@ class _BlockSearcher:
         if self.scratch.is_dir():  # a worker on another machine may not see it
             target = cast(Target, Journalled(target, journal))
         lines = search_block(target, self.search.plan, block, advance)
+        self.search.annotate(lines)
         return {"lines": lines, "facts": self.search.facts(lines)}
 
 

@@ -39,8 +39,8 @@ def search_target(
     require_count("starts", starts)
     require_count("generations", generations)
     require_seed(seed)
-    if offspring < 2:
-        raise IdadvError(f"offspring is {offspring}; give at least 2.")
+    if offspring < 3:
+        raise IdadvError(f"offspring is {offspring}; give at least 3.")
     problems = target.problems(range(_PROBES))
     spaces = [[each.label, each.space.start.tolist(), each.space.steps.tolist()] for each in problems]
     inputs = {"name": name, "target": value_digest([spaces, target.answer(starts_of(problems)).logits.tolist()])}

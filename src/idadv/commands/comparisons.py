@@ -1,0 +1,69 @@
+"""Commands that compare models."""
+
+from typing import Any
+
+import click
+
+import idadv
+from idadv.commands import options
+from idadv.commands.output import Result, command, table
+
+_out = options.together(options.out("The comparison's folder."), options.workspace)
+_data = click.option("--data", metavar="DIR", help="The photos or videos.")
+
+
+@command("study", "study studies/scenes-quick.toml")
+@click.argument("file")
+@options.together(options.meshes, _data, options.backend)
+@click.option("--shard", metavar="I/N", help="Do only slice I of N of the models, from 0, in a shared workspace.")
+@options.together(options.ray, _out)
+def study(**given: Any) -> Result:
+    """Train and search the grid of models in FILE, and compare them on one page.
+
+    Finished steps are reused; --force replaces only the page and its tables.
+    """
+    found = idadv.run_study(**given)
+    if found is None:
+        return Result({"shard": given["shard"]}, ["This shard is done. When all are, leave --shard out to compare."])
+    return _result(found)
+
+
+@command("harden", "harden --vote 5")
+@click.option("--model", metavar="M", help="A checkpoint.  [default: the latest]")
+@options.together(options.arch, options.space, options.strategy)
+@click.option("--starts", type=int, help="Fresh starts that judge each model.  [default: 2000 in paper, 100 in quick]")
+@options.number("--train-starts", 300, "Starts whose failures are trained on.")
+@options.number("--n", 8000, "Extra images for each repair.")
+@options.number("--epochs", 2, "Passes over them.")
+@options.number("--vote", 3, "Also classify by this many nearby views; 1 leaves that out.")
+@options.number("--test-images", 2000, "New views for clean accuracy.")
+@options.together(options.meshes, options.backend, options.seed, options.ray, _out)
+def harden(**given: Any) -> Result:
+    """Try repairs on a model, and judge each by a fresh search, beside plain extra training."""
+    return _result(idadv.harden_model(**given))
+
+
+@command("transfer", "transfer runs/searches/*-camera-*/")
+@click.argument("runs", nargs=-1, required=True)
+@click.option("--arch", metavar="file.py:function", help="A model's architecture, if it is your own code.")
+@options.together(options.meshes, _data, options.backend, options.seed, _out)
+def transfer(**given: Any) -> Result:
+    """Show the failures of each of RUNS to the others' models."""
+    return _result(idadv.measure_transfer(**given))
+
+
+def _result(found: "idadv.Comparison") -> Result:
+    from idadv.reports import comparison
+
+    summary, text = found.summary, []
+    for name, make in comparison.TABLES.items():
+        if name in summary:
+            shown = make(summary[name])
+            text += [*table(shown.headings, shown.rows, shown.names), *filter(None, [shown.caption]), ""]
+    repaired = [row for row in summary.get("accuracy", ()) if "path" in row]
+    text += [f"Model, {row['model']}: {row['path']}" for row in repaired]
+    text += [f"Tables, as CSV and LaTeX: {found.path}"] * any(name in summary for name in comparison.TABLES)
+    return Result(summary | {"report": str(found.report)}, [*text, f"Report: {found.report}"])
+
+
+COMMANDS = (study, harden, transfer)

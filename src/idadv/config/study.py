@@ -1,0 +1,99 @@
+"""A study file: which models to make, and which searches to run on each."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
+
+from idadv.config.loading import nearest, read_toml
+from idadv.config.schema import Count, Settings
+from idadv.errors import IdadvError
+
+Item = TypeVar("Item")
+SpaceName = Literal["camera", "light", "both", "frames", "view"]
+
+PHOTO_SPACES = ("frames", "view")
+MAX_SEARCHES = 10_000
+
+
+def _listed(value: object) -> object:
+    """One value is a list of one, and a repeated value counts once."""
+    values = value if isinstance(value, list | tuple) else [value]
+    return [each for number, each in enumerate(values) if number == values.index(each)]
+
+
+Several = Annotated[tuple[Item, ...], BeforeValidator(_listed), Field(min_length=1)]
+
+
+class Study(Settings):
+    title: str = "Study"
+    preset: Literal["paper", "quick"] | None = None
+    config: str | None = None
+    meshes: str | None = None
+    classes: Several[str] = ()
+    up: Literal["y", "z"] | None = None
+    data: str | None = None  # photos or videos, in place of rendered scenes
+    images: Several[Count] = ()
+    architectures: Several[str] = ()
+    models: Several[str] = ()  # searched as they are
+    class_map: str | None = None
+    epochs: Count | None = None
+    seeds: Several[Annotated[int, Field(ge=0)]] = (0,)
+    spaces: Several[SpaceName] = ("camera",)
+    strategies: Several[str] = ("cma",)
+    starts: Count | None = None
+    test_images: Count = 2000
+    transfer: bool = True
+    search: dict[str, Any] = Field(default_factory=dict)  # further arguments of each search
+    published: dict[SpaceName, dict[str, Annotated[float, Field(ge=0, le=1)]]] = Field(default_factory=dict)
+    uniform: Several[dict[str, Any]] = ()
+
+    @property
+    def on_photos(self) -> bool:
+        return self.spaces[0] in PHOTO_SPACES
+
+    @model_validator(mode="after")
+    def _is_a_study(self) -> Self:
+        if not (self.architectures or self.models or self.uniform):
+            raise ValueError('there is nothing to study; add a line such as architectures = ["resnet18", "vit"]')
+        if len({space in PHOTO_SPACES for space in self.spaces}) > 1:
+            raise ValueError("rendered scenes and photos need different models; give each its own study file")
+        if self.on_photos and (self.images or self.meshes):
+            raise ValueError("frames and views are searched on `data`; drop `images` and `meshes`")
+        if self.data and not self.on_photos:
+            raise ValueError('`data` is for photos and videos; add spaces = ["frames"] or ["view"]')
+        subjects = len(self.architectures) * max(len(self.images), 1) + len(self.models)
+        if subjects * len(self.seeds) * len(self.spaces) * len(self.strategies) > MAX_SEARCHES:
+            raise ValueError(f"the grid is over the limit of {MAX_SEARCHES:,} searches; split it")
+        return self
+
+
+def read_study(path: Path, given: dict[str, str]) -> Study:
+    """`given` overrides the file. Paths in the file are relative to it."""
+    values = read_toml(path, "study", 'architectures = ["resnet18"]')
+    try:
+        study = Study.model_validate({"title": path.stem} | values | given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = str(problem["loc"][0]) if problem["loc"] else None
+        if problem["type"] == "extra_forbidden":
+            reason = f"there is no key {key!r}; the nearest valid one is {nearest(str(key), Study.model_fields)!r}"
+        else:
+            reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+            reason = f"{key} cannot be {problem['input']!r}: {reason}" if key else reason
+        raise IdadvError(f"{path}: {reason}.") from None
+
+    def beside(name: str) -> str:
+        return str(path.parent / Path(name).expanduser())
+
+    def beside_if_there(name: str) -> str:
+        """A name may also be a hub's, or end in `:function`."""
+        return beside(name) if Path(beside(name.rpartition(":")[0] or name)).exists() else name
+
+    changes: dict[str, Any] = {
+        key: beside(name) for key in ("config", "meshes", "data") if (name := getattr(study, key))
+    }
+    changes["class_map"] = study.class_map and beside_if_there(study.class_map)
+    changes["models"] = tuple(map(beside_if_there, study.models))
+    changes["architectures"] = tuple(beside_if_there(name) if ":" in name else name for name in study.architectures)
+    return study.model_copy(update=changes)

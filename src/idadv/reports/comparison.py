@@ -1,0 +1,93 @@
+"""Several models side by side: their rates on common starts, and how their failures transfer."""
+
+from collections.abc import Sequence
+from itertools import cycle
+from typing import Any
+
+from idadv.reports.curves import Curve, distance_plot
+from idadv.reports.document import Note, Picture, Plots, Section, Table
+from idadv.reports.style import PALETTE, STRATEGY_NAMES
+from idadv.reports.tables import strategies, with_interval
+from idadv.search.summary import WITHIN_PERCENT, Tallies
+
+Record = dict[str, Any]
+
+
+def accuracy_table(records: Sequence[Record]) -> Table:
+    splits = [split for split in ("seen", "unseen") if all(split in record for record in records)]
+    rows = [
+        [record["model"], *(with_interval(record[split]["accuracy"], record[split]["interval"], 1) for split in splits)]
+        for record in records
+    ]
+    return Table(["Model", *(f"Accuracy, {split} meshes" for split in splits)], rows)
+
+
+def rates_table(records: Sequence[Record]) -> Table:
+    headings = ["Space", "Model", "Search", "Common starts", "Clean accuracy", "Attack rate", "Confirmed rate"]
+    headings += ["Change", *(f"Within {limit}%" for limit in WITHIN_PERCENT), "Median distance", "Median queries"]
+    has_published = any("published" in record for record in records)
+    rows = []
+    for record in records:
+        for name, rates in strategies(record).items():
+            change = "{:+.0f} ({:+.0f} to {:+.0f})"
+            cells = [record["space"], record["model"], name, f"{rates['starts']:,}", f"{record['clean_accuracy']:.0%}"]
+            cells += [
+                with_interval(rates["attack_rate"], rates["interval"]),
+                with_interval(rates["confirmed_rate"], rates["confirmed_interval"]),
+                change.format(*(100 * x for x in (rates["change"], *rates["change_interval"])))
+                if "change" in rates
+                else "",
+                *(f"{rate:.0%}" for rate in rates["rate_within"].values()),
+                "none" if rates["median_distance"] is None else f"{rates['median_distance']:.2f}%",
+                "none" if rates["median_queries"] is None else f"{rates['median_queries']:g}",
+            ]
+            rows.append(cells + [f"{rates['published']:.0%}" if "published" in rates else ""] * has_published)
+    return Table(headings + ["Published rate"] * has_published, rows, names=3)
+
+
+def rates_section(records: Sequence[Record], tallies: Sequence[Tallies]) -> Section:
+    caveats = dict.fromkeys(f"For {each['model']}, {each['caveat']}." for each in records if each["caveat"])
+    empty = dict.fromkeys(record["space"] for record in records if not record["starts"])
+    plots = []
+    for space, strategy in dict.fromkeys((each["space"], each["strategy"]) for each in records if each["starts"]):
+        members = [
+            (record["model"], tally.strategy)
+            for record, tally in zip(records, tallies, strict=True)
+            if (record["space"], record["strategy"]) == (space, strategy)
+        ]
+        looks = zip(cycle(PALETTE), cycle(["-", "--", "-.", ":"]))
+        curves = [Curve(name, tally, *look) for (name, tally), look in zip(members, looks, strict=False)]
+        plots.append(Picture(distance_plot(curves), f"{space.capitalize()} space, {STRATEGY_NAMES[strategy]}"))
+    method = Note(
+        "Rates are over the starts that every model gets right, pooled over seeds. Brackets are 95% intervals, "
+        "resampled over meshes where there are meshes; they do not cover the variation between trainings. Change is "
+        "the confirmed rate less the first model's, in points, on the same starts. Random search has the starts, "
+        "first steps, budget and shrinking of the search above it."
+    )
+    warnings = [
+        *caveats,
+        *(f"No start in {space} space is common to all models; search more starts." for space in empty),
+    ]
+    return Section(
+        "Attacks", [*(Note(text, warning=True) for text in warnings), rates_table(records), method, Plots(plots)]
+    )
+
+
+def transfer_table(records: Sequence[Record]) -> Table:
+    """A row for each model that was searched, and a column for each that is asked."""
+    asked = list(dict.fromkeys(record["to"] for record in records))
+    rows: dict[tuple[str, str], list[str]] = {}
+    for record in records:
+        blank = [record["space"], record["from"], f"{record['failures']:,}", *[""] * len(asked)]
+        cell = "none"
+        if record["rate"] is not None:
+            cell = f"{with_interval(record['rate'], record['interval'])} / {record['decoy_rate']:.0%}"
+        rows.setdefault((record["space"], record["from"]), blank)[3 + asked.index(record["to"])] = cell
+    method = (
+        "The share of confirmed failures that also fool the column's model, among those whose start it gets right; "
+        "after the slash, that of decoys which make the same move with random signs."
+    )
+    return Table(["Space", "Failures of", "Count", *asked], list(rows.values()), method, names=2)
+
+
+TABLES = {"accuracy": accuracy_table, "rates": rates_table, "transfer": transfer_table}

@@ -1,0 +1,57 @@
+"""Tables for a spreadsheet and for a paper."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from idadv.reports.document import Table
+from idadv.runs.files import atomic
+from idadv.runs.progress import printable
+
+_LATEX = str.maketrans(
+    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
+)
+
+
+def write_csv(path: Path, records: Sequence[dict[str, Any]]) -> None:
+    """Numbers stay numbers. Nested values get dotted names, and an interval its `.low` and `.high`."""
+    rows = [_flat(record) for record in records]
+    with atomic(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(dict.fromkeys(name for row in rows for name in row)))
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def write_latex(path: Path, table: Table) -> None:
+    """A `tabular` for the booktabs package."""
+    head, *body = (
+        " & ".join(printable(cell).translate(_LATEX) for cell in row) + r" \\" for row in (table.headings, *table.rows)
+    )
+    columns = "l" * table.names + "r" * (len(table.headings) - table.names)
+    lines = [
+        rf"\begin{{tabular}}{{{columns}}}",
+        r"\toprule",
+        head,
+        r"\midrule",
+        *body,
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    with atomic(path) as temporary:
+        temporary.write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for name, value in record.items():
+        if name.endswith("interval") and value:
+            value = dict(zip(("low", "high"), value, strict=True))
+        if isinstance(value, dict):
+            flat |= _flat(value, f"{prefix}{name}.")
+        else:
+            is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+            flat[prefix + name] = f"'{value}" if is_formula else value
+    return flat

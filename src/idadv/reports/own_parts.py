@@ -1,0 +1,26 @@
+"""What each kind of target adds to a search's page and summary."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from idadv.reports import frames, uniform, views, whereabouts
+from idadv.reports.document import Section
+from idadv.search.stored import Run
+
+_SECTIONS: dict[str, Callable[[Run], Sequence[Section]]] = {
+    "scenes": whereabouts.sections,
+    "uniform": uniform.sections,
+    "frames": frames.sections,
+    "views": views.sections,
+}
+_SUMMARIES: dict[str, Callable[[Run], dict[str, Any]]] = {"scenes": whereabouts.summary, "frames": frames.summary}
+
+
+def own_sections(run: Run) -> Sequence[Section]:
+    make = _SECTIONS.get(run.provenance["target"])
+    return make(run) if make and run.provenance["lines"] else []
+
+
+def own_summary(run: Run) -> dict[str, Any]:
+    make = _SUMMARIES.get(run.provenance["target"])
+    return make(run) if make and run.provenance["lines"] else {}

@@ -1,0 +1,110 @@
+"""The folder that a study, a repair or a transfer ends in: one page, and its tables for other programs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from idadv.errors import IdadvError
+from idadv.reports import comparison as shown
+from idadv.reports.document import Section, Table, write_document
+from idadv.reports.export import write_csv, write_latex
+from idadv.runs.files import read_json, write_json
+from idadv.runs.jobs import Identity, claim
+from idadv.runs.provenance import versions
+from idadv.search.paired import Contender, paired_rates, paired_tallies
+
+FORMAT = "idadv-comparison"
+FORMAT_VERSION = 1
+RECORD_FILE = "comparison.json"
+_CONTENTS = (RECORD_FILE, "report.html", "*.csv", "*.tex")
+
+Records = list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A finished comparison of models."""
+
+    path: Path
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """Each table's rows, by the name of its CSV file."""
+        return dict(_read(self.path)["tables"])
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+
+@dataclass
+class Findings:
+    sections: list[Section] = field(default_factory=list)
+    records: dict[str, Records] = field(default_factory=dict)
+    tables: dict[str, Table] = field(default_factory=dict)
+
+    def add_accuracy(self, records: Records) -> None:
+        self.records["accuracy"], self.tables["accuracy"] = records, shown.accuracy_table(records)
+        self.sections.append(Section("Accuracy on new views", [self.tables["accuracy"]]))
+
+    def add_rates(self, contenders: Sequence[Contender], published: dict[str, dict[str, float]] | None = None) -> None:
+        tallies = paired_tallies(contenders)
+        records = paired_rates(contenders, tallies)
+        for record in records:
+            rate = (published or {}).get(record["space"], {}).get(record["model"])
+            if rate is not None and record["strategy"] in ("cma", "enumerate"):
+                record["published"] = rate
+        self.records["rates"], self.tables["rates"] = records, shown.rates_table(records)
+        self.sections.append(shown.rates_section(records, tallies))
+
+    def add_transfer(self, records: Records) -> None:
+        self.records["transfer"], self.tables["transfer"] = records, shown.transfer_table(records)
+        self.sections.append(Section("Transfer", [self.tables["transfer"]]))
+
+
+def write_comparison(
+    path: Path, title: str, identity: Identity, find: Callable[[], Findings], force: bool
+) -> Comparison:
+    """`find` is called only if the folder does not yet hold this work."""
+    if path.is_file():
+        raise IdadvError(f"{path} is a file, and a comparison is a folder; choose another --out.")
+    with claim(path, identity, lambda old: _read(old)["identity"], force=force, contents=_CONTENTS) as job:
+        if not job.finished:
+            findings = find()
+            for name, table in findings.tables.items():
+                write_latex(job.result / f"{name}.tex", table)
+                write_csv(job.result / f"{name}.csv", findings.records[name])
+            write_document(job.result / "report.html", title, findings.sections)
+            record = {"format": FORMAT, "format_version": FORMAT_VERSION, "identity": identity, "versions": versions()}
+            write_json(job.result / RECORD_FILE, record | {"tables": findings.records})
+            job.publish()
+    return Comparison(path)
+
+
+def results_of(contenders: Sequence[Contender]) -> list[list[str]]:
+    """For an identity."""
+    return [[each.model, *(run.provenance["results_sha256"] for run in each.runs)] for each in contenders]
+
+
+def by_split(*evaluations: dict[str, Any]) -> dict[str, Any]:
+    """Accuracy on seen and unseen meshes. For several models it is their mean, as are the interval's ends."""
+    return {
+        split: {
+            key: np.mean([each[split][key] for each in evaluations], axis=0).tolist()
+            for key in ("accuracy", "interval")
+        }
+        for split in ("seen", "unseen")
+        if split in evaluations[0]
+    }
+
+
+def _read(folder: Path) -> dict[str, Any]:
+    record = read_json(folder / RECORD_FILE) if (folder / RECORD_FILE).is_file() else {}
+    if record.get("format") != FORMAT:
+        raise IdadvError(f"{folder} is not a comparison by idadv; give a folder that `idadv study` made.")
+    if record["format_version"] > FORMAT_VERSION:
+        raise IdadvError(f"{folder} has format {record['format_version']}, newer than this idadv's; upgrade idadv.")
+    return record

@@ -1,0 +1,123 @@
+"""Run a grid of trainings and searches from one file, and compare them on one page."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import Any, TypeVar
+
+from idadv.config.study import Study, read_study
+from idadv.errors import Busy
+from idadv.reports.document import Section
+from idadv.runs.progress import say
+from idadv.runs.shards import Shard
+from idadv.runs.workspace import Workspace
+from idadv.search.paired import Contender
+from idadv.search.protocols import Target
+from idadv.search.stored import Run
+from idadv.workflows.comparison import Comparison, Findings, by_split, results_of, write_comparison
+from idadv.workflows.inputs import Moved, PathLike
+from idadv.workflows.restore import restore_target
+from idadv.workflows.study_steps import Cell, Outcome, Steps, cells_of
+from idadv.workflows.transfer import transfer_records
+
+Result = TypeVar("Result")
+
+WAIT_SECONDS = 5
+
+
+def run_study(
+    file: PathLike,
+    *,
+    meshes: PathLike | None = None,
+    data: PathLike | None = None,
+    backend: str | None = None,
+    shard: str | None = None,
+    ray: str | None = None,
+    out: PathLike | None = None,
+    workspace: PathLike | None = None,
+    force: bool = False,
+) -> Comparison | None:
+    """Every finished set, model and search in the workspace is reused; `force` replaces only the comparison.
+
+    A `shard` trains and searches its share of the models, and returns None. Shards share a workspace, and the same
+    call without `shard` then compares them.
+    """
+    given = {key: str(Path(path).expanduser().resolve()) for key, path in (("meshes", meshes), ("data", data)) if path}
+    study, part = read_study(Path(file).expanduser(), given), Shard.parse(shard)
+    steps = Steps(study, Workspace.at(workspace), backend, ray)
+    steps.check()
+    cells = cells_of(study)
+    jobs: list[tuple[str, Callable[[], Any]]] = [(f"{c.title}, seed {c.seed}", partial(steps.run, c)) for c in cells]
+    jobs += [("uniform data", partial(steps.sweep, table)) for table in study.uniform]
+    jobs, results = jobs[part.number :: part.of], []
+    for number, (title, job) in enumerate(jobs, 1):
+        say(f"Step {number}/{len(jobs)}: {title}")
+        results.append(_when_free(job))
+    if part.of > 1:
+        return None
+    done = _Done(study, dict(zip(cells, results, strict=False)), results[len(cells) :], backend)
+    path = steps.workspace.output(out, "comparisons", Path(file).stem, done.identity)
+    return write_comparison(path, study.title, done.identity, done.findings, force)
+
+
+def _when_free(job: Callable[[], Result]) -> Result:
+    """Shards share steps, such as the training set. One makes it, and the others wait."""
+    said = None
+    while True:
+        try:
+            return job()
+        except Busy as error:
+            if str(error) != said:
+                say(f"{(said := str(error)).partition(';')[0]}; waiting for it.")
+            time.sleep(WAIT_SECONDS)
+
+
+@dataclass(frozen=True)
+class _Done:
+    study: Study
+    outcomes: dict[Cell, Outcome]
+    sweeps: list[Any]
+    backend: str | None
+
+    @property
+    def by_model(self) -> dict[str, list[Outcome]]:
+        groups = groupby(self.outcomes.items(), lambda item: item[0].title)
+        return {title: [outcome for _, outcome in items] for title, items in groups}
+
+    @property
+    def contenders(self) -> list[Contender]:
+        searches = next(iter(self.outcomes.values())).runs if self.outcomes else {}
+        return [
+            Contender(title, [outcome.runs[search] for outcome in seeds])
+            for search in searches
+            for title, seeds in self.by_model.items()
+        ]
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        shown = self.study.model_dump(mode="json", include={"title", "published", "transfer", "test_images"})
+        return shown | {"searches": results_of(self.contenders), "uniform": [each.summary for each in self.sweeps]}
+
+    def findings(self) -> Findings:
+        findings, contenders = Findings(), self.contenders
+        if contenders and not self.study.on_photos:
+            scores = {title: [each.accuracy for each in seeds] for title, seeds in self.by_model.items()}
+            findings.add_accuracy([{"model": title} | by_split(*each) for title, each in scores.items()])
+        if contenders:
+            findings.add_rates(contenders, {str(space): rates for space, rates in self.study.published.items()})
+        if self.study.transfer and len(self.by_model) > 1:
+            first = {each.space: each.strategy for each in reversed(contenders)}
+            firsts = [each for each in contenders if each.strategy == first[each.space]]
+            findings.add_transfer(transfer_records(firsts, self._target_of, seed=0))
+        if self.sweeps:
+            findings.records["uniform"] = [each.summary for each in self.sweeps]
+            findings.sections.append(Section("Uniform data", [part for each in self.sweeps for part in each.sections]))
+        return findings
+
+    def _target_of(self, run: Run) -> Target:
+        """The study file vouches for the code that it names."""
+        cell, outcome = next(item for item in self.outcomes.items() if run in item[1].runs.values())
+        return restore_target(run, Moved(outcome.model, cell.arch, backend=self.backend))

@@ -1,0 +1,168 @@
+"""The steps of a study, each one call of the API."""
+
+import inspect
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from idadv.config import load_config
+from idadv.config.loading import nearest
+from idadv.config.study import Study
+from idadv.errors import IdadvError
+from idadv.models.checkpoint import Checkpoint
+from idadv.runs.files import atomic, read_json, write_json
+from idadv.runs.workspace import Workspace
+from idadv.search.stored import Run
+from idadv.search.strategies import check_strategy
+from idadv.workflows.evaluate import evaluate_model
+from idadv.workflows.frames import search_frames
+from idadv.workflows.model_choice import QUICK_IMAGES
+from idadv.workflows.render import render_set
+from idadv.workflows.search import search_scenes
+from idadv.workflows.train import train_model
+from idadv.workflows.uniform_sweep import sweep_uniform
+from idadv.workflows.views import search_views
+
+DEFAULT_IMAGES = {"paper": 500_000, "quick": QUICK_IMAGES}
+
+_SEARCHES: dict[str, Callable[..., Run]] = {"frames": search_frames, "view": search_views}
+_SET_BY_THE_STUDY = {"space", "model", "arch", "data", "starts", "strategy", "meshes", "class_map", "backend"}
+_SET_BY_THE_COMMAND = {"shard", "ray", "out", "workspace", "force"}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One model with one seed, which decides its training and its starts. It is the unit of a shard."""
+
+    title: str
+    seed: int
+    arch: str | None = None
+    images: int | None = None
+    model: str | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    model: Checkpoint | str
+    runs: dict[tuple[str, str], Run]  # by space and strategy
+    accuracy: dict[str, Any]
+
+
+def cells_of(study: Study) -> list[Cell]:
+    def short(name: str) -> str:
+        ends = [Path(each).name for each in (*study.architectures, *study.models)]
+        return Path(name).name if Path(name).is_absolute() and ends.count(Path(name).name) == 1 else name
+
+    trained = [
+        Cell(short(arch) + (f", {images:,} images" if len(study.images) > 1 else ""), seed, arch, images)
+        for arch, images, seed in product(study.architectures, study.images or [None], study.seeds)
+    ]
+    given = [(short(name) + " (as given)" * (name in study.architectures), name) for name in study.models]
+    return trained + [Cell(title, seed, model=name) for (title, name), seed in product(given, study.seeds)]
+
+
+@dataclass(frozen=True)
+class Steps:
+    study: Study
+    workspace: Workspace
+    backend: str | None
+    ray: str | None
+
+    def check(self) -> None:
+        """A mistake in the file should not wait for hours of training."""
+        from idadv.models.architectures import check_architecture
+
+        study = self.study
+        load_config(study.preset, study.config)
+        for name in study.architectures:
+            check_architecture(name)
+        for name in study.strategies:
+            check_strategy(name)
+        if study.on_photos and not (study.data and Path(study.data).exists()):
+            raise IdadvError(
+                f"The study needs its photos or videos{f' at {study.data}' * bool(study.data)}; give --data."
+            )
+        for space in study.spaces:
+            _check_keys("[search]", study.search, _SEARCHES.get(space, search_scenes), {*_SET_BY_THE_STUDY, "seed"})
+        for table in study.uniform:
+            _check_keys("[[uniform]]", table, sweep_uniform, set())
+
+    def run(self, cell: Cell) -> Outcome:
+        model = cell.model or self._train(cell)
+        # A video's frames are enumerated, whatever the strategy.
+        searches = [
+            (space, name)
+            for space in self.study.spaces
+            for name in self.study.strategies[: 1 if space == "frames" else None]
+        ]
+        runs = {search: self._search(cell, model, *search) for search in searches}
+        return Outcome(model, runs, {} if self.study.on_photos else self._accuracy(cell, model, runs[searches[0]]))
+
+    def sweep(self, table: dict[str, Any]) -> Any:
+        return sweep_uniform(**table, ray=self.ray, workspace=self.workspace.root)
+
+    def _train(self, cell: Cell) -> Checkpoint:
+        study, root = self.study, self.workspace.root
+        data: Any = study.data
+        recipe: dict[str, Any] = {"epochs": study.epochs, "preset": study.preset, "config": study.config}
+        if data is not None:
+            recipe["classes"] = study.classes
+        else:
+            count = cell.images or DEFAULT_IMAGES[load_config(study.preset, study.config).preset]
+            data = render_set(count, **self._scenes, backend=self.backend, ray=self.ray, workspace=root)
+        return train_model(str(cell.arch), data=data, **recipe, seed=cell.seed, workspace=root)
+
+    @property
+    def _scenes(self) -> dict[str, Any]:
+        return self.study.model_dump(include={"preset", "config", "meshes", "classes", "up"})
+
+    def _subject(self, cell: Cell) -> dict[str, Any]:
+        return {"arch": cell.arch, "class_map": self.study.class_map if cell.model else None}
+
+    def _search(self, cell: Cell, model: Checkpoint | str, space: str, strategy: str) -> Run:
+        study = self.study
+        options = self._subject(cell) | {"seed": cell.seed, "ray": self.ray, "workspace": self.workspace.root}
+        options |= ({"starts": study.starts} if study.starts else {}) | study.search
+        options |= {} if space == "frames" else {"strategy": strategy}
+        if study.on_photos:
+            keys = {"preset", "config", *["classes"] * (space == "frames")}
+            return _SEARCHES[space](study.data, model, **study.model_dump(include=keys) | options)
+        return search_scenes(space, model, **self._scenes | options, backend=self.backend)
+
+    def _accuracy(self, cell: Cell, model: Checkpoint | str, run: Run) -> dict[str, Any]:
+        """Kept in the workspace, under the name of all that the search knows of the model and its scenes."""
+        known = {
+            key: value for key, value in run.provenance["identity"].items() if key not in ("starts", "plan", "space")
+        }
+        identity = known | {"n": self.study.test_images, "seed": cell.seed}
+        path = self.workspace.output(None, "accuracy", cell.title, identity, ".json")
+        if not path.exists():
+            accepted = inspect.signature(evaluate_model).parameters
+            options = self._scenes | self._subject(cell) | {k: v for k, v in self.study.search.items() if k in accepted}
+            scores = evaluate_model(model, n=self.study.test_images, **options, backend=self.backend, seed=cell.seed)
+            with atomic(path, shared=True) as temporary:
+                write_json(temporary, {"format": "idadv-accuracy", "format_version": 1} | scores)
+        return read_json(path)
+
+
+def _check_keys(where: str, table: dict[str, Any], function: Callable[..., Any], taken: set[str]) -> None:
+    parameters = inspect.signature(function).parameters
+    valid = [name for name in parameters if name not in taken | _SET_BY_THE_COMMAND]
+    for key in sorted(table.keys() - set(valid)):
+        raise IdadvError(f"The study's {where} has no key {key!r}; the nearest valid one is {nearest(key, valid)!r}.")
+    for key, value in table.items():
+        try:
+            TypeAdapter(parameters[key].annotation, config=ConfigDict(arbitrary_types_allowed=True)).validate_json(
+                json.dumps(value, default=str), strict=True
+            )
+        except ValidationError as error:
+            reason = error.errors()[0]["msg"].replace("Input should", "it should")
+            raise IdadvError(f"In the study's {where}, {key} cannot be {value!r}: {reason}.") from None
+    for key in valid:
+        if parameters[key].default is inspect.Parameter.empty and key not in table:
+            raise IdadvError(f"The study's {where} lacks {key!r}; add it.")

@@ -1,0 +1,28 @@
+import csv
+
+from idadv.reports.document import Note, Section, Table, write_document
+from idadv.reports.export import write_csv, write_latex
+
+
+def test_a_spreadsheet_gets_numbers_as_numbers_and_names_as_text(tmp_path):
+    records = [{"model": "=1+1", "change": -0.25, "random": {"interval": [0.1, 0.3]}}, {"model": 'a,"b"', "more": None}]
+    write_csv(tmp_path / "t.csv", records)
+    assert list(csv.reader((tmp_path / "t.csv").read_text().splitlines())) == [
+        ["model", "change", "random.interval.low", "random.interval.high", "more"],
+        ["'=1+1", "-0.25", "0.1", "0.3", ""],
+        ['a,"b"', "", "", "", ""],
+    ]
+
+
+def test_latex_gets_names_as_text(tmp_path):
+    write_latex(tmp_path / "t.tex", Table(["Model", "Rate"], [[r"\input{a_b}&", "5%"]]))
+    lines = (tmp_path / "t.tex").read_text().splitlines()
+    assert (lines[0], lines[4]) == (r"\begin{tabular}{lr}", r"\textbackslash{}input\{a\_b\}\& & 5\% \\")
+
+
+def test_a_page_gets_names_as_text(tmp_path):
+    name = "<script>"
+    inner = Section(name, [name, Note(name), Table([name], [[name]], name)])
+    write_document(tmp_path / "page.html", name, [Section(name, [inner])])
+    page = (tmp_path / "page.html").read_text()
+    assert (page.count(name), page.count("&lt;script&gt;")) == (0, 9)

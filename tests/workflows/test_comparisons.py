@@ -1,0 +1,143 @@
+import csv
+import re
+
+import numpy as np
+import pytest
+from support import CLASSES, ROOT
+
+import idadv
+from idadv.config.study import read_study
+from idadv.runs.workspace import Workspace
+from idadv.search.judge import lead
+from idadv.workflows import study as study_module
+from idadv.workflows.inputs import Moved
+from idadv.workflows.repairs import Repairer
+from idadv.workflows.restore import restore_scenes
+from idadv.workflows.study_steps import Steps
+
+STUDY = """
+title = "Teacher & pupil"
+config = "{config}"
+classes = {classes}
+images = 900
+architectures = ["resnet18", "deit-distilled"]
+spaces = "camera"
+starts = 8
+test_images = 30
+published.camera.resnet18 = 0.71
+"""
+
+
+@pytest.fixture(scope="module")
+def study_file(tiny):
+    path = tiny.with_name("pair.toml")
+    path.write_text(STUDY.format(config=tiny.name, classes=list(CLASSES)))
+    return path
+
+
+def test_a_study_in_shards_reuses_its_steps_and_compares_on_common_starts(cli, study_file, tiny_model):
+    assert cli("study", study_file, "--shard", "1/2", "--json").json == {"shard": "1/2"}
+    done = cli("study", study_file, "--json")
+    assert "Training" not in done.err and done.err.count("Searching: 8/8") == 1
+    found, folder = done.json, idadv.run_study(study_file).path
+    assert found["report"] == str(folder / "report.html")
+
+    pupil = idadv.train_model(
+        "deit-distilled", data=idadv.render_set(900, config=study_file.with_name("tiny.toml"), classes=CLASSES)
+    )
+    assert pupil.provenance["identity"]["teacher"] == tiny_model.digest
+    runs = [idadv.search_scenes("camera", model, starts=8) for model in (tiny_model, pupil)]
+    lines = [{line["draw"]: line["confirmed"] for line in run.results()} for run in runs]
+    common = lines[0].keys() & lines[1].keys()
+    expected = [(len(common), np.mean([each[draw] for draw in common])) for each in lines]
+    assert [(row["starts"], row["confirmed_rate"]) for row in found["rates"]] == expected
+    assert found["accuracy"][0]["seen"]["accuracy"] == idadv.evaluate_model(tiny_model, n=30)["accuracy"]
+    assert found["transfer"] == cli("transfer", *(run.path for run in runs), "--json").json["transfer"]
+    assert found["transfer"][0]["failures"] == sum(lines[0].values())
+
+    rows = list(csv.DictReader((folder / "rates.csv").read_text().splitlines()))
+    assert [(row["model"], row["published"]) for row in rows] == [("resnet18", "0.71"), ("deit-distilled", "")]
+    assert r"71\%" in (folder / "rates.tex").read_text()
+    assert "Teacher &amp; pupil" in (folder / "report.html").read_text()
+    assert "Confirmed rate" in cli("study", study_file).out
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("", "nothing to study"),
+        ("architecture = ['vit']", "nearest valid one is 'architectures'"),
+        ("architectures = ['vit', 'resnet81']", "no architecture 'resnet81'"),
+        ("architectures = 'vit'\nspaces = ['sky']", "spaces cannot be 'sky'"),
+        ("architectures = 'vit'\nseeds = []", "seeds cannot be"),
+        ("architectures = 'vit'\nspaces = ['camera', 'view']", "its own study file"),
+        ("architectures = 'vit'\nspaces = 'frames'", "give --data"),
+        ("architectures = 'vit'\nstrategies = 'luck'", "no strategy 'luck'"),
+        ("architectures = 'vit'\nsearch.votes = 3", "nearest valid one is 'vote'"),
+        ("architectures = 'vit'\nsearch.vote = 'many'", "vote cannot be 'many'"),
+        ("architectures = 'vit'\n[[uniform]]\ncolour = 1", "no key 'colour'"),
+        ("architectures = [vit]", "not valid TOML"),
+    ],
+)
+def test_a_mistake_in_a_study_is_named_before_any_work(cli, workspace, text, expected):
+    (workspace.parent / "s.toml").write_text(text)
+    assert re.search(expected, cli("study", "s.toml").refusal)
+    assert not workspace.exists()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_study_saved_on_windows_is_the_same(study_file, encoding):
+    other = study_file.with_name(f"{encoding}.toml")
+    other.write_text(study_file.read_text(), encoding=encoding, newline="\r\n")
+    assert read_study(other, {}) == read_study(study_file, {})
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "studies").glob("*.toml")), ids=lambda path: path.stem)
+def test_the_shipped_studies_are_valid(path, tmp_path):
+    study = read_study(path, {})
+    Steps(study.model_copy(update={"data": study.on_photos and str(tmp_path)}), Workspace(tmp_path), None, None).check()
+    assert study.title != path.stem
+
+
+def test_a_shard_waits_for_a_step_that_another_is_making(monkeypatch):
+    from idadv.errors import Busy
+
+    monkeypatch.setattr(study_module, "WAIT_SECONDS", 0)
+    answers = [Busy("Another job is writing"), Busy("Another job is writing"), "made"]
+
+    def job():
+        if isinstance(answer := answers.pop(0), Busy):
+            raise answer
+        return answer
+
+    assert study_module._when_free(job) == "made"
+
+
+def test_transfer_refuses_searches_that_share_no_space(cli, tiny_run):
+    assert "two searches of one space" in cli("transfer", tiny_run.path, tiny_run.path).refusal
+
+
+def test_each_repair_is_a_model_that_is_searched_afresh(cli, tiny_model):
+    options = ["--starts", 3, "--train-starts", 8, "--n", 64, "--epochs", 1, "--vote", 2, "--test-images", 12]
+    found = cli("harden", "--model", tiny_model.folder, *options, "--json").json
+    titles = ["plain extra training", "trained on failures", "trained near the boundary", "unrepaired", "vote of 2"]
+    assert [row["model"] for row in found["rates"]] == [row["model"] for row in found["accuracy"]] == titles
+    models = [idadv.read_checkpoint(row["path"]) for row in found["accuracy"]]
+    assert len({model.digest for model in models}) == 4
+    assert [len(model.history) - len(tiny_model.history) for model in models] == [1, 1, 1, 0, 0]
+    assert "repaired" not in cli("eval", "--arch", "resnet18", "--n", 3).err
+
+
+def test_a_repair_trains_on_what_it_says(tiny_model, tiny_run, tmp_path):
+    target = restore_scenes(tiny_run, Moved())
+    repairer = Repairer(tiny_model, None, tiny_run, target, 120, 1, 0)
+
+    def margins(shots):
+        images = repairer._images(shots, tmp_path / f"{len(list(tmp_path.iterdir()))}.npy")
+        assert len(images) == 120
+        return lead(target.classifier.logits(images.read(np.arange(120))), images.labels)
+
+    failures, boundary = margins(repairer.failures), margins(repairer.near_boundary())
+    assert (failures[:30] < 0).all()
+    assert np.abs(boundary[:30]).max() < np.median(np.abs(boundary[30:]))
+    np.testing.assert_allclose(failures[30:], boundary[30:], atol=1e-4)
