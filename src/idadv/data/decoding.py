@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 
 from idadv.config.schema import MAX_IMAGE_SIZE
 from idadv.errors import IdadvError
@@ -15,6 +15,15 @@ SUFFIXES = frozenset(
     (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm")
 )
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")  # told by content, as suffixes lie
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 _BLACK_LEVEL = 2
 _BLACK_BYTES_A_PIXEL = 0.04  # a black JPEG takes 0.028 at most
 _HEADER_BYTES = 1 << 14
@@ -30,9 +39,12 @@ def read_photo(path: str | Path, size: int, *, resize: int | None = None) -> np.
     with opened_photo(path) as photo:
         stored = photo.size
         photo.draft(None, (2 * (resize or size),) * 2)  # a large JPEG decodes faster at a fraction of its size
-        reduced = photo.size
-        upright = _as_rgb(ImageOps.exif_transpose(photo))
-        return cropped(upright, size, resize, stored if upright.size == reduced else stored[::-1])
+        is_reduced, upright = photo.size != stored, _as_rgb(photo)
+        # `ImageOps.exif_transpose` also writes the tags back, which fails on many cameras' files.
+        if (orientation := photo.getexif().get(ExifTags.Base.Orientation, 1)) in _TO_UPRIGHT:
+            upright = upright.transpose(_TO_UPRIGHT[orientation])
+            stored = (stored[1], stored[0]) if orientation >= 5 else stored
+        return cropped(upright, size, resize, stored if is_reduced else None)
 
 
 def cropped(photo: Image.Image, size: int, resize: int | None, stored: tuple[int, ...] | None = None) -> np.ndarray:

@@ -20,6 +20,7 @@ from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
 from idadv.search.engine import Plan
 from idadv.search.finite import ENUMERATE
+from idadv.search.protocols import starts_of
 from idadv.search.stored import Line, Run
 from idadv.targets.frames import FrameTarget, space_of
 from idadv.workflows.inputs import Moved, PathLike, require_choice, require_count, require_seed
@@ -32,6 +33,7 @@ from idadv.workflows.subject import Setting, find_checkpoint
 from idadv.workflows.train import train_from
 
 MAX_WINDOW = 100
+_SAMPLE = 100
 _SIDES = 2  # a generation asks for about one frame before the start and one after
 
 
@@ -191,9 +193,11 @@ def _deal(target: FrameTarget, wanted: int, seed: int) -> int:
     with progress("Finding starts", min(wanted, frames)) as advance:
         count = target.deal(wanted, seed, advance)
     if not count:
+        said = target.answer(starts_of(target.problems(range(min(frames, _SAMPLE))))).logits.argmax(axis=1)
+        wider = ", or reach more frames with --window or --ignore-gaps" * (frames < len(target.frames))
         raise IdadvError(
-            f"The model gets none of the {frames:,} frames right, so there is no start; "
-            "train it for longer, or check that its classes and class map fit."
+            f"The model gets none of the {frames:,} frames that have a neighbour right, and most often says "
+            f"{target.classes[np.bincount(said).argmax()]!r}; check its training and its class map{wider}."
         )
     if count < wanted:
         say(f"The model gets {count:,} of the {frames:,} frames that have a neighbour right, so those are the starts.")
