@@ -17,7 +17,7 @@ DIGEST_SHOWN = 12
 @click.option("--only", metavar="A,B", multiple=True, help="Only these built-in methods, and the two baselines.")
 @click.option("--images", type=int, help="Images for each table, shared by its trojans.  [default: 32, paper 400]")
 @click.option("--grid", type=int, help="Features along a side, for perturbation methods.  [default: 8, paper 14]")
-@options.number("--samples", 8, "Evaluations a feature, for Lime, KernelShap and ShapleyValueSampling.")
+@click.option("--samples", type=int, help="Evaluations a feature, for Lime and Shapley values.  [default: 5, paper 25]")
 @options.together(options.seed, options.force, options.workspace)
 def attribute(**given: Any) -> Result:
     """Score attribution methods by how well they find the triggers of IMPLANTED, by default the latest suite."""

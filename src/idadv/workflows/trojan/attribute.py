@@ -17,9 +17,10 @@ from idadv.workflows.trojan.attribute_job import AttributionJob
 from idadv.workflows.trojan.attribute_tables import tabulate
 from idadv.workflows.trojan.stored import Implanted, open_implanted
 
-# The paper's are its 100 images for each of four patches, and cells of 16 pixels at 224.
+# At the paper's scale: 100 images for each of four patches, cells of 16 pixels at 224, and Captum's 25 Shapley orders.
 DEFAULT_IMAGES = {"quick": 32, "paper": 400}
 DEFAULT_GRID = {"quick": 8, "paper": 14}
+DEFAULT_SAMPLES = {"quick": 5, "paper": 25}
 MAX_IMAGES, MAX_GRID, MAX_SAMPLES = 100_000, 32, 100
 
 
@@ -30,7 +31,7 @@ def score_attribution(
     only: Sequence[str] = (),
     images: int | None = None,
     grid: int | None = None,
-    samples: int = 8,
+    samples: int | None = None,
     arch: str | None = None,
     seed: int = 0,
     force: bool = False,
@@ -47,14 +48,14 @@ def score_attribution(
     finest = min(MAX_GRID, *suite.size)
     images = _within("--images", DEFAULT_IMAGES[suite.preset] if images is None else images, MAX_IMAGES)
     grid = _within("--grid", min(DEFAULT_GRID[suite.preset], finest) if grid is None else grid, finest)
-    budget = Budget(grid, _within("--samples", samples, MAX_SAMPLES))
+    samples = _within("--samples", DEFAULT_SAMPLES[suite.preset] if samples is None else samples, MAX_SAMPLES)
     chosen += own_methods([methods] if isinstance(methods, str) or callable(methods) else methods)
 
     settings = {"images": images, "grid": grid, "samples": samples, "gradients": GRADIENTS, "seed": seed}
     settings |= {"methods_version": METHODS_VERSION}
     identity = [suite.digest, settings, FORMAT_VERSION, version("captum")]
     store = Store(suite.folder / "attribution" / f"{images}-images-grid-{grid}-{value_digest(identity)[:8]}")
-    job = AttributionJob(suite, store, chosen, images, budget, seed)
+    job = AttributionJob(suite, store, chosen, images, Budget(grid, samples), seed)
     job.run(force)
 
     # Each choice of methods has a page of its own, so that a small table never replaces the full one.
