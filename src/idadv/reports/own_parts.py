@@ -13,7 +13,11 @@ _SECTIONS: dict[str, Callable[[Run], Sequence[Section]]] = {
     "frames": frames.sections,
     "views": views.sections,
 }
-_SUMMARIES: dict[str, Callable[[Run], dict[str, Any]]] = {"scenes": whereabouts.summary, "frames": frames.summary}
+_SUMMARIES: dict[str, Callable[[Run], dict[str, Any]]] = {
+    "scenes": whereabouts.summary,
+    "frames": frames.summary,
+    "views": views.summary,
+}
 
 
 def own_sections(run: Run) -> Sequence[Section]:

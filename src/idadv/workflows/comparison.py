@@ -24,11 +24,15 @@ _CONTENTS = (RECORD_FILE, "report.html", "*.csv", "*.tex")
 Records = list[dict[str, Any]]
 
 
-@dataclass(frozen=True)
 class Comparison:
     """A finished comparison of models."""
 
-    path: Path
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser().resolve()
+        _read(self.path)
+
+    def __repr__(self) -> str:
+        return f"Comparison({str(self.path)!r})"
 
     @property
     def summary(self) -> dict[str, Any]:
