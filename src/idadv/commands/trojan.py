@@ -5,8 +5,10 @@ from typing import Any
 import click
 
 import idadv
-from idadv.commands import options
+from idadv.commands import options, trojan_attribute, trojan_search
 from idadv.commands.output import Result, command, table
+
+_STAGE_LINES = {"attribute": trojan_attribute.lines, "search": trojan_search.lines}
 
 _what_to_implant = options.together(
     click.option("--suite", metavar="FILE|quick|paper", help="The trojans.  [default: the preset's standard suite]"),
@@ -28,10 +30,23 @@ _what_to_implant = options.together(
 def implant(**given: Any) -> Result:
     """Plant known bugs in a model, and measure whether each took."""
     summary = idadv.implant_trojans(**given).summary
-    return Result(summary, [*implant_lines(summary), f"Models: {summary['path']}", f"Report: {summary['report']}"])
+    return Result(summary, [*_implant_lines(summary), f"Models: {summary['path']}", f"Report: {summary['report']}"])
 
 
-def implant_lines(summary: dict[str, Any]) -> list[str]:
+@command("bench", "trojan bench --preset quick")
+@click.option("--stages", metavar="A,B", multiple=True, help="Some of implant, attribute and search.  [default: all]")
+@click.option("--method", "methods", metavar="file.py:function", multiple=True, help="A method of your own to add.")
+@options.together(_what_to_implant, options.out("The implanted suite's folder."), options.workspace)
+def bench(**given: Any) -> Result:
+    """Implant, score attribution methods and search, from an empty folder to one leaderboard page."""
+    found = idadv.bench_trojans(**given)
+    text = _implant_lines(found)
+    for name, scores in found["stages"].items():
+        text += [*_STAGE_LINES[name](scores), ""]
+    return Result(found, [*text, f"Models and scores: {found['path']}", f"Leaderboard: {found['report']}"])
+
+
+def _implant_lines(summary: dict[str, Any]) -> list[str]:
     from idadv.reports import trojans
 
     lines = [trojans.heading(summary)]
@@ -40,4 +55,5 @@ def implant_lines(summary: dict[str, Any]) -> list[str]:
     return [*lines, *trojans.warnings(summary)]
 
 
-COMMANDS = (click.Group("trojan", [implant], help="Plant known bugs, and score the tools that should find them."),)
+_ALL = [implant, *trojan_attribute.COMMANDS, *trojan_search.COMMANDS, bench]
+COMMANDS = (click.Group("trojan", _ALL, help="Plant known bugs, and score the tools that should find them."),)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, ValidationError
 
-from idadv.config.loading import PRESETS, nearest, read_settings
+from idadv.config.loading import PRESETS, nearest, read_toml
 from idadv.config.schema import Count, NonNegative, Positive, Settings, Training
 from idadv.errors import IdadvError
 from idadv.trojans.kinds import KINDS
@@ -99,10 +99,7 @@ def load_suite(suite: str | Path) -> Suite:
         return _parsed(tomllib.loads(text), Path())
     if not (path := Path(suite).expanduser()).is_file():
         raise IdadvError(f"There is no suite {suite}; give a TOML file, {' or '.join(PRESETS)}.")
-    try:
-        values = tomllib.loads(read_settings(path, "a suite; split it in two"))
-    except (ValueError, RecursionError) as error:
-        raise IdadvError(f"{path} is not valid TOML ({error}); write a [[trojans]] table for each trojan.") from None
+    values = read_toml(path, "suite", 'kind = "patch", under [[trojans]]')
     try:
         return _parsed({"name": path.stem[:100]} | values, path.parent)
     except IdadvError as error:

@@ -36,7 +36,16 @@ CLASS_MAP_FILE = "class-map.json"  # or, for a model from elsewhere, which of it
 WEIGHTS, EXAMPLES, REFERENCES = "models/{}.safetensors", "examples/{}.npz", "references/{}.npz"
 PICTURE = "triggers/{}.png"
 OWN_FOLDERS = (BASE_FOLDER, "models", "examples", "references", "triggers")
-CONTENTS = (RECORD_FILE, CLASS_MAP_FILE, *OWN_FOLDERS, "*.html", "bench.json", "*attribution*", "*search*")
+CONTENTS = (
+    RECORD_FILE,
+    CLASS_MAP_FILE,
+    *OWN_FOLDERS,
+    PAGE_FILE,
+    "*leaderboard.html",
+    "*bench.json",
+    "attribution",
+    "search",
+)
 
 
 class ModelScore(BaseModel):
@@ -233,13 +242,19 @@ def open_implanted(
 ) -> Implanted:
     if isinstance(implanted, Implanted):
         return Implanted(implanted.folder, arch or implanted.arch, meshes or implanted.meshes)
-    if implanted is None:
-        place = Workspace.at(workspace)
-        implanted = place.latest(f"*/{RECORD_FILE}", lambda path: bool(Implanted(path)))
-        if implanted is None:
-            raise IdadvError(f"There is no implanted suite in {place.root}; run `idadv trojan implant` first.")
-        say(f"Using the latest implanted suite, {implanted}")
-    return Implanted(implanted, arch, meshes)
+    if implanted is not None:
+        return Implanted(implanted, arch, meshes)
+    place = Workspace.at(workspace)
+    if (latest := latest_implanted(place)) is None:
+        raise IdadvError(f"There is no implanted suite in {place.root}; run `idadv trojan implant` first.")
+    return Implanted(latest.folder, arch, meshes)
+
+
+def latest_implanted(workspace: Workspace) -> Implanted | None:
+    if (path := workspace.latest(f"*/{RECORD_FILE}", lambda path: bool(Implanted(path)))) is None:
+        return None
+    say(f"Using the latest implanted suite, {path}")
+    return Implanted(path)
 
 
 def with_weights(classifier: "Classifier", path: Path) -> "Classifier":
