@@ -15,17 +15,18 @@ def draw_examples(examples: Sequence[Mapping[str, np.ndarray]], truth: str, path
     """Two rows for each example, whose uint8 images are named by the way that they were made."""
     names = list(examples[0])
     with figure(1.4 * len(names) + 0.8, 2.8 * len(examples) + 0.3) as drawn:
-        panels = drawn.subplots(2 * len(examples), len(names), squeeze=False)
-        for example, views, errors in zip(examples, panels[::2], panels[1::2], strict=True):
-            for name, view, error in zip(names, views, errors, strict=True):
-                view.imshow(example[name], interpolation="nearest")
-                levels = np.abs(example[name].astype(int) - example[truth]).mean(axis=2)
-                shown = error.imshow(levels, "magma", vmin=0, vmax=_LARGEST_ERROR, interpolation="nearest")
-                error.set_visible(name != truth)
-        for panel in panels.flat:
+        panels = drawn.subplots(2 * len(examples), gridspec_kw={"hspace": 0})
+        strip = {"extent": (0, len(names), 0, 1), "interpolation": "nearest"}
+        for example, above, below in zip(examples, panels[::2], panels[1::2], strict=True):
+            views = np.hstack(list(example.values()))
+            errors = np.abs(views.astype(int) - np.hstack([example[truth]] * len(names))).mean(axis=2)
+            above.imshow(views, **strip)
+            shown = below.imshow(errors, "magma", vmin=0, vmax=_LARGEST_ERROR, **strip)
+        for panel in panels:
+            panel.vlines(range(1, len(names)), 0, 1, "white")
             panel.set_axis_off()
-        for name, panel in zip(names, panels[0], strict=True):
-            panel.set_title(name, fontsize=9)
+        for column, name in enumerate(names):
+            panels[0].text(column + 0.5, 1.05, name, ha="center", fontsize=9)
         drawn.colorbar(shown, ax=panels, shrink=0.4, extend="max", label="Error against the true view, in 8-bit levels")
         with atomic(path, shared=True) as temporary:
             temporary.write_bytes(png(drawn))

@@ -55,7 +55,7 @@ def grid_rates(run: Run) -> dict[str, Any]:
 
 def sections(run: Run) -> list[Section]:
     identity = run.provenance["identity"]
-    method = [
+    method: list[str | Note | Tiles] = [
         Note(SUBSTITUTE + " A failure may be an artefact of them; `idadv bench view` measures how often.", True),
         f"Depth is {run.provenance['depth']['description']}. {describe_offsets(run)}",
         f"Photos are {identity['size']} pixels square, from {run.provenance['data']}, and none is drawn twice. Views "

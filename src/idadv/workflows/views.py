@@ -4,17 +4,18 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from idadv.config import Config, load_config
+from idadv.config.schema import SearchSettings
 from idadv.data.decoding import read_photo
 from idadv.data.depth_maps import KINDS
 from idadv.data.photos import PhotoFiles
-from idadv.data.sources import comes_split, locate, open_images
+from idadv.data.sources import locate
 from idadv.errors import IdadvError
-from idadv.models.checkpoint import RECORD_FILE, Checkpoint, read_checkpoint
+from idadv.models.checkpoint import Checkpoint
 from idadv.models.device import numerics
 from idadv.reports.pairs import Pair, nearest_failures, write_pair
 from idadv.reports.views import write_depth_picture
@@ -31,14 +32,17 @@ from idadv.targets.views import Deal, ViewTarget
 from idadv.targets.views_depth import DEFAULT_DEPTH, Maps, open_depth
 from idadv.targets.views_space import AXES, Reach, reaches
 from idadv.workflows.inputs import Moved, PathLike, require_choice, require_count, require_seed
-from idadv.workflows.photo_subject import PhotoModelLoader, open_photo_subject, trained_size
+from idadv.workflows.model_choice import latest_photo_model
+from idadv.workflows.photo_data import photos_to_test_on
+from idadv.workflows.photo_subject import PhotoModelLoader, open_photo_subject
 from idadv.workflows.restore import restore_model
 from idadv.workflows.search_job import Facts, Search, run_search
+from idadv.workflows.subject import find_checkpoint
 from idadv.workflows.views_inputs import DEFAULT_REACH, check_maps, deal_photos, parse_reach, require_planes
 
 CAVEAT = "the views are synthesised from single photos, and no model was trained on such views"
 
-_SETTINGS_USED = {"search": {"starts", "block", "offspring", "generations"}, "preset": True}
+_SETTINGS_USED = ("search.starts", "search.block", "search.offspring", "search.generations")
 
 
 def search_views(
@@ -54,6 +58,7 @@ def search_views(
     grid: bool = False,
     planes: int = Synthesis.planes,
     size: int | None = None,
+    classes: Sequence[str] = (),
     class_map: PathLike | None = None,
     preset: str | None = None,
     config: PathLike | None = None,
@@ -68,22 +73,26 @@ def search_views(
 
     `depth` is a monocular model, a folder of maps that hold `depth_kind`, or the stand-in "ramp" or "flat". `reach` is
     the largest offset, for all axes or for each, as a share of the nearest depth. With `grid`, each photo is searched
-    at 27 levels of it. The same call resumes stopped work, or returns the finished run.
+    at 27 levels of it. Photos are the held-out ones, if the data or the model's training has any.
+
+    The same call resumes stopped work, or returns the finished run.
     """
     check_strategy(strategy)
     require_count("--starts", 1 if starts is None else starts)
     require_seed(seed)
     ends, synthesis = parse_reach(reach), Synthesis(require_planes(planes))
-    part, place, settings = Shard.parse(shard), Workspace.at(workspace), _settings(preset, config).search
-    source = open_depth(depth, depth_kind and require_choice("--depth-kind", depth_kind.lower(), KINDS))
+    part, place, root = Shard.parse(shard), Workspace.at(workspace), _folder_of_photos(data)
+    source = open_depth(depth, None if depth_kind is None else require_choice("--depth-kind", depth_kind, KINDS))
     with ExitStack() as pins:
         if model is None:
             if shard is not None:
                 raise IdadvError("A shard never guesses a model; name it with --model.")
-            command = ("views", data, arch, starts, strategy, depth, ends, grid, planes, size, config, seed, out)
-            model = pins.enter_context(place.pinned(command, lambda: _latest_model(place, arch, data)))
+            command = ("views", root, arch, starts, strategy, depth, ends, grid, planes, size, config, seed, out)
+            model = pins.enter_context(place.pinned(command, lambda: _latest_model(place, arch, root)))
             say(f"Using the model {model}")
-        photos = _open_photos(data, trained_size(model) if size is None else size)
+        checkpoint = find_checkpoint(model)
+        settings = _settings(preset, config, checkpoint.config if checkpoint else None)
+        photos = cast(PhotoFiles, photos_to_test_on(root, checkpoint, size, classes).images)
         depth_record = source.record()
         loader, labelled = open_photo_subject(model, arch, class_map, photos)
         say(f"This is not an in-distribution search: {CAVEAT}.")
@@ -116,7 +125,7 @@ def search_views(
             "depth": depth_record,
             "repeats": levels,
         }
-        title = read_checkpoint(Path(loader.name)).architecture if loader.is_checkpoint else loader.name
+        title = checkpoint.architecture if checkpoint else loader.name
         stood_in = f"; depth is {depth_record['description']}" if depth_record["source"] == "stand-in" else ""
         space = "view grid" if grid else "view"
         labels = {"model": title, "in_distribution": False, "caveat": CAVEAT + stood_in}
@@ -138,7 +147,7 @@ def restore_target(run: Run, moved: Moved) -> ViewTarget:
     source = open_depth(moved.depth or recorded["name"], recorded["kind"], recorded["digest"])
     if any(source.record()[name] != recorded[name] for name in ("source", "digest")):
         raise IdadvError(f"The search took its depth from {recorded['description']}; give --depth that, or drop it.")
-    folders = {name: tuple(was[name]) for name in ("folders", "folder_labels")}
+    folders: dict[str, Any] = {name: tuple(was[name]) for name in ("folders", "folder_labels")}
     loader = PhotoModelLoader(**vars(restore_model(was, moved)) | folders)
     deal, reach = Deal(**provenance["deal"]), cast(Reach, tuple(identity["reach"]))
     synthesis = Synthesis(identity["planes"])
@@ -191,33 +200,25 @@ def _verify(target: ViewTarget, facts: Facts) -> None:
             raise IdadvError(f"The depth map of {name} has changed since it was searched; {remedy}.")
 
 
-def _settings(preset: str | None, file: PathLike | None) -> Config:
-    config = load_config(preset, file)
-    rest = [each.model_dump(exclude=_SETTINGS_USED) for each in (config, load_config(config.preset))]  # type: ignore[arg-type]
-    if unused := differences(*rest):
+def _settings(preset: str | None, file: PathLike | None, base: Config | None) -> SearchSettings:
+    config = load_config(preset, file, base=base)
+    changed = differences(config.model_dump(), load_config(config.preset, base=base).model_dump())
+    if unused := [name for name in changed if name not in _SETTINGS_USED]:
         say(f"Views have no use for {name_some(unused)} in {file}; --reach sets their range and first step.")
-    return config
+    return config.search
 
 
-def _open_photos(data: PathLike, size: int | None) -> PhotoFiles:
-    """The test split, of data that has one."""
-    if locate(data)[0] in ("photos", "sequences"):
-        photos = open_images(data, size, split="test" if comes_split(data) else None)
-        if isinstance(photos, PhotoFiles):
-            return photos
-    raise IdadvError(f"{data} is not a folder of photos; give one with a subfolder for each class.")
+def _folder_of_photos(data: PathLike) -> Path:
+    kind, root = locate(data)
+    if kind not in ("photos", "sequences"):
+        raise IdadvError(f"{data} is not a folder of photos; give one with a subfolder for each class.")
+    return root
 
 
-def _latest_model(workspace: Workspace, arch: str | None, data: PathLike) -> Path:
-    classes = set(_open_photos(data, None).classes)
-
-    def fits(path: Path) -> bool:
-        checkpoint = read_checkpoint(path, hash_weights=False)
-        return arch in (None, checkpoint.architecture) and classes <= set(checkpoint.classes)
-
-    if (latest := workspace.latest(f"*/{RECORD_FILE}", fits)) is None:
+def _latest_model(workspace: Workspace, arch: str | None, root: Path) -> Path:
+    if (latest := latest_photo_model(workspace, arch, root)) is None:
         raise IdadvError(
-            f"No model in {workspace.root} knows these classes; "
+            f"No model in {workspace.root} was trained on these photos; "
             "name one, such as --model resnet18.a1_in1k or --model clip:ViT-B-32/openai."
         )
     return latest

@@ -1,6 +1,6 @@
 """The view synthesis against our renderer's true moved views: the artefacts that photos cannot reveal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from idadv.renderer.backends import choose_backend
 from idadv.renderer.depth import render_depth
 from idadv.renderer.studio import Studio
 from idadv.reports.view_errors import draw_examples
+from idadv.runs.execution import blocks
 from idadv.runs.progress import progress, say
 from idadv.runs.workspace import Workspace
 from idadv.scenes.distribution import Distribution
@@ -24,13 +25,14 @@ from idadv.targets.scenes import LIT_PIXELS_TO_CONFIRM
 from idadv.targets.views_depth import STAND_INS, StandIn
 from idadv.workflows.inputs import PathLike, require_count, require_seed
 from idadv.workflows.model_choice import latest_or_new_model
-from idadv.workflows.subject import Setting, open_subject
+from idadv.workflows.subject import Setting, Subject, open_subject
 from idadv.workflows.views_inputs import DEFAULT_REACH, parse_reach, require_planes
 
 TRUTH, STILL, PLANES, FINER, NOISE = "true view", "not moving", "true depth", "true depth, finer", "rendered again"
 
 _VIEWS_A_SCENE = 4
 _EXAMPLES = 4
+_DEPTH_PIXELS_AT_ONCE = 1 << 20
 
 
 def bench_view(
@@ -61,16 +63,14 @@ def bench_view(
         preset = None  # it has chosen the model, whose own scenes are rendered
     subject = open_subject(model, None, Setting(preset, meshes=meshes, size=size))
     config, pool, classifier = subject.config, subject.pool, subject.model()
-    studio, distribution = Studio(pool, config.render, chosen_backend), Distribution(config.camera, config.lights)
+    studio = Studio(pool, config.render, chosen_backend)
 
     rows: list[dict[str, Any]] = []  # one for each scene that shows enough
     examples: list[dict[str, np.ndarray]] = []
     with progress("Comparing views", n) as advance:
-        for number in range(n):
-            (mesh,) = pool.draw(seed, "seen", number, number + 1).tolist()
+        for number, (mesh, scene, depth) in enumerate(_shots(subject, n, seed)):
             offsets = np.random.default_rng([seed, number]).uniform(-ends, ends, (_VIEWS_A_SCENE, 3))
-            scene = distribution.sample(seed, "seen", number, number + 1)
-            if views := _all_views(studio, mesh, scene, offsets, synthesis):
+            if views := _all_views(studio, mesh, scene, depth, offsets, synthesis):
                 answers = classifier.logits(np.concatenate(list(views.values())), exact=True).argmax(axis=1)
                 rows.append(
                     {
@@ -81,7 +81,8 @@ def bench_view(
                         "lit": views[TRUTH].any(axis=3).sum(),
                     }
                 )
-                examples += [{name: each[0] for name, each in views.items()}][: _EXAMPLES - len(examples)]
+                if len(examples) < _EXAMPLES:
+                    examples.append({name: each[0] for name, each in views.items()})
             advance(1)
     if not rows:
         raise IdadvError(f"None of the {n} scenes shows enough of its object; give a larger --n or --size.")
@@ -110,12 +111,23 @@ def moved_scenes(scene: Scenes, offsets: np.ndarray) -> Scenes:
     return moved
 
 
+def _shots(subject: Subject, n: int, seed: int) -> Iterator[tuple[int, Scenes, np.ndarray]]:
+    """A mesh, a scene and its depth. Depths are made many at a time, as Mitsuba is slow to switch to their variant."""
+    config, pool = subject.config, subject.pool
+    for some in blocks(range(n), max(_DEPTH_PIXELS_AT_ONCE // config.render.size**2, 1)):
+        meshes = pool.draw(seed, "seen", some.start, some.stop).tolist()
+        scenes = Distribution(config.camera, config.lights).sample(seed, "seen", some.start, some.stop)
+        yield from [
+            (mesh, scenes[[row]], render_depth(pool.load(mesh), scenes[[row]], config.render.size)[0])
+            for row, mesh in enumerate(meshes)
+        ]
+
+
 def _all_views(
-    studio: Studio, mesh: int, scene: Scenes, offsets: np.ndarray, synthesis: Synthesis
+    studio: Studio, mesh: int, scene: Scenes, depth: np.ndarray, offsets: np.ndarray, synthesis: Synthesis
 ) -> dict[str, np.ndarray]:
     """uint8 (offsets, H, W, 3) by the way it was made; nothing if the object hardly shows."""
     size, fov = studio.renderer.size, float(scene.camera[0, FOV])
-    (depth,) = render_depth(studio.pool.load(mesh), scene, size)
     (photo,) = studio.render(np.array([mesh]), scene).numpy()
     if (photo.any(axis=2) & np.isfinite(depth)).sum() < LIT_PIXELS_TO_CONFIRM:
         return {}
