@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from idadv.config.schema import MAX_IMAGE_SIZE
 from idadv.errors import IdadvError
@@ -98,7 +98,7 @@ def opened_photo(path: str | Path) -> Iterator[Image.Image]:
         raise
     except Image.DecompressionBombError:
         raise IdadvError(f"{path} has too many pixels to read safely; scale it down.") from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise IdadvError(f"{path} is not a picture in a format that idadv reads; replace or remove it.") from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise IdadvError(f"{path} is damaged ({error}); replace or remove it.") from None

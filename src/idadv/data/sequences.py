@@ -159,6 +159,8 @@ def _is_co3d_video(folder: Path) -> bool:
 
 def _holds_videos(folder: Path) -> bool:
     """A stray preview beside the videos does not make them photos, and Tiny ImageNet's `images` is no video."""
+    if (folder / ANNOTATIONS).is_file():
+        return True
     first = next((name for name in subfolders(folder) if name != "images" and holds_pictures(folder / name, 1)), None)
     if first is None:
         return False

@@ -67,7 +67,7 @@ class Outputs:
     def named(self, name: str) -> list[int]:
         """The whole label first, then its leading name: "tub" is output 876, though a bathtub is also one."""
         leading, others = self._by_name
-        return sorted(leading.get(plain(name)) or others.get(plain(name), ()))
+        return sorted(leading.get(plain(name)) or others.get(plain(name), set()))
 
     @cached_property
     def _by_name(self) -> tuple[dict[str, set[int]], dict[str, set[int]]]:

@@ -42,9 +42,10 @@ def sections(run: Run) -> list[Section]:
     found = run.summary
     method = (
         "Every frame in the window is tried, nearest first, so the rate is exact for these starts. Random draws as "
-        "many, with replacement. The last column is the rate if each frame were wrong by chance at the clean error "
-        "rate: a model that is below it makes its errors in runs, or on some videos only. A frame has no noise, so "
-        "every failure is confirmed. Intervals are resampled over videos. Distance is a share of the video's length."
+        "many from the widest window, with replacement, and its first failure counts where it lies. The last column "
+        "is the rate if each frame were wrong by chance, at the clean error rate: a model below it makes its errors "
+        "in runs, or on some videos only. A frame has no noise, so every failure is confirmed. Intervals are "
+        "resampled over videos. Distance is a share of the video's length."
     )
     notes = [Note(text, warning=True) for text in warnings(found)]
     plot = Plots([Picture(_plot(found["windows"]), "Attack rate against the window")])
@@ -104,7 +105,7 @@ def _rate(failed: np.ndarray, videos: np.ndarray) -> dict[str, Any]:
 
 def _plot(windows: dict[str, Any]) -> bytes:
     sizes, rates = [int(window) for window in windows], list(windows.values())
-    with figure(4.8, 3.2) as drawn:
+    with figure(6, 3.2) as drawn:
         axes = drawn.subplots()
         axes.fill_between(
             sizes, *(100 * np.array([each["interval"] for each in rates]).T), color=BLUE, alpha=0.15, lw=0
@@ -119,5 +120,5 @@ def _plot(windows: dict[str, Any]) -> bytes:
         axes.locator_params(axis="x", integer=True)
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
-        axes.legend(loc="best")
+        drawn.legend(loc="outside upper center", ncols=3, columnspacing=1)
         return png(drawn)

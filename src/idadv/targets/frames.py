@@ -1,7 +1,7 @@
 """The frames of real videos. A point is a frame's number, and a start's space is the frames near it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,16 +21,13 @@ _ANSWERS_KEPT = 20_000
 _DEALT_AT_ONCE = 64
 
 
-@dataclass(frozen=True)
+@dataclass
 class FrameSpace:
     start: np.ndarray
     members: np.ndarray
     widths: np.ndarray  # the video's length
     rows: dict[int, int]  # from the number of the start, and of each member, to its row among all frames
-
-    @property
-    def steps(self) -> np.ndarray:
-        return np.ones(1)
+    steps: np.ndarray = field(default_factory=lambda: np.ones(1))
 
     def contains(self, points: np.ndarray) -> np.ndarray:
         return np.isin(points[:, 0], list(self.rows))

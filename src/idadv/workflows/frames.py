@@ -197,7 +197,7 @@ def _deal(target: FrameTarget, wanted: int, seed: int) -> int:
         wider = ", or reach more frames with --window or --ignore-gaps" * (frames < len(target.frames))
         raise IdadvError(
             f"The model gets none of the {frames:,} frames that have a neighbour right, and most often says "
-            f"{target.classes[np.bincount(said).argmax()]!r}; check its training and its class map{wider}."
+            f"{target.classes[int(np.bincount(said).argmax())]!r}; check its training and its class map{wider}."
         )
     if count < wanted:
         say(f"The model gets {count:,} of the {frames:,} frames that have a neighbour right, so those are the starts.")

@@ -82,6 +82,10 @@ def photos_to_train_on(
         raise IdadvError(f"{data} has its own training images; drop --train-share.")
     share = None if has_own_split else TRAIN_SHARES[kind] if train_share is None else train_share
     images = source.open("train", recipe(None).render.size, chosen, share)
+    if len(images.classes) < 2:
+        raise IdadvError(
+            f"There is only the class {images.classes[0]!r} to train on; add another, or test a finished --model."
+        )
     held_out = source.held_out(images.size, chosen, share)
     config = recipe(len(images))
     record = TrainingRecord(
