@@ -41,4 +41,37 @@ def uniform(**given: Any) -> Result:
     return Result(run.summary, [*text, f"Report: {run.report}"])
 
 
-COMMANDS = (uniform,)
+def _list(flag: str, description: str) -> options.Decorator:
+    return click.option(flag, metavar="A,B", multiple=True, help=description)
+
+
+@command("uniform-sweep", "uniform-sweep size --dim 20,100 --n 100,1000 --starts 20")
+@click.argument("experiment", metavar="[size|step|fine-tune|initialisation]", default="size")
+@_list("--dim", "The data's dimensions.  [default: 20]")
+@_list("--n", "Training points.  [default: 1000; for size, 100 to 10000]")
+@_list("--first-step", "The deviations of the search's first step.  [default: 1; for step, 0.00005 to 5]")
+@click.option("--repeats", type=int, help="MLPs at each setting.  [default: 1; for initialisation, 5]")
+@click.option("--tuning-starts", type=int, help="Starts whose failures fine-tune learns from.  [default: --starts]")
+@_SEARCH
+@click.option("--shard", metavar="I/N", help="Do only slice I of N, from 0; a run without it then gathers them.")
+@click.option("--ray", metavar="local|ADDRESS", help="Spread each search over a Ray cluster.")
+@options.together(options.out("The sweep's folder."), options.workspace)
+def uniform_sweep(**given: Any) -> Result:
+    """Run an experiment on uniform data, and write its page.
+
+    \b
+    size            the attack rate against dimension and training size
+    step            the attack rate against the search's first step
+    fine-tune       whether training on found failures removes them
+    initialisation  its effect, against that of data and of batch order
+    """
+    from idadv.reports.uniform_sweep import describe, sweep_tables
+
+    sweep = idadv.sweep_uniform(**given)
+    text = [describe(sweep.summary)]
+    for each in sweep_tables(sweep.summary):
+        text += ["", *table(each.headings, each.rows, each.names)]
+    return Result(sweep.summary, [*text, f"Report: {sweep.report}"])
+
+
+COMMANDS = (uniform, uniform_sweep)

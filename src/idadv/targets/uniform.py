@@ -20,6 +20,7 @@ class Stream(IntEnum):
     TEST = 2
     WEIGHTS = 3
     ORDER = 4
+    EXTRA = 5
 
 
 def generator(seed: int, stream: Stream, *position: int) -> np.random.Generator:
