@@ -8,6 +8,7 @@ import pytest
 from support import ROOT
 
 import idadv
+from idadv.reports.uniform import summary as own_summary
 from idadv.runs.workspace import Workspace
 from idadv.workflows import uniform_model, uniform_sweep
 from idadv.workflows.uniform_model import Recipe, StoredMlp, trained_mlp
@@ -47,6 +48,9 @@ def test_both_classes_are_searched_inside_their_cubes_and_replay(run, place, cli
     assert cli("uniform", *FLAGS, "--workspace", place, "--json").json == run.summary
     assert cli("replay", run.path, "--json").json["reproduced"] == 4
     assert "Lowest margin" in run.report.read_text()
+    for label, counts in enumerate(own_summary(run)["classes"]):
+        assert counts["confirmed"] == sum(line["label"] == label for line in failures)
+        assert (counts["starts"], counts["fails"]) == (2, True)
 
 
 def test_the_church_window_has_the_start_and_the_failure(run):

@@ -14,7 +14,7 @@ _SEARCH = options.together(
     options.number("--generations", 1500, "The budget of each start, with 20 offspring in each."),
     click.option(
         "--strategy",
-        metavar="cma|cma-diagonal",
+        metavar="cma|cma-diagonal|nearest",
         help="Random runs beside it.  [default: cma, or cma-diagonal above 100 dimensions]",
     ),
     options.number("--batch-size", 64_000, "The most training points in a step of SGD."),

@@ -21,7 +21,7 @@ class Mlp:
         """The published widths, drawn as `torch.nn.Linear` draws: uniformly within 1 / sqrt(inputs) of zero."""
 
         def draw(inputs: int, *shape: int) -> np.ndarray:
-            return (rng.uniform(-1, 1, shape) / np.sqrt(inputs)).astype(np.float32)
+            return np.asarray(rng.uniform(-1, 1, shape) / np.sqrt(inputs), np.float32)
 
         sizes = pairwise((dim, 5 * dim, dim, dim // 5, dim // 5, 2))
         return cls([(draw(inputs, inputs, outputs), draw(inputs, outputs)) for inputs, outputs in sizes])

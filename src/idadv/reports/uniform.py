@@ -20,17 +20,24 @@ def sections(run: Run) -> list[Section]:
     return [Section("Uniform data", [describe(run), class_table(run), GROUND_TRUTH_NOTE])]
 
 
+def summary(run: Run) -> dict[str, Any]:
+    mlp = run.provenance["mlp"]
+    truths = [{name: value for name, value in truth.items() if name != "point"} for truth in mlp["ground_truth"]]
+    classes = [count | truth for count, truth in zip(class_counts(run), truths, strict=True)]
+    return {"test_accuracy": mlp["accuracy"], "classes": classes}
+
+
 def describe(run: Run) -> str:
     mlp, identity = run.provenance["mlp"], run.provenance["identity"]
     recipe, tuning = mlp["identity"]["recipe"], mlp["identity"].get("tuning")
     if tuning:
         history = f"then fine-tuned on {tuning['kind']}"
     else:
-        history = f"after {len(mlp['rejected'])} initialisations that failed the accuracy gate"
+        history = f"and passed the accuracy gate at try {len(mlp['rejected']) + 1}"
     return (
         f"The MLP was trained on {recipe['n']:,} points in {recipe['dim']:,} dimensions, {history}. "
         f"It is right on {mlp['accuracy']:.2%} of {mlp['test_points']:,} test points. "
-        f"The search's first step is {identity['first_step']:g}."
+        f"The search's first step is {identity['first_step']:g}, and failures are confirmed in float64."
     )
 
 

@@ -23,7 +23,7 @@ _TITLES = {
 _METHODS = {
     "size": "Each MLP trains for 100 epochs, so a set larger than a batch also means more steps of SGD.",
     "step": "Each MLP is searched from the same starts at every step. A cube's side is 20.",
-    "fine-tune": "Each MLP trains for 100 epochs more on what its row names, and all are judged on the same fresh "
+    "fine-tune": "A tuned MLP trains for 100 epochs more on what its row names; all are judged on the same fresh "
     "starts. Random points, as many as the failures, are the control. With no failure found, nothing is tuned.",
     "initialisation": "Each row draws one thing again, and keeps the rest as in the baseline. Drawing only the starts "
     "again shows the search's own noise. A set that fits in one batch has no batch order, and so no such rows.",

@@ -62,7 +62,7 @@ class UniformTarget:
         return self._cubes[problem.label].record(problem, point)
 
     def restore(self, line: dict[str, Any], record: Any) -> tuple[Problem, np.ndarray]:
-        return self._cubes[line["draw"] % 2].restore(line, record)
+        return self._cubes[int(line["draw"]) % 2].restore(line, record)
 
     def measure(self, problem: Problem, point: np.ndarray) -> dict[str, float]:
         return self._cubes[problem.label].measure(problem, point)

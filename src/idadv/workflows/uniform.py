@@ -68,7 +68,7 @@ class UniformSettings:
         require_count("--starts", self.starts)
         require_count("--generations", self.generations)
         if self.strategy is not None:
-            check_strategy(self.strategy)
+            check_strategy(str(self.strategy))
         if not FIRST_STEPS[0] <= self.first_step <= FIRST_STEPS[1]:
             raise IdadvError(
                 f"--first-step is {self.first_step:g}; give one from {FIRST_STEPS[0]:g} to the cubes' side, {WIDTH:g}."

@@ -46,7 +46,7 @@ def plain(bench: Bench, recipe: Recipe, repeat: int, settings: UniformSettings) 
 def fine_tuning(bench: Bench, recipe: Recipe, repeat: int, settings: UniformSettings) -> Iterator[Trial]:
     """All are judged on the same fresh starts. Random points tell what failures teach from what more training does."""
     base, fresh = bench.model(_redrawn(recipe, repeat)), replace(settings, seed=settings.seed + 1)
-    yield Trial("as trained", base, fresh)
+    yield Trial("nothing", base, fresh)
     run = bench.search(base, replace(settings, starts=bench.tuning_starts))
     found = [
         (np.float32(line["failure"]), line["label"]) for line in (run.results() if run else ()) if line["confirmed"]

@@ -165,7 +165,7 @@ def _stored(training: _Training, name: str, identity: Identity, place: Workspace
     folder.parent.mkdir(parents=True, exist_ok=True)
     # The shards of a search start together and need the same model, so they queue for it.
     with FileLock(folder.with_name(f".{folder.name}.queue")):
-        if folder.exists() and not force:
+        if (folder / RECORD_FILE).exists() and not force:
             return StoredMlp(folder)
         contents = (RECORD_FILE, WEIGHTS_FILE)
         with claim(

@@ -9,6 +9,8 @@ from pathlib import Path
 from statistics import stdev
 from typing import Any
 
+import numpy as np
+
 from idadv.errors import IdadvError
 from idadv.reports.document import Section, write_document
 from idadv.reports.uniform import class_counts
@@ -168,6 +170,6 @@ def _numbers(flag: str, given: Numbers) -> list[float]:
 
 def _whole(flag: str, value: object) -> int:
     """TOML's 1e6 is a float."""
-    if type(value) is int or (type(value) is float and value.is_integer()):
+    if isinstance(value, int | float | np.number) and not isinstance(value, bool) and float(value).is_integer():
         return int(value)
     raise IdadvError(f"{flag} is {value!r}; give a whole number.")
