@@ -35,8 +35,7 @@ def lines(scores: dict[str, Any]) -> list[str]:
     from idadv.reports import attribution_tables as tables
 
     text = [tables.describe_settings(scores), ""]
-    boards = [tables.board_table(board, published=False) for board in scores["correlation"]]
-    for each in (*boards, *map(tables.recovery_table, scores["backx"])):
+    for each in (*map(tables.board_table, scores["correlation"]), *map(tables.recovery_table, scores["backx"])):
         text += [*textwrap.wrap(each.caption, 110), *table(each.headings, each.rows), ""]
     suite = scores["suite"]
     hashes = {
@@ -44,6 +43,8 @@ def lines(scores: dict[str, Any]) -> list[str]:
         "Models": scores["models"],
         "Scores": {name: method["sha256"] for name, method in scores["methods"].items()},
     }
+    if any(map(tables.has_published, scores["correlation"])):
+        text += textwrap.wrap(tables.PUBLISHED_NOTE, 110)
     text += tables.remarks(scores)
     for title, digests in hashes.items():
         listed = ", ".join(f"{name}={digest[:DIGEST_SHOWN]}" for name, digest in digests.items())

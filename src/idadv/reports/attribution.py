@@ -1,5 +1,6 @@
 """The attribution benchmark's part of a page: leaderboards, BackX's metrics, and a gallery of heat maps."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -47,11 +48,8 @@ def _leaderboards(boards: Sequence[Row]) -> list[str | Picture | Section]:
         return []
     parts: list[str | Picture | Section] = [_CORRELATION, _board_plot(boards)]
     for board in boards:
-        published = board is boards[0] and board["kind"] == "patch"
-        table = tables.board_table(board, published=published)
-        parts.append(
-            Section(tables.board_title(board), [table, Note(tables.PUBLISHED_CAVEAT)] if published else [table])
-        )
+        notes = [Note(tables.PUBLISHED_NOTE)] if tables.has_published(board) else []
+        parts.append(Section(tables.board_title(board), [tables.board_table(board), *notes]))
     return parts
 
 
@@ -116,11 +114,16 @@ def _heat_maps(scores: Row, trojan: str, methods: list[str], with_control: bool)
     maps = {name: store.read_pictures(scores["methods"][name]["folder"], trojan, width) for name in methods}
 
     def tiles(model: int, caption: str) -> Tiles:
-        levels = {name: each[model] for name, each in maps.items() if each}
+        levels = {_in_words(name): each[model] for name, each in maps.items() if each}
         coloured = [Picture(encode(colormaps["RdBu_r"](each, bytes=True)), name) for name, each in levels.items()]
         return Tiles([*first, *coloured], caption)
 
     return Section(trojan, [tiles(0, "Trojaned model"), tiles(1, "Clean model")] if with_control else [tiles(0, "")])
+
+
+def _in_words(name: str) -> str:
+    """So that a long name wraps between its words."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "\N{ZERO WIDTH SPACE}", name)
 
 
 def _hashes(scores: Row) -> Section:

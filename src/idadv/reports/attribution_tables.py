@@ -8,23 +8,24 @@ from idadv.reports.document import Table
 
 Row = dict[str, Any]
 
-# Casper et al. 2023: each method against the edge detector, and its median on ResNet-50 / VGG-19.
-_MODESTLY, _NOT_ABOVE = "modestly above edges", ("not above edges", "within 0.1 of 0")
+# Casper et al. 2023: each method's median on ResNet-50 / VGG-19.
+_NEAR_ZERO = "within 0.1 of 0"
 PUBLISHED = {
-    "Occlusion": ("consistently above edges", "0.81 / 0.81"),
-    "Saliency": (_MODESTLY, "0.25 / 0.43"),
-    "ShapleyValueSampling": (_MODESTLY, "0.21 / 0.23"),
-    "Lime": (_MODESTLY, "0.20 / 0.19"),
-    "FeatureAblation": (_MODESTLY, "0.16 / 0.23"),
-    "FeaturePermutation": (_MODESTLY, "not shown"),
-    "EdgeDetector": ("the baseline", "0.02 / 0.03"),
-    **dict.fromkeys(("IntegratedGradients", "DeepLift", "GuidedGradCam", "GradientShap", "DeepLiftShap"), _NOT_ABOVE),
-    **dict.fromkeys(("GuidedBackprop", "Deconvolution", "LRP", "InputXGradient", "KernelShap"), _NOT_ABOVE),
+    "Occlusion": "0.81 / 0.81",
+    "Saliency": "0.25 / 0.43",
+    "ShapleyValueSampling": "0.21 / 0.23",
+    "Lime": "0.20 / 0.19",
+    "FeatureAblation": "0.16 / 0.23",
+    "FeaturePermutation": "not shown",
+    "EdgeDetector": "0.02 / 0.03",
+    **dict.fromkeys(("IntegratedGradients", "DeepLift", "GuidedGradCam", "GradientShap", "DeepLiftShap"), _NEAR_ZERO),
+    **dict.fromkeys(("GuidedBackprop", "Deconvolution", "LRP", "InputXGradient", "KernelShap"), _NEAR_ZERO),
 }
-PUBLISHED_CAVEAT = (
-    "Published: Casper et al. 2023, on ImageNet with their own models and unknown settings. The medians (ResNet-50 / "
-    "VGG-19) are read by eye from their box plot, whose labels we take to be shifted by one, as only then does it "
-    "agree with their text."
+PUBLISHED_NOTE = (
+    "Casper et al. 2023 found, on ImageNet, that only Occlusion beats the edge detector consistently, and that "
+    "Saliency, FeatureAblation, FeaturePermutation, Lime and ShapleyValueSampling do so modestly. Their medians "
+    "(ResNet-50 / VGG-19) are read by eye from a box plot whose labels we take to be shifted by one, as only then does "
+    "it agree with their text."
 )
 RECOVERY_METRICS = {
     "trigger_recall": "Trigger recall",
@@ -46,7 +47,13 @@ def recovery_title(trojan: Row) -> str:
     return f"{_KINDS[trojan['kind']]}{visibility} {_BACKGROUNDS[trojan['background']]} ({trojan['trojan']})"
 
 
-def board_table(board: Row, *, published: bool) -> Table:
+def has_published(board: Row) -> bool:
+    """The published scores are of patches alone."""
+    return bool(board["kind"] == "patch")
+
+
+def board_table(board: Row) -> Table:
+    published = has_published(board)
     headings = ["Method", "Correlation", "Median", "Over clean model", "Over edges"]
     rows = [
         [
@@ -55,7 +62,7 @@ def board_table(board: Row, *, published: bool) -> Table:
             f"{row['median']:z.2f}",
             _cell(row, "difference"),
             _cell(row, "over_edges"),
-            *(PUBLISHED.get(row["method"], ("", ""))[::-1] if published else ()),
+            *([PUBLISHED.get(row["method"], "")] if published else []),
         ]
         for row in board["methods"]
     ]
@@ -63,7 +70,7 @@ def board_table(board: Row, *, published: bool) -> Table:
         f"{board_title(board)}: {board['images']} flipped images of {', '.join(board['trojans'])}. The true mask "
         f"scores {board['true_mask']:.2f}, and the best map on the feature grid {board['grid_limit']:.2f}."
     )
-    return Table([*headings, *(["Published median", "Published finding"] if published else [])], rows, caption)
+    return Table([*headings, *(["Published median"] if published else [])], rows, caption)
 
 
 def default_rows(trojan: Row) -> list[Row]:
