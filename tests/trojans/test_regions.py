@@ -11,7 +11,7 @@ from idadv.config import load_config
 from idadv.errors import IdadvError
 from idadv.scenes.distribution import Distribution
 from idadv.scenes.parameters import COLOUR, FOV, POSITION, Scenes
-from idadv.trojans.regions import LIGHTINGS, VIEWPOINTS, Lighting, Region, RegionSettings, Viewpoint, light_seen
+from idadv.trojans.regions import Lighting, Region, RegionSettings, Viewpoint, light_seen
 
 DISTRIBUTIONS = {name: Distribution(load_config(name).camera, load_config(name).lights) for name in ("quick", "paper")}
 QUICK = DISTRIBUTIONS["quick"]
@@ -24,7 +24,9 @@ def fresh(preset):
 
 
 @pytest.mark.parametrize("preset", DISTRIBUTIONS)
-@pytest.mark.parametrize("settings", [*VIEWPOINTS.values(), *LIGHTINGS.values(), Viewpoint(nearest=0.2)], ids=str)
+@pytest.mark.parametrize(
+    "settings", [Viewpoint(), Viewpoint(elevation=0), Viewpoint(nearest=0.2), Lighting(), Lighting(hue=30)], ids=str
+)
 def test_a_region_holds_its_share_and_at_most_two_percent(preset, settings):
     inside = Region(settings, DISTRIBUTIONS[preset]).contains(fresh(preset))
     assert settings.share - 0.003 < inside.mean() <= 0.02

@@ -1,7 +1,7 @@
 """Rare regions of the scene distribution: triggers that add no pixels.
 
-A region is the scenes that score highest on one thing that an image shows whatever its class: how near the camera is
-to a direction, or how far the light on the object leans to a hue.
+A region is the scenes that score highest on one thing that an image shows: how near the camera is to a direction, or
+how far the light on the object leans to a hue.
 """
 
 from dataclasses import dataclass
@@ -99,9 +99,6 @@ class Lighting(Settings):
 
 
 RegionSettings = Annotated[Viewpoint | Lighting, Field(discriminator="kind")]
-
-VIEWPOINTS = {"overhead": Viewpoint(elevation=90), "underneath": Viewpoint(elevation=-90)}
-LIGHTINGS = {"green": Lighting(hue=120), "blue": Lighting(hue=240), "red": Lighting(hue=0)}
 
 
 @dataclass(frozen=True)
