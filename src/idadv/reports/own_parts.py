@@ -15,6 +15,7 @@ _SECTIONS: dict[str, Callable[[Run], Sequence[Section]]] = {
 }
 _SUMMARIES: dict[str, Callable[[Run], dict[str, Any]]] = {
     "scenes": whereabouts.summary,
+    "uniform": uniform.summary,
     "frames": frames.summary,
     "views": views.summary,
 }

@@ -51,7 +51,8 @@ def draw_window(window: Window, run: Run, line: Line, pair: Pair | None, path: P
         caveat = "\nNot known to be the model's training distribution" if summary["caveat"] else ""
         drawn.suptitle(
             f"{kind} failure of {printable(summary['model'])[-40:]} in {summary['space']} space, "
-            f"{line['distance']:.2f}% from start {line['index']}{caveat}"
+            f"{line['distance']:.2f}% from start {line['index']}{caveat}",
+            wrap=True,
         )
         with atomic(path, shared=True) as temporary:
             temporary.write_bytes(png(drawn))

@@ -15,7 +15,7 @@ from idadv.targets.scenes import SceneTarget
 from idadv.workflows.inputs import Moved
 from idadv.workflows.subject import ModelLoader, find_checkpoint, reopen
 
-_OTHER_TARGETS = ("uniform", "frames", "views")  # each has a module here, with `restore_target(run, moved)`
+_OTHER_TARGETS = ("uniform", "frames", "views", "trojan.search")  # each a module here, with `restore_target`
 
 
 def restore_target(run: Run, moved: Moved) -> Target:
