@@ -156,7 +156,7 @@ def test_flat_scores_do_not_end_a_search_early(strategy):
     assert [line["proposals"] for line in lines] == [800 if strategy == "nearest" else 400] * 3
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("strategy", ["cma", "cma-diagonal", "random"])
 def test_the_first_generation_is_centred_on_the_start_with_the_first_step(strategy):
     offsets = STRATEGIES[strategy](5, 4000, np.random.default_rng(0)).ask()
     np.testing.assert_allclose([offsets.mean(axis=0), offsets.std(axis=0)], [[0] * 5, [1] * 5], atol=0.06)

@@ -54,6 +54,15 @@ def test_nearest_keeps_only_a_failure_that_is_confirmed():
     assert all(line["confirmed"] and 0.8 < line["failure"][0] < 0.9 for line in lines)
 
 
+@pytest.mark.parametrize("dim", [1, 2, 44])
+def test_nearest_finds_the_one_parameter_that_matters(dim):
+    target = idadv.FunctionTarget(
+        idadv.Box([0] * dim, [1] * dim), lambda x: np.column_stack([0.9 - x[:, -1], 0 * x[:, 0]])
+    )
+    ratios = [line["distance"] / (100 * (0.9 - line["start"][-1]) / dim) for line in search(target, "nearest", 6)]
+    assert 1 <= np.median(ratios) < 1.25
+
+
 moves = st.lists(st.floats(-5, 5).map(lambda x: round(x, 2)), min_size=1, max_size=5).map(np.array)
 
 

@@ -10,6 +10,7 @@ from idadv.search import shrinking
 from idadv.search.finite import ENUMERATE, FiniteSpace, finite_strategy
 from idadv.search.judge import Verdicts
 from idadv.search.protocols import Problem, Target, distance
+from idadv.search.sparse import SparseSearch
 from idadv.search.strategies import STRATEGIES, Strategy
 
 
@@ -121,6 +122,8 @@ class ShrinkingAttack(Attack):
         if self._pulling:
             return np.asarray(shrinking.pulled_in(nearest, self.offspring) * space.widths)
         radius = shrinking.SHRINK * np.abs(nearest).sum()
+        if isinstance(self.strategy, SparseSearch):
+            self.strategy.reach = radius / shrinking.FIRST_STEP
         return np.asarray(shrinking.into_ball(super().moves() / space.widths, radius) * space.widths)
 
     def hear(self, points: np.ndarray, verdicts: Verdicts) -> list[Failure]:
@@ -129,10 +132,6 @@ class ShrinkingAttack(Attack):
 
         limit = length(self.confirmed) if self.confirmed else np.inf  # the support's projection may lengthen a move
         return sorted((each for each in super().hear(points, verdicts) if length(each) < limit), key=length)
-
-    def learn(self, points: np.ndarray, scores: np.ndarray) -> None:
-        if not self._pulling:
-            super().learn(points, scores)
 
 
 def create_attack(problem: Problem, strategy: str, plan: Plan, confirmable: bool) -> Attack:

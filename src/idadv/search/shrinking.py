@@ -4,7 +4,7 @@ import numpy as np
 
 NEAREST = "nearest"
 BUDGET_FACTOR = 2
-FIRST_STEP = 0.05  # of each parameter's width, so that no parameter costs more distance than another
+FIRST_STEP = 0.2  # of each parameter's width, so that no parameter costs more distance than another
 SHRINK = 0.85  # of the nearest failure's distance
 
 

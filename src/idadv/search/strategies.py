@@ -9,6 +9,7 @@ import numpy as np
 
 from idadv.errors import IdadvError
 from idadv.search.shrinking import NEAREST
+from idadv.search.sparse import SparseSearch
 
 
 class Strategy(Protocol):
@@ -63,7 +64,7 @@ CONTROL = "random"
 STRATEGIES: dict[str, Callable[[int, int, np.random.Generator], Strategy]] = {
     "cma": CmaEs,
     "cma-diagonal": partial(CmaEs, diagonal=True),
-    NEAREST: CmaEs,
+    NEAREST: SparseSearch,
     CONTROL: RandomSearch,
 }
 
