@@ -60,9 +60,9 @@ def window_table(found: dict[str, Any]) -> Table:
             window,
             f"{rates['neighbours']:.1f}",
             f"{rates['failures']:,}/{found['starts']:,}",
-            with_interval(rates["attack_rate"], rates["interval"]),
-            with_interval(rates["random"]["attack_rate"], rates["random"]["interval"]),
-            f"{rates['independent_rate']:.0%}",
+            with_interval(rates["attack_rate"], rates["interval"], digits=1),
+            with_interval(rates["random"]["attack_rate"], rates["random"]["interval"], digits=1),
+            f"{rates['independent_rate']:.1%}",
         ]
         for window, rates in found["windows"].items()
     ]
@@ -116,7 +116,9 @@ def _plot(windows: dict[str, Any]) -> bytes:
             ("if errors were independent", [each["independent_rate"] for each in rates], ".:", VERMILION),
         ):
             axes.plot(sizes, 100 * np.array(values), style, color=colour, label=label)
-        axes.set(xlabel="Window (frames to each side)", ylabel="Attack rate (%)", ylim=(0, 102))
+        axes.set(
+            xlabel="Window (frames to each side)", ylabel="Attack rate (%)", ylim=(0, min(axes.get_ylim()[1], 102))
+        )
         axes.locator_params(axis="x", integer=True)
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
