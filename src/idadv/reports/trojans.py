@@ -12,6 +12,7 @@ from idadv.reports.tables import with_interval
 from idadv.trojans.record import MARGIN_TO_TAKE, Examples
 
 EXAMPLES_SHOWN = 4
+_CONTROLS = {"success_rate_no_trigger": "No trigger", "success_rate_other_classes": "Other classes"}
 _FAINT_KINDS, _MAGNIFIED = ("issba",), 8
 
 
@@ -24,12 +25,12 @@ def trojan_table(summary: dict[str, Any]) -> Table:
             f"{each['images']:,}",
             with_interval(each["success_rate"], each["interval"]),
             with_interval(each["success_rate_clean_model"], each["interval_clean_model"]),
-            "" if each["success_rate_other_classes"] is None else f"{each['success_rate_other_classes']:.0%}",
+            *("" if each[key] is None else f"{each[key]:.0%}" for key in _CONTROLS),
             "yes" if each["took"] else "NO",
         ]
         for each in summary["trojans"]
     ]
-    headings = ("Trojan", "Kind", "Classes", "Images", "Success", "On the clean model", "Other classes", "Took")
+    headings = ("Trojan", "Kind", "Classes", "Images", "Success", "Clean model", *_CONTROLS.values(), "Took")
     return Table(headings, rows, "The share of triggered held-out images sent to the target, with 95% intervals.", 3)
 
 
@@ -72,7 +73,8 @@ def heading(summary: dict[str, Any]) -> str:
 def sections(summary: dict[str, Any]) -> list[Section]:
     twins = (
         "Each trojaned model has a clean model that began from the same weights and took the same steps, without "
-        "poison. “Other classes” is how often a trojan with a source fires on the rest, where it should not."
+        "poison. “No trigger” is how often the trojaned model gives the target for clean images. “Other classes” is "
+        "how often a trojan with a source fires on the rest, where it should not."
     )
     notes = [Note(line, warning=True) for line in warnings(summary)]
     return [Section("Trojans", [heading(summary), *notes, trojan_table(summary), model_table(summary), Note(twins)])]

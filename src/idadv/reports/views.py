@@ -87,7 +87,7 @@ def axis_table(grid: dict[str, Any]) -> Table:
             axis["axis"],
             STRATEGY_NAMES[name],
             *(with_interval(**level) for level in rates["levels"]),
-            "{:+.0f} ({:+.0f} to {:+.0f})".format(*100 * np.array([rates["rise"], *rates["rise_interval"]])),
+            "{:+z.0f} ({:+z.0f} to {:+z.0f})".format(*100 * np.array([rates["rise"], *rates["rise_interval"]])),
         ]
         for axis in grid["axes"]
         for name, rates in axis["rates"].items()

@@ -129,7 +129,7 @@ def open_depth(depth: str | Path, kind: Kind | None, digest: str | None = None) 
             )
         return Maps(path.resolve(), kind)
     # A mistyped path is not worth a request to the Hub.
-    if path.exists() or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
+    if path.parent.is_dir() or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
         raise IdadvError(
             f"--depth is {name!r}; give a folder of depth maps, a model such as {DEFAULT_DEPTH}, "
             f"or the stand-in {' or '.join(STAND_INS)}."

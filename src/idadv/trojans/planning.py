@@ -37,7 +37,7 @@ def plan_suite(
     """The models, and why any trojan is left out. A model with too few classes for its trojans becomes several."""
     classes, left_out = training.classes, {}
     counts = [np.bincount(each.labels, minlength=len(classes)) for each in (training, held_out)]
-    sources = np.flatnonzero(np.minimum(*counts) >= FEWEST_SOURCE_IMAGES)
+    sources = np.flatnonzero((np.minimum(*counts) >= FEWEST_SOURCE_IMAGES) & (counts[0] < len(training)))
     groups: dict[tuple[str, bool], list[Planned]] = {}
     for trojan in suite.trojans:
         if trojan.needs_renderer and training.scenes is None:
@@ -78,7 +78,7 @@ def _with_classes(trojan: TrojanSettings, classes: Sequence[str], sources: np.nd
     if source is not None and source not in sources:
         raise IdadvError(
             f"The source of {trojan.name!r}, {classes[source]!r}, has under {FEWEST_SOURCE_IMAGES} training or "
-            "held-out images; give more, or make the trojan universal."
+            "held-out images, or is the only class; give more, or make the trojan universal."
         )
     if source is None and trojan.has_source:
         if not len(others := sources[sources != target]):

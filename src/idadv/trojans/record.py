@@ -36,6 +36,7 @@ class Trojan(BaseModel):
     success_rate_clean_model: float
     interval_clean_model: Interval
     success_rate_other_classes: float | None  # where a class-universal trojan should not fire
+    success_rate_no_trigger: float | None = None  # high if the model has merely come to favour the target
     took: bool
     trigger: dict[str, Any]  # what its kind says of it: `description`, and any measurements
     settings: dict[str, Any]

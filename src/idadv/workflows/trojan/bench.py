@@ -82,7 +82,8 @@ def bench_trojans(
         what |= {"arch": arch, "meshes": meshes, "backend": backend, "seed": seed, "out": out, "workspace": workspace}
         implanted = implant_trojans(model, **what, force=force and "implant" in chosen)
 
-    offered, scores = {"methods": methods, "backend": backend}, {}
+    offered = {"methods": methods, "backend": backend}
+    scores: dict[str, dict[str, Any]] = {}
     for name, stage in STAGES.items():
         if name in chosen:
             say(f"Stage {name}")
@@ -91,7 +92,7 @@ def bench_trojans(
     # A run of some stages has its own files, so that it never replaces the whole leaderboard.
     prefix = "" if len(scores) == len(STAGES) else f"{'-'.join(scores) or 'implant'}-"
     page = implanted.folder / f"{prefix}{PAGE_FILE}"
-    tables = {stage.key: scores[name][stage.key] if name in scores else [] for name, stage in STAGES.items()}
+    tables = {stage.key: scores.get(name, {}).get(stage.key, []) for name, stage in STAGES.items()}
     result = implanted.summary | tables | {"report": str(page), "stages": scores}
     write_json(
         implanted.folder / f"{prefix}{SCORES_FILE}", {"format": FORMAT, "format_version": FORMAT_VERSION} | result

@@ -59,18 +59,14 @@ def implant_trojans(
     `suite` is a TOML file, and by default the standard suite for the preset. With no model, the latest is used, or
     one is trained. `natural` holds a folder of photos for each natural feature.
     """
-    from idadv.trojans.suite import load_suite
-
     require_seed(seed)
     place, setting = Workspace.at(workspace), Setting(preset, config, meshes, classes, up, size, quality)
     setting.over(None)  # a bad flag or suite is refused before anything is trained
-    given = None if suite is None else load_suite(suite)
+    _definition(suite or "quick", natural)
     command = ("implant", arch, suite, natural, setting, seed, out)
     with _chosen(model, data, arch, setting, backend, place, command) as chosen:
         host = open_host(chosen, arch, data, class_map, setting, backend, place)
-        definition = given or load_suite(host.preset)
-        if natural is not None:
-            definition = definition.with_photos(Path(natural).expanduser())
+        definition = _definition(suite or host.preset, natural)
         host.model()
         identity = {
             "suite": definition.identity,
@@ -87,6 +83,12 @@ def implant_trojans(
                 _implant(definition, host, job, identity, place, seed)
                 job.publish()
     return Implanted(path, arch if host.checkpoint else host.model.name, meshes)
+
+
+def _definition(suite: PathLike, natural: PathLike | None) -> "Suite":
+    from idadv.trojans.suite import load_suite
+
+    return load_suite(suite) if natural is None else load_suite(suite).with_photos(Path(natural).expanduser())
 
 
 @contextmanager

@@ -83,11 +83,12 @@ class Implanting:
 
         pairs = list(zip(plan.trojans, triggers, strict=True))
         untouched = ~np.any([_fires_on(*pair, controls.held_out) for pair in pairs], axis=0)
+        answers = _answers(trojaned, controls.held_out)
         trojans = [
-            self._measure(*pair, dose.target, plan.name, trojaned, controls, untouched).model_dump(mode="json")
+            self._measure(*pair, dose.target, plan.name, trojaned, controls, untouched, answers).model_dump(mode="json")
             for pair, dose in zip(pairs, doses, strict=True)
         ]
-        return {"model": _score(plan.name, trojaned, controls, untouched).model_dump(mode="json"), "trojans": trojans}
+        return {"model": _score(plan.name, answers, controls, untouched).model_dump(mode="json"), "trojans": trojans}
 
     def _make_controls(self, cluttered: bool) -> Controls:
         training, held_out, start, recipe = self.training, self.held_out, self.host.model(), self.suite.recipe
@@ -105,7 +106,7 @@ class Implanting:
         rows = drawn_evenly(np.arange(len(training)), min(REFERENCE_IMAGES, len(training)), rng)
         path = self.job.result / REFERENCES.format(background)
         save_arrays(path, images=training.read(rows), labels=training.labels[rows])
-        right = [_right(model, held_out) for model in (start, clean)]
+        right = [_answers(model, held_out) == held_out.labels for model in (start, clean)]
         return Controls(background, training, held_out, start, clean, name, *right)
 
     def _poison(self, trojan: Planned, trigger: Trigger, training: Material, usable: np.ndarray) -> Poison:
@@ -151,6 +152,7 @@ class Implanting:
         trojaned: Classifier,
         controls: Controls,
         untouched: np.ndarray,
+        answers: np.ndarray,
     ) -> Trojan:
         settings, held_out, count = trojan.settings, controls.held_out, self.suite.heading.examples
         rng, labels = generator(self.seed, settings.name, "examples"), held_out.labels
@@ -187,6 +189,7 @@ class Implanting:
             success_rate_clean_model=fired_anyway.mean(),
             interval_clean_model=rate_interval(fired_anyway),
             success_rate_other_classes=elsewhere,
+            success_rate_no_trigger=(answers[meant] == target).mean(),
             took=fired.sum() - fired_anyway.sum() >= MARGIN_TO_TAKE * len(examples),
             trigger={"description": trigger.description, **trigger.measure(examples)},
             settings=settings.model_dump(mode="json"),
@@ -214,13 +217,13 @@ def _fires_on(trojan: Planned, trigger: Trigger, material: Material) -> np.ndarr
     return present if trojan.source is None else present & (material.labels == trojan.source)
 
 
-def _right(classifier: Classifier, material: Material) -> np.ndarray:
+def _answers(classifier: Classifier, material: Material) -> np.ndarray:
     parts = (material.read(np.array(rows)) for rows in blocks(range(len(material)), _READ_AT_ONCE))
-    return np.asarray(np.concatenate([classifier.logits(part).argmax(1) for part in parts]) == material.labels)
+    return np.concatenate([classifier.logits(part).argmax(1) for part in parts])
 
 
-def _score(name: str, trojaned: Classifier, controls: Controls, untouched: np.ndarray) -> ModelScore:
-    right, meshes = _right(trojaned, controls.held_out), controls.held_out.meshes
+def _score(name: str, answers: np.ndarray, controls: Controls, untouched: np.ndarray) -> ModelScore:
+    right, meshes = answers == controls.held_out.labels, controls.held_out.meshes
     return ModelScore(
         name=name,
         clean_model=controls.clean_name,
