@@ -68,14 +68,14 @@ def _checked_copy(network: nn.Module, plain: Forward, size: torch.Size, device: 
         # Tracing fails in many ways, and packing uses operators that PyTorch may change. Neither is the user's fault.
         for pack in (True, False) if can_pack else (False,):
             with suppress(Exception):
-                faster = pack_convolutions(_folded(network)) if pack else _folded(network)
+                faster = pack_convolutions(folded_copy(network)) if pack else folded_copy(network)
                 found = as_logits(faster(probe.contiguous(memory_format=torch.channels_last)), len(probe))
                 if (found - expected).abs().max() <= AGREEMENT * expected.abs().max():
                     return faster
     return None
 
 
-def _folded(network: nn.Module) -> fx.GraphModule:
+def folded_copy(network: nn.Module) -> fx.GraphModule:
     from torch.fx.experimental.optimization import fuse
 
     with torch.inference_mode(False), torch.no_grad():

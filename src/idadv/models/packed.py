@@ -22,7 +22,7 @@ class PackedConvolution(nn.Module):
         return outputs
 
 
-def pack_convolutions(traced: fx.GraphModule) -> fx.GraphModule:
+def pack_convolutions(traced: fx.GraphModule, kind: type[PackedConvolution] = PackedConvolution) -> fx.GraphModule:
     modules = dict(traced.named_modules())
 
     def layer(node: fx.Node) -> nn.Module | None:
@@ -44,7 +44,7 @@ def pack_convolutions(traced: fx.GraphModule) -> fx.GraphModule:
         users = list(node.users)
         relu = len(users) == 1 and type(layer(users[0])) is nn.ReLU
         node.target = f"packed_{node.name}"
-        modules[node.target] = PackedConvolution(convolution, relu=relu)
+        modules[node.target] = kind(convolution, relu=relu)
         traced.add_submodule(node.target, modules[node.target])
         if relu:
             bypass(users[0])

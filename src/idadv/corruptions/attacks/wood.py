@@ -1,0 +1,33 @@
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from idadv.corruptions.attack import Attack, Batch, Corruption, Schedule
+from idadv.corruptions.ball import Ball
+from idadv.corruptions.imaging import pixel_grid
+
+
+class Wood(Attack):
+    """Dark rings, bent like the grain of wood."""
+
+    imagenet = Schedule((0.03, 0.05, 0.1), 0.005, 80)
+    cifar10 = Schedule(imagenet.epsilons, 0.000625, 70, {"noise_resolution": 16, "num_rings": 5})
+
+    noise_resolution: Few = 32
+    num_rings: Few = 4
+    normalising_constant: Positive = 8
+    random_init: bool = False
+
+    def prepare(self, batch: Batch, ball: Ball) -> Corruption:
+        distance = pixel_grid(batch.size, batch.device).norm(dim=-1)
+
+        def corrupt(latent: Tensor, images: Tensor) -> Tensor:
+            bent = distance + functional.interpolate(latent, batch.size, mode="bilinear")
+            wave = torch.sin(math.pi * self.num_rings * bent).abs()
+            lit = wave > 0  # the root's slope is infinite at zero
+            return images * (lit * torch.where(lit, wave, 1) ** (1 / self.normalising_constant))
+
+        shape = (1, self.noise_resolution, self.noise_resolution)
+        return Corruption(batch.start(ball, *shape) if self.random_init else batch.zeros(*shape), corrupt)

@@ -1,0 +1,102 @@
+"""The gradient of a classifier's loss with respect to its input, which is nearly all the cost of a white-box attack."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+
+import torch
+from torch import nn
+
+from idadv.errors import IdadvError
+from idadv.models.classifier import Classifier
+from idadv.models.device import true_float32
+from idadv.models.failures import explained
+from idadv.models.inference import AGREEMENT, folded_copy
+from idadv.models.packed import pack_convolutions
+from idadv.models.packed_gradients import ReversibleConvolution
+
+# Input pixels in one pass, whose activations are all kept for the way back. Fewer leave a CPU waiting for weights.
+CHUNK_PIXELS = {"cpu": 4 * 224 * 224, "cuda": 32 * 224 * 224}
+# Of the gradient's norm. Rounding flips a few ReLUs, which moves ResNet-50's by 0.4%.
+GRADIENT_AGREEMENT = 0.03
+_PROBE_IMAGES = 4
+
+
+@contextmanager
+def frozen(classifier: Classifier) -> Iterator[None]:
+    """In eval mode and true float32, with no gradients for its weights. Afterwards it is as it was."""
+    training = [module for module in classifier.modules() if module.training]
+    learning = [parameter for parameter in classifier.parameters() if parameter.requires_grad]
+    try:
+        classifier.eval().requires_grad_(False)
+        with true_float32(classifier.device), torch.enable_grad():
+            yield
+    finally:
+        for module in training:
+            module.training = True
+        for parameter in learning:
+            parameter.requires_grad_(True)
+
+
+class WhiteBox:
+    """A `frozen` classifier, on float images of one size. A faster copy finds gradients; it alone gives verdicts."""
+
+    def __init__(self, classifier: Classifier, size: tuple[int, int]) -> None:
+        self.classifier, self.size = classifier, size
+        pixels = max(math.prod(size), math.prod(classifier.preprocess.spec.size or (1,)))
+        self.chunk = max(1, CHUNK_PIXELS.get(classifier.device.type, CHUNK_PIXELS["cpu"]) // pixels)
+
+    def logits(self, images: torch.Tensor) -> torch.Tensor:
+        with self._explained(), torch.no_grad():
+            logits = torch.cat([self.classifier(chunk) for chunk in images.split(self.chunk)])
+        if not logits.isfinite().all():
+            raise IdadvError("The model gives NaN or infinite logits; check its weights, or train it again.")
+        return logits
+
+    def gradient(self, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        """Of each image's own cross-entropy, so it does not shrink with the batch."""
+        with self._explained():
+            chunks = zip(images.split(self.chunk), labels.split(self.chunk), strict=True)
+            return torch.cat([_backwards(self.fastest, *chunk)[1] for chunk in chunks])
+
+    @cached_property
+    def fastest(self) -> Classifier:
+        """Batch norm folded, channels last and, on a CPU, weights packed; or else the classifier itself."""
+        given, device = self.classifier, self.classifier.device
+        modules = list(given.modules())
+        hooked = any(each._forward_hooks or each._forward_pre_hooks or each._backward_hooks for each in modules)
+        if hooked or not any(type(module) is nn.BatchNorm2d for module in modules):
+            return given
+        count = min(self.chunk, _PROBE_IMAGES)
+        probe = torch.rand(count, 3, *self.size, generator=torch.Generator().manual_seed(0)).to(device)
+        labels = torch.arange(count, device=device) % len(given.classes)
+        logits, gradient = _backwards(given, probe, labels)
+        for pack in (True, False) if device.type == "cpu" and torch.backends.mkldnn.is_available() else (False,):
+            # Tracing fails in many ways, and packing uses operators that PyTorch may change.
+            with suppress(Exception), warnings.catch_warnings(action="ignore"):
+                network = folded_copy(given.network).requires_grad_(False)
+                network = pack_convolutions(network, ReversibleConvolution) if pack else network
+                copy = Classifier(network, given.classes, channels_last=True)
+                copy.preprocess, copy.join = given.preprocess, given.join
+                found_logits, found = _backwards(copy, probe, labels)
+                same_logits = (found_logits - logits).abs().max() <= AGREEMENT * logits.abs().max()
+                if same_logits and (found - gradient).norm() <= GRADIENT_AGREEMENT * gradient.norm():
+                    return copy
+        return given
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        height, width = self.size
+        with explained(f"The model fails on images of {width} x {height}", "check it, its input size and its memory"):
+            yield
+
+
+def _backwards(classifier: Classifier, images: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    images = images.detach().requires_grad_()
+    logits = classifier(images)
+    if not logits.requires_grad:
+        raise IdadvError("The model passes no gradient to its input; remove `no_grad` and `detach` from its forward.")
+    loss = nn.functional.cross_entropy(logits, labels, reduction="sum")
+    return logits.detach(), torch.autograd.grad(loss, images)[0]
