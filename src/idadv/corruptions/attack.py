@@ -91,6 +91,7 @@ class Attack(Settings):
     sign_steps: ClassVar[bool] = False  # even in an L2 ball
     single_step: ClassVar[bool] = False  # taken from zero, with the gradient at the start
     lengths: ClassVar[tuple[str, ...]] = ()  # the parameters that grow with the image's side
+    odd_lengths: ClassVar[tuple[str, ...]] = ()  # those of them that are the sides of kernels
 
     def prepare(self, batch: Batch, ball: Ball) -> Corruption:
         raise NotImplementedError

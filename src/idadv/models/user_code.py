@@ -30,7 +30,7 @@ def find_function(name: str) -> Callable[..., Any]:
     if _is_file(name) or not wanted:
         raise IdadvError(f"{name} names no function; write {name.rstrip(':')}:FUNCTION.")
     with _running(f"Importing {source} failed"):
-        module = _import_file(Path(source).expanduser()) if _is_file(source) else _import_module(source)
+        module = import_file(Path(source).expanduser()) if _is_file(source) else _import_module(source)
     function: object = getattr(module, wanted, None)
     if isinstance(function, nn.Module):
         return lambda: function
@@ -66,7 +66,7 @@ def _is_file(source: str) -> bool:
     return source.lower().endswith(".py")
 
 
-def _import_file(path: Path) -> ModuleType:
+def import_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise IdadvError(f"There is no file {path}; give the path of the Python file, then :FUNCTION.")
     path = path.resolve()

@@ -25,8 +25,9 @@ class Snow(Attack):
     metric = "l2"
     sign_steps = True
     lengths = ("flake_size", "grid_size", "kernel_size")
+    odd_lengths = ("flake_size", "kernel_size")
 
-    flake_size: Annotated[Odd, Field(ge=3)] = 15
+    flake_size: Odd = 15
     num_layers: Annotated[int, Field(ge=1, le=64)] = 5
     grid_size: Few = 15
     init: Positive = 5
@@ -50,8 +51,9 @@ class Snow(Attack):
         def corrupt(latent: Tensor, images: Tensor) -> Tensor:
             stamped = stamps * latent[flakes][:, None, None] ** self.normalizing_constant
             snow = canvas.flatten().index_add(0, places, stamped.flatten()).view(canvas.shape)
+            snow = snow[..., margin : margin + height, margin : margin + width]
             wintry = torch.maximum(images, 1.5 * (images * luminance).sum(1, keepdim=True) + 0.5)
-            return blend(images, wintry, self.image_discolour) + snow[..., margin:-margin, margin:-margin]
+            return blend(images, wintry, self.image_discolour) + snow
 
         # Projected before it is masked, as published, which leaves the start with no flake that shows.
         start = ball.project(torch.exp(-batch.uniform(self.num_layers, height, width) / self.init)) * holds_flake
@@ -61,7 +63,7 @@ class Snow(Attack):
         """(layers, side, side) for one image, whose snow all leans one way."""
         layers = []
         for _ in range(self.num_layers):
-            down, right = generator.integers(1, self.flake_size // 2 + 1, 2)
+            down, right = generator.integers(1, max(self.flake_size // 2, 1) + 1, 2)
             line = streak(self.flake_size, down, right, generator.choice(_WIDTHS, p=_WIDTH_CHANCES))
             sigma = generator.uniform(*sorted((self.sigma_range_lower, self.sigma_range_upper)))
             layers.append(blurred(torch.from_numpy(line)[None, None], self.kernel_size, sigma)[0, 0].numpy())

@@ -1,0 +1,82 @@
+"""The model that the original's `--architecture` and `--weights` name, with the normalisation that it gives each."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import timm
+import torch
+from torch import nn
+
+from idadv.errors import IdadvError
+from idadv.models.declared import declared_input
+from idadv.models.failures import explained
+from idadv.models.input_spec import InputSpec
+from idadv.models.timm_networks import is_timm_name, nearest_names
+
+_IMAGENET = InputSpec(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
+_CIFAR10 = InputSpec(mean=(0.49139976, 0.48215856, 0.44653091), std=(0.24703225, 0.24348516, 0.26158784))
+_UNCHANGED = InputSpec()
+# The original's own models that do not take their data set's normalisation.
+_EXCEPTIONS = {
+    ("cifar10", "wrn"): InputSpec(mean=(0.5,) * 3, std=(0.5,) * 3),
+    ("cifar10", "wrn2810_ma"): _UNCHANGED,
+    ("cifar10", "preactresnet18"): _UNCHANGED,
+    ("cifar10", "wideresnet_trades"): _UNCHANGED,
+    ("imagenet", "robustvit"): _UNCHANGED,
+    ("imagenet", "robustconvnext"): _UNCHANGED,
+    ("imagenet", "clip"): InputSpec(mean=(0.48145466, 0.4578275, 0.40821073), std=(0.26862954, 0.26130258, 0.27577711)),
+}
+_NORMALISED_AFTER_ALL = ("convnext_iso_cvst_robust.pt", "vit_s_cvst_robust.pt")
+_WRAPPERS = ("module.model.", "module.", "model.", "")  # of the `robustness` library, DataParallel and Lightning
+
+
+def normalisation(
+    network: nn.Module, architecture: str, weights: str, dataset: str, config: Mapping[str, Any]
+) -> InputSpec:
+    """The module's own `mean` and `std`; else what the original uses; else those of the data set's config; else none."""
+    declared = declared_input(architecture, network)
+    own = InputSpec(mean=declared.mean, std=declared.std)
+    if isinstance(getattr(network, "mean", None), tuple | list | float):
+        return own
+    if (dataset, architecture) in _EXCEPTIONS:
+        return _IMAGENET if weights.endswith(_NORMALISED_AFTER_ALL) else _EXCEPTIONS[dataset, architecture]
+    if known := {"cifar10": _CIFAR10, "imagenet100": _IMAGENET, "imagenetr": _IMAGENET}.get(dataset):
+        return known
+    if dataset == "imagenet":
+        return _IMAGENET if own == _UNCHANGED else own
+    with explained(f"The mean and std in {dataset}_config.py are not possible", "give three numbers for each"):
+        stated = {key: torch.as_tensor(config[key]).expand(3).tolist() for key in ("mean", "std") if key in config}
+        return InputSpec.model_validate(stated) if stated else own
+
+
+def timm_network(architecture: str, weights: Path | None, plug_in: Path) -> nn.Module:
+    """For an architecture with no `plug_in` file. The number of classes is that of the weights."""
+    if not is_timm_name(architecture):
+        raise IdadvError(
+            f"There is no file {plug_in}, and timm has no {architecture!r}; its nearest are "
+            f"{nearest_names(architecture, [])}."
+        )
+    if weights is None or not weights.is_file():
+        problem = f"There is no file {weights}" if weights else f"{architecture} has no weights"
+        raise IdadvError(f"{problem}; give --weights a state dictionary, or name a pretrained --model.")
+    state = _read_state(weights)
+    with explained(f"{weights} does not fit timm's {architecture}", f"build the network in {plug_in}"):
+        heads = timm.models.get_pretrained_cfg(architecture).classifier  # type: ignore[union-attr]
+        head = f"{heads if isinstance(heads, str) else (heads or ['head'])[0]}.weight"
+        wrapper = next((each for each in _WRAPPERS if each + head in state), None)
+        if wrapper is None:
+            raise ValueError(f"it has no {head}")
+        network: nn.Module = timm.create_model(architecture, num_classes=len(state[wrapper + head]))
+        network.load_state_dict({key.removeprefix(wrapper): state[key] for key in state if key.startswith(wrapper)})
+    return network
+
+
+def _read_state(path: Path) -> dict[str, torch.Tensor]:
+    """Only tensors are read, so the file runs no code."""
+    with explained(f"{path} is not a plain state dictionary", "save one with torch.save(model.state_dict(), ...)"):
+        if path.suffix == ".safetensors":
+            return safetensors.torch.load_file(path)
+        stored = torch.load(path, map_location="cpu", weights_only=True)
+        return dict(next((stored[key] for key in ("model", "state_dict") if key in stored), stored))
