@@ -128,6 +128,22 @@ def test_videos_in_train_and_test_folders_keep_that_split(tmp_path):
     assert [len(open_images(tmp_path, split=split)) for split in ("train", "test", None)] == [3, 2, 5]
 
 
+@pytest.mark.parametrize("part", ["", "train/"])
+@pytest.mark.parametrize(("usual", "odd"), [("one/1.png", "1.png"), ("1.png", "one/1.png")])
+def test_a_mix_of_videos_and_photos_is_refused_by_the_odd_folder(tmp_path, part, usual, odd):
+    for name, file in (("a", usual), ("b", odd), ("c", usual)):
+        write_photo(tmp_path / f"{part}{name}" / file)
+    with pytest.raises(IdadvError, match=f"^{tmp_path}/{part}b holds"):
+        locate(tmp_path)
+
+
+def test_a_class_that_is_empty_in_one_split_is_no_mix(tmp_path):
+    for folder in ("train/a", "train/b", "test/a"):
+        write_video(tmp_path / folder / "one", "rr")
+    (tmp_path / "test" / "b").mkdir()
+    assert locate(tmp_path)[0] == "sequences"
+
+
 def test_tiny_imagenets_images_folders_are_no_videos(tmp_path):
     for name in ("train/n01/images/a", "train/n02/images/b", "val/images/c"):
         write_photo(tmp_path / f"{name}.JPEG")

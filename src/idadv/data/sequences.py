@@ -22,6 +22,7 @@ from idadv.runs.progress import progress, say
 
 _NUMBERED = re.compile(r"frame(\d{1,7})\.\w+", re.IGNORECASE)
 _QUIET_FRAMES = 5000  # fewer are checked too soon to need a progress bar
+_LAYOUTS = {"videos": "subfolders of frames, as videos are kept", "photos": "pictures of its own, as photos are kept"}
 _LEFT_OUT = {"blank": "black", "missing": "annotated but missing", "unannotated": "missing from the annotations"}
 
 
@@ -88,7 +89,17 @@ def holds_sequences(root: Path) -> bool:
     if _is_co3d_video(root):
         raise IdadvError(f"{root} is one video; give --data {root.parent.parent}, which holds the class folders.")
     folders = (root / part / name for part in parts.values() or [""] for name in classes)
-    return all(_holds_videos(folder) for folder in folders if folder.is_dir())
+    kinds: dict[str, list[Path]] = {"videos": [], "photos": []}
+    for folder in folders:
+        if folder.is_dir() and holds_pictures(folder, 3):
+            kinds["videos" if _holds_videos(folder) else "photos"].append(folder)
+    if all(kinds.values()):
+        odd, usual = sorted(kinds, key=lambda kind: (len(kinds[kind]), kind))
+        raise IdadvError(
+            f"{kinds[odd][0]} holds {_LAYOUTS[odd]}, and {kinds[usual][0]} {_LAYOUTS[usual]}; "
+            "lay out every class alike, or move the odd folder away."
+        )
+    return bool(kinds["videos"])
 
 
 def open_videos(root: Path, classes: Sequence[str] = ()) -> Videos:
