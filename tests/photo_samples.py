@@ -22,6 +22,18 @@ def build():
     return ByColour()
 """
 
+LINEAR = """
+from torch import nn
+
+def build(num_classes, image_size):
+    return nn.Sequential(nn.Flatten(), nn.Linear(3 * image_size**2, num_classes))
+"""
+
+
+def write_architecture(folder):
+    (folder / "linear.py").write_text(LINEAR)
+    return f"{folder}/linear.py:build"
+
 
 def write_model(folder, classes=("red", "green", "blue"), channels=(0, 1, 2)):
     path = folder / "by_colour.py"

@@ -36,6 +36,7 @@ _SPLITS = {
     metavar="M",
     help="A checkpoint for deit-distilled to learn from.  [default: a resnet18 trained on the same data]",
 )
+@click.option("--teacher-arch", metavar="file.py:function", help="The teacher's architecture, if it is your own code.")
 @options.size
 @click.option("--classes", metavar="A,B", multiple=True, help="Only these class folders of photos or videos.")
 @click.option(

@@ -37,6 +37,7 @@ def train_classifier(
     pretrained: bool | None,
     provenance: dict[str, Any],
     teacher: Checkpoint | None = None,
+    teacher_arch: str | None = None,
     save_seconds: float = 120,
 ) -> Checkpoint:
     """Train, resume, or return what `folder` already holds. Work made from other inputs is refused.
@@ -78,7 +79,8 @@ def train_classifier(
         seed_global_generators(generator(seed, Stream.WEIGHTS), device)
         download = pretrained and (state is fresh or names_user_code(arch))
         classifier = create_classifier(arch, images.classes, size, config.train.model_size, pretrained=download)
-        trainer = Trainer(classifier, config.train, device, seed, ranks, teacher.load(device) if teacher else None)
+        taught_by = teacher.load(device, teacher_arch) if teacher else None
+        trainer = Trainer(classifier, config.train, device, seed, ranks, taught_by)
         if state is not fresh:
             restore_trainer(state_path, state, trainer)
         ranks.wait_for_all()  # so that none reads a later state than the others

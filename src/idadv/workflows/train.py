@@ -1,5 +1,6 @@
 """Train a classifier on a rendered set, or on photos."""
 
+import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ def train_model(
     epochs: int | None = None,
     pretrained: bool | None = None,
     teacher: Checkpoint | PathLike | None = None,
+    teacher_arch: str | None = None,
     size: int | None = None,
     classes: Sequence[str] = (),
     train_share: float | None = None,
@@ -38,12 +40,15 @@ def train_model(
     """Train on `data`, by default the latest training set. The same call resumes, or returns the finished model.
 
     The recipe is that of the set's preset, unless `preset` or `config` gives another. `size`, `classes` and
-    `train_share` are for a folder of photos or videos, whose preset is by default `paper`.
+    `train_share` are for a folder of photos or videos, whose preset is by default `paper`. `teacher_arch` vouches for
+    the code of a `teacher` that was trained from your own.
     """
     from idadv.models.architectures import check_architecture
 
     require_seed(seed)
     check_architecture(arch)
+    if teacher_arch and teacher is None:
+        raise IdadvError("--teacher-arch describes a teacher; name it with --teacher.")
     place = Workspace.at(workspace)
 
     def train_on(given: RenderedSet | PathLike) -> Checkpoint:
@@ -57,7 +62,7 @@ def train_model(
             settings = recipe_for(images, preset, config, epochs)
         else:
             images, settings = photos_to_train_on(given, preset, config, epochs, size, classes, train_share)
-        return train_from(arch, images, settings, place, seed, pretrained, out, force, teacher)
+        return train_from(arch, images, settings, place, seed, pretrained, out, force, teacher, teacher_arch)
 
     def choose() -> Path:
         if latest := latest_training_set(place):
@@ -99,6 +104,7 @@ def train_from(
     out: PathLike | None = None,
     force: bool = False,
     teacher: Checkpoint | PathLike | None = None,
+    teacher_arch: str | None = None,
 ) -> Checkpoint:
     import torch
 
@@ -120,7 +126,7 @@ def train_from(
         "set": images.digest,
     }
     if taught_by := _teacher_for(arch, teacher, images, config, workspace, seed):
-        identity["teacher"] = taught_by.digest
+        identity |= {"teacher": taught_by.digest} | _teachers_code(taught_by, teacher_arch)
     name = f"{arch}-{config.preset}"
     provenance: dict[str, Any] = {"identity": identity}
     if isinstance(images, RenderedSet):
@@ -144,6 +150,7 @@ def train_from(
                 pretrained=pretrained,
                 provenance=provenance,
                 teacher=taught_by,
+                teacher_arch=teacher_arch,
             )
             ranks.wait_for_all()
 
@@ -185,6 +192,24 @@ def _teacher_for(
         raise IdadvError(f"{given} is not a checkpoint; give --teacher a folder that `idadv train` made.")
     require_same_classes(teacher.classes, images.classes, str(images.path))
     return teacher
+
+
+def _teachers_code(teacher: Checkpoint, vouched: str | None) -> dict[str, Any]:
+    """For the pupil's identity. A checkpoint may come from anyone, so its code runs only if the user names it."""
+    from idadv.models.user_code import find_function, names_user_code, source_digest
+
+    stored = teacher.architecture
+    if not names_user_code(stored):
+        if vouched not in (None, stored):
+            raise IdadvError(f"{teacher.folder} holds a {stored}, not a {vouched}; drop --teacher-arch.")
+        return {}
+    if vouched is None or not names_user_code(vouched):
+        raise IdadvError(
+            f"The teacher was trained from {stored!r}, and idadv runs no code that a checkpoint names; "
+            f"if you trust that code, pass --teacher-arch {shlex.quote(stored)}."
+        )
+    find_function(vouched)
+    return {"teacher's code": [vouched.rpartition(":")[2], source_digest(vouched)]}
 
 
 def announce_training(arch: str, images: RenderedSet, config: Config) -> float:
