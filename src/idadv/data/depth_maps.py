@@ -2,6 +2,8 @@
 
 import os
 import zipfile
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
@@ -11,7 +13,9 @@ from PIL import ExifTags, Image
 from scipy.ndimage import distance_transform_edt
 
 from idadv.data.decoding import opened_photo
+from idadv.data.photos import FILES_HASHED
 from idadv.errors import IdadvError
+from idadv.runs.files import file_digest, value_digest
 
 Kind = Literal["depth", "disparity"]  # whether larger is farther, or nearer
 KINDS = ("depth", "disparity")
@@ -37,6 +41,16 @@ def find_map(folder: Path, photos: Path, name: str) -> Path:
         if found:
             return found[0]
     raise IdadvError(f"{folder} has no depth map for {name}; save it as {photo.with_suffix('.npy')}, or as a PNG.")
+
+
+def maps_digest(folder: Path, photos: Path, names: Sequence[str]) -> str:
+    """As for photos: of every map's length, and the bytes of an even sample. Other files in `folder` do not count."""
+    maps = {}
+    for name in names:
+        with suppress(IdadvError):  # only a photo that is searched needs a map
+            maps[name] = find_map(folder, photos, name)
+    sample = list(maps.values())[:: 1 + (len(maps) - 1) // FILES_HASHED or 1]
+    return value_digest([[[name, path.stat().st_size] for name, path in maps.items()], list(map(file_digest, sample))])
 
 
 def read_map(path: Path, kind: Kind, photo: Path, size: int) -> np.ndarray:

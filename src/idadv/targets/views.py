@@ -30,9 +30,14 @@ class Deal:
     """Photos are few, so they are dealt out to the engine's blocks, and none is searched twice."""
 
     names: list[str]  # in the order drawn, the misclassified too
-    labels: list[int]
     block: int
     firsts: list[int]  # where each block's draws begin, in `names`
+    labels: dict[str, int]  # the model's class for each class folder
+    in_splits: bool  # whether class folders lie in `train` and `test` folders
+
+    def label(self, name: str) -> int | None:
+        """Of any photo, drawn or not."""
+        return self.labels.get((name.partition("/")[2] if self.in_splits else name).partition("/")[0])
 
 
 @dataclass
@@ -68,8 +73,7 @@ class ViewTarget:
         for draw in draws:
             block, turn = divmod(draw, deal.block * DRAWS_A_START)
             place = (deal.firsts[block] + turn // len(levels)) % len(deal.names)
-            space = ViewSpace(levels[turn % len(levels)], self.reach)
-            problems.append(Problem(draw, deal.labels[place], space, deal.names[place]))
+            problems.append(self._problem(draw, deal.names[place], levels[turn % len(levels)]))
         return problems
 
     def answer(self, queries: Sequence[Query], *, confirming: bool = False) -> Answers:
@@ -102,16 +106,21 @@ class ViewTarget:
         return {"offset": point.tolist(), "reach": cast(ViewSpace, problem.space).reach.tolist()}
 
     def restore(self, line: dict[str, Any], record: Any) -> tuple[Problem, np.ndarray]:
-        (problem,) = self.problems(range(line["draw"], line["draw"] + 1))
-        if problem.group != line["mesh"]:
-            raise IdadvError(f"Start {line['index']} is not a photo that this search drew; search with --force.")
-        return problem, np.asarray(record["offset"], np.float32)
+        """The line may be another model's, whose photos were dealt otherwise."""
+        if tuple(record["reach"]) not in reaches(self.reach, self.grid):
+            raise IdadvError(f"Start {line['index']} has a reach that this search has not; search with --force.")
+        return self._problem(line["draw"], line["mesh"], record["reach"]), np.asarray(record["offset"], np.float32)
 
     def measure(self, problem: Problem, point: np.ndarray) -> dict[str, float]:
         """How the nearest surface moves, in the middle of the frame."""
         x, y, z = point.tolist()
         focal = self.size / 2 / math.tan(math.radians(PHOTO_FOV) / 2)
         return {"shift in pixels": focal * math.hypot(x, y) / (1 - z), "zoom %": 100 * abs(z) / (1 - z)}
+
+    def _problem(self, draw: int, name: str, reach: Sequence[float]) -> Problem:
+        if (label := self.deal.label(name)) is None:
+            raise IdadvError(f"{name} is in none of the class folders that were searched; search with --force.")
+        return Problem(draw, label, ViewSpace(reach, self.reach), name)
 
 
 def photo_logits(classifier: Classifier, photos: Path, names: Sequence[str], size: int) -> np.ndarray:

@@ -60,10 +60,11 @@ class StandIn:
 class Maps:
     folder: Path
     kind: Kind
+    digest: str | None = None  # `maps_digest` when the search began; each map that it uses is checked by itself
 
     def record(self) -> dict[str, Any]:
-        text = f"the maps in {self.folder}, read as {self.kind}"
-        return {"source": "maps", "name": str(self.folder), "kind": self.kind, "digest": None, "description": text}
+        name, text = str(self.folder), f"the maps in {self.folder}, read as {self.kind}"
+        return {"source": "maps", "name": name, "kind": self.kind, "digest": self.digest, "description": text}
 
     def disparity(self, photos: Path, name: str, size: int) -> np.ndarray:
         return read_map(find_map(self.folder, photos, name), self.kind, photos / name, size)
@@ -127,7 +128,7 @@ def open_depth(depth: str | Path, kind: Kind | None, digest: str | None = None) 
                 f"The files in {name} cannot say what they hold; give --depth-kind depth if larger is farther, "
                 "or disparity if larger is nearer, as from MiDaS and Depth Anything."
             )
-        return Maps(path.resolve(), kind)
+        return Maps(path.resolve(), kind, digest)
     # A mistyped path is not worth a request to the Hub.
     if path.parent.is_dir() or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
         raise IdadvError(

@@ -13,6 +13,7 @@ from idadv.data.sequences import Frames
 from idadv.data.sources import locate, open_images
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
+from idadv.models.device import numerics
 from idadv.reports.pairs import Pair, nearest_failures, write_pair
 from idadv.runs.files import file_digest, value_digest
 from idadv.runs.progress import progress, say
@@ -129,6 +130,7 @@ def restore_target(run: Run, moved: Moved) -> FrameTarget:
         raise IdadvError(f"The frames in {root} are not those that were searched; give --data a whole copy.")
     if now["model"] != identity["model"]:
         raise IdadvError(f"{was.name} is not the model that was searched; give --model and --class-map as then.")
+    loader.require_labels(identity["folder labels"])
     _require_unchanged(frames, run.provenance["facts"])
     return target
 
@@ -145,7 +147,11 @@ class FrameSearch(Search):
     def facts(self, lines: list[Line]) -> Facts:
         points = (point for line in lines for point in (line["start"], line["failure"], line["random"]["failure"]))
         names = sorted({point["file"] for point in points if point})
-        return {"hashes": {name: file_digest(self.target.frames.path / name) for name in names}}
+        used = numerics(self.target.model().device) | {"precision": "float32"}
+        return {
+            "hashes": {name: file_digest(self.target.frames.path / name) for name in names},
+            "numerics": {" ".join(map(str, used.values())): used},
+        }
 
     def verify(self, facts: Facts) -> None:
         _require_unchanged(self.target.frames, facts)
@@ -212,6 +218,7 @@ def _inputs(target: FrameTarget, loader: PhotoModelLoader) -> dict[str, object]:
         "frames": value_digest([target.frames.digest, target.numbers.tolist()]),
         "model": loader.record()["digest"],
         "architecture's code": loader.code_digest,
+        "folder labels": loader.labels_digest,
     }
 
 

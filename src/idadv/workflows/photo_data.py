@@ -125,7 +125,8 @@ def photos_to_test_on(
     split = split or ("test" if trained_here or own_split else "all")
     if trained_here and split == "test" and held_out is None:
         raise IdadvError(f"The model was trained on all of {data}, so none of it is held out; give other --data.")
-    if trained_here and chosen and source.kind == "photos" and record.train_share:
+    other_classes = {name.casefold() for name in chosen} != {name.casefold() for name in record.classes}
+    if trained_here and chosen and other_classes and source.kind == "photos" and record.train_share:
         raise IdadvError("--classes would change which photos are held out; drop it, and read the rates by class.")
     caveat = None
     if not trained_here:

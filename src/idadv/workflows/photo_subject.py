@@ -10,6 +10,7 @@ from idadv.data.images import StoredImages
 from idadv.data.views import View
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
+from idadv.runs.files import value_digest
 from idadv.runs.jobs import name_some
 from idadv.workflows.inputs import PathLike
 from idadv.workflows.subject import ModelLoader, find_checkpoint
@@ -37,6 +38,15 @@ class PhotoModelLoader(ModelLoader):
                 raise IdadvError(f"{self.name} is not the model that the search began with; give --model that one.")
             self._loaded, self.digest, self.classes, self.folder_labels = loaded, digest, loaded.classes, tuple(labels)
         return super().__call__()
+
+    @property
+    def labels_digest(self) -> str:
+        """Two class maps may join the same outputs, and so give one model, yet give them to other folders."""
+        return value_digest(self.folder_labels)
+
+    def require_labels(self, digest: str) -> None:
+        if self.labels_digest != digest:
+            raise IdadvError("The folders had other classes of the model when searched; give --class-map as then.")
 
 
 def open_photo_subject(

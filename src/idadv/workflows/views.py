@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,7 +11,7 @@ import numpy as np
 from idadv.config import Config, load_config
 from idadv.config.schema import SearchSettings
 from idadv.data.decoding import read_photo
-from idadv.data.depth_maps import KINDS
+from idadv.data.depth_maps import KINDS, maps_digest
 from idadv.data.photos import PhotoFiles
 from idadv.data.sources import locate
 from idadv.errors import IdadvError
@@ -93,14 +93,16 @@ def search_views(
         checkpoint = find_checkpoint(model)
         settings = _settings(preset, config, checkpoint.config if checkpoint else None)
         photos = cast(PhotoFiles, photos_to_test_on(root, checkpoint, size, classes).images)
+        if isinstance(source, Maps):
+            source = replace(source, digest=maps_digest(source.folder, photos.path, photos.names))
         depth_record = source.record()
-        loader, labelled = open_photo_subject(model, arch, class_map, photos)
+        loader, _ = open_photo_subject(model, arch, class_map, photos)
         say(f"This is not an in-distribution search: {CAVEAT}.")
         say(f"Depth is {depth_record['description']}.")
 
         levels = len(reaches(ends, grid))
         plan = Plan(strategy, settings.offspring, settings.generations, levels if grid else settings.block, seed)
-        deal, chosen = deal_photos(loader(), photos, labelled.labels, starts or settings.starts, plan, levels)
+        deal, chosen = deal_photos(loader(), photos, loader.folder_labels, starts or settings.starts, plan, levels)
         if isinstance(source, Maps):
             check_maps(source, photos, chosen)
         target = ViewTarget(photos.path, photos.size, deal, source, loader, ends, grid, synthesis)
@@ -108,6 +110,7 @@ def search_views(
             "space": "view",
             "model": loader.record()["digest"],
             "architecture's code": loader.code_digest,
+            "folder labels": loader.labels_digest,
             "photos": photos.digest,
             "size": photos.size,
             "depth": {name: depth_record[name] for name in ("source", "kind", "digest")},
@@ -154,6 +157,7 @@ def restore_target(run: Run, moved: Moved) -> ViewTarget:
     target = ViewTarget(photos, identity["size"], deal, source, loader, reach, identity["grid"], synthesis)
     _verify(target, provenance["facts"])
     loader()
+    loader.require_labels(identity["folder labels"])
     if identity["synthesis_version"] != SYNTHESIS_VERSION:
         say("The search was made with another version of the view synthesis, so borderline views may differ.")
     return target
@@ -204,7 +208,7 @@ def _settings(preset: str | None, file: PathLike | None, base: Config | None) ->
     config = load_config(preset, file, base=base)
     changed = differences(config.model_dump(), load_config(config.preset, base=base).model_dump())
     if unused := [name for name in changed if name not in _SETTINGS_USED]:
-        say(f"Views have no use for {name_some(unused)} in {file}; --reach sets their range and first step.")
+        say(f"Views have no use for {name_some(unused)} in {file}; --reach sets their range, which scales their steps.")
     return config.search
 
 
