@@ -25,7 +25,9 @@ _SEARCH = options.together(
 @command("uniform", "uniform --dim 100 --n 1000 --starts 50")
 @options.number("--dim", 20, "The data's dimensions.")
 @options.number("--n", 1000, "Training points, half of each class.")
-@options.number("--first-step", 1.0, "The deviation of the search's first step; a cube's side is 20.")
+@click.option(
+    "--first-step", type=float, help="Its deviation, where a cube's side is 20. nearest has its own, 4.  [default: 1]"
+)
 @options.together(_SEARCH, options.spread, options.out("The search's folder."), options.workspace)
 def uniform(**given: Any) -> Result:
     """Train an MLP on two uniform cubes, and search them for its failures.

@@ -5,8 +5,10 @@ from typing import Any
 from idadv.reports.document import Note, Section, Table
 from idadv.reports.style import STRATEGY_NAMES
 from idadv.reports.tables import with_interval
+from idadv.search import shrinking
 from idadv.search.stored import Run
 from idadv.stats import wilson
+from idadv.targets.uniform import WIDTH
 
 ANY_FAILURE = {True: "yes", False: "no, proved", None: "undecided"}
 GROUND_TRUTH_NOTE = Note(
@@ -27,9 +29,15 @@ def summary(run: Run) -> dict[str, Any]:
     return {"test_accuracy": mlp["accuracy"], "classes": classes}
 
 
+def step_taken(strategy: str | None, first_step: float) -> float:
+    """In the data's units. `nearest` has its own, whatever the target's."""
+    return shrinking.FIRST_STEP * WIDTH if strategy == shrinking.NEAREST else first_step
+
+
 def describe(run: Run) -> str:
     mlp, identity = run.provenance["mlp"], run.provenance["identity"]
     recipe, tuning = mlp["identity"]["recipe"], mlp["identity"].get("tuning")
+    step = step_taken(identity["plan"]["strategy"], identity["first_step"])
     if tuning:
         history = f"then fine-tuned on {tuning['kind']}"
     else:
@@ -37,7 +45,7 @@ def describe(run: Run) -> str:
     return (
         f"The MLP was trained on {recipe['n']:,} points in {recipe['dim']:,} dimensions, {history}. "
         f"It is right on {mlp['accuracy']:.2%} of {mlp['test_points']:,} test points. "
-        f"The search's first step is {identity['first_step']:g}, and failures are confirmed in float64."
+        f"The search's first step is {step:g}, and failures are confirmed in float64."
     )
 
 

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from idadv.errors import IdadvError
+from idadv.reports.uniform import step_taken
 from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
 from idadv.search.engine import Plan
+from idadv.search.shrinking import NEAREST
 from idadv.search.stored import Run
 from idadv.search.strategies import check_strategy
 from idadv.targets.uniform import CLASSES, WIDTH, UniformTarget
@@ -17,6 +19,7 @@ from idadv.workflows.uniform_model import GATE, Recipe, StoredMlp, trained_mlp
 OFFSPRING = 20
 MAX_FULL_COVARIANCE_DIM = 100
 DIMS = range(5, 2001)  # the narrowest layers are a fifth as wide
+FIRST_STEP = 1.0
 FIRST_STEPS = (1e-5, WIDTH)  # float32 cannot tell a smaller step from none
 _BLOCK = 10
 
@@ -26,7 +29,7 @@ def search_uniform(
     dim: int = 20,
     n: int = 1000,
     starts: int = 100,
-    first_step: float = 1.0,
+    first_step: float | None = None,
     generations: int = 1500,
     strategy: str | None = None,
     batch_size: int = 64_000,
@@ -40,8 +43,8 @@ def search_uniform(
     """Train the published MLP on `n` points of U(-10, 10)^dim and U(20, 40)^dim, and search both cubes for failures.
 
     Initialisations are tried in turn until one is over 0.99 accurate. `first_step` is the deviation of the first
-    step, in the data's units. `strategy` is by default `cma`, or `cma-diagonal` above 100 dimensions. The same call
-    resumes stopped work, or returns the finished run.
+    step, in the data's units: 1 by default, and `nearest` has its own. `strategy` is by default `cma`, or
+    `cma-diagonal` above 100 dimensions. The same call resumes stopped work, or returns the finished run.
     """
     recipe = checked_recipe(dim, n, batch_size, seed)
     settings = UniformSettings(starts, first_step, generations, strategy, seed)
@@ -59,7 +62,7 @@ def search_uniform(
 @dataclass(frozen=True)
 class UniformSettings:
     starts: int
-    first_step: float
+    first_step: float | None  # as asked for
     generations: int
     strategy: str | None
     seed: int
@@ -69,10 +72,23 @@ class UniformSettings:
         require_count("--generations", self.generations)
         if self.strategy is not None:
             check_strategy(str(self.strategy))
+        if self.first_step is None:
+            return
+        if self.strategy == NEAREST:
+            raise IdadvError(f"nearest has its own first step, {self.step:g}; drop --first-step, or use cma.")
         if not FIRST_STEPS[0] <= self.first_step <= FIRST_STEPS[1]:
             raise IdadvError(
                 f"--first-step is {self.first_step:g}; give one from {FIRST_STEPS[0]:g} to the cubes' side, {WIDTH:g}."
             )
+
+    @property
+    def target_step(self) -> float:
+        return float(self.first_step or FIRST_STEP)
+
+    @property
+    def step(self) -> float:
+        """The one that the search takes."""
+        return step_taken(self.strategy, self.target_step)
 
 
 def checked_recipe(dim: int, n: int, batch_size: int, seed: int) -> Recipe:
@@ -95,7 +111,7 @@ def search_mlp(
     shard: Shard = Shard(),  # noqa: B008
     out: PathLike | None = None,
 ) -> Run:
-    record, first_step = model.record, float(settings.first_step)
+    record, first_step = model.record, settings.target_step
     strategy = settings.strategy or ("cma" if model.recipe.dim <= MAX_FULL_COVARIANCE_DIM else "cma-diagonal")
     search = Search(
         UniformTarget(model.load(), first_step, settings.seed),

@@ -86,7 +86,7 @@ class Experiment:
 
     trials: Callable[[Bench, Recipe, int, UniformSettings], Iterator[Trial]]
     n: tuple[int, ...] = (1000,)
-    first_step: tuple[float, ...] = (1.0,)
+    first_step: tuple[float | None, ...] = (None,)  # the strategy's own
     repeats: int = 1
 
 

@@ -19,6 +19,7 @@ from idadv.runs.files import read_json, write_json
 from idadv.runs.jobs import Identity, claim
 from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
+from idadv.search.shrinking import NEAREST
 from idadv.search.stored import Run
 from idadv.workflows.inputs import PathLike, require_choice, require_count
 from idadv.workflows.uniform import UniformSettings, checked_recipe
@@ -77,15 +78,18 @@ def sweep_uniform(
     chosen = EXPERIMENTS[require_choice("The experiment", experiment, list(EXPERIMENTS))]
     if tuning_starts is not None and experiment != "fine-tune":
         raise IdadvError(f"--tuning-starts is for fine-tune, and this is {experiment}; leave it out.")
+    if strategy == NEAREST and experiment == "step":
+        raise IdadvError("nearest has its own first step, so there is none to vary; drop --strategy.")
     starts, generations = _whole("--starts", starts), _whole("--generations", generations)
     batch_size, seed = _whole("--batch-size", batch_size), _whole("--seed", seed)
     repeats = _whole("--repeats", chosen.repeats if repeats is None else repeats)
     tuning_starts = _whole("--tuning-starts", starts if tuning_starts is None else tuning_starts)
     dims = [_whole("--dim", each) for each in _numbers("--dim", dim) or [20]]
     sizes = [_whole("--n", each) for each in _numbers("--n", n) or chosen.n]
-    steps = _numbers("--first-step", first_step) or list(chosen.first_step)
+    asked = _numbers("--first-step", first_step) or chosen.first_step
     recipes = [checked_recipe(*pair, batch_size, seed) for pair in product(dims, sizes)]
-    searches = [UniformSettings(starts, step, generations, strategy, seed) for step in steps]
+    searches = [UniformSettings(starts, step, generations, strategy, seed) for step in asked]
+    steps = [each.step for each in searches]
     require_count("--tuning-starts", tuning_starts)
     if not (fewest := 2 if experiment == "initialisation" else 1) <= repeats <= MAX_REPEATS:
         raise IdadvError(f"--repeats is {repeats}; give a number from {fewest} to {MAX_REPEATS:,}.")
@@ -120,7 +124,7 @@ def _row(trial: Trial, repeat: int, run: Run | None) -> Row:
     return {
         "dim": recipe.dim,
         "n": recipe.n,
-        "first_step": trial.settings.first_step,
+        "first_step": trial.settings.step,
         "repeat": repeat,
         "variant": trial.variant,
         "model": record["digest"],
