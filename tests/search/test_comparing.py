@@ -4,13 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import idadv
 from idadv.search.engine import Plan, search_block
 from idadv.search.paired import Contender, paired_rates, paired_tallies
 from idadv.search.summary import Tallies
-from idadv.search.transfer import Transfer
+from idadv.search.transfer import Transfer, decoy_for
 from idadv.stats import difference_interval
+from idadv.targets.frames import FrameSpace
 
 SQUARE = idadv.Box([0, 0], [1, 1])
 
@@ -44,8 +47,26 @@ def test_transfer_counts_the_failures_that_lie_in_the_other_models_region():
         found[name] = transfer.summary()
     assert 0.2 < found["other"]["rate"] == np.mean([line["failure"][1] > 0.5 for line in lines]) < 0.8
     assert found["itself"]["rate"] == 1
-    assert found["itself"]["decoy_rate"] == pytest.approx(0.5, abs=0.2)
+    assert found["itself"]["decoy_rate"] == pytest.approx(1 / 3, abs=0.15)  # of three turnings, one keeps x's sign
     assert (found["always wrong"]["rate"], found["always wrong"]["share_of_all"]) == (None, 1)
+
+
+@given(st.lists(st.sampled_from([0, 0.1, 0.4, 0.7, 1]), min_size=4, max_size=4), st.integers(0, 99))
+def test_a_decoy_is_a_turning_of_the_move_that_is_neither_the_failure_nor_the_start(corners, seed):
+    start, failure = np.float32(corners).reshape(2, 2)
+    space = wrong_where(np.add).restore({"draw": 0, "start": start}, failure)[0].space
+    turnings = {
+        (x, y) for x in (failure[0], 2 * start[0] - failure[0]) for y in (failure[1], 2 * start[1] - failure[1])
+    }
+    allowed = {tuple(np.clip(each, 0, 1)) for each in turnings} - {tuple(start), tuple(failure)}
+    decoy = decoy_for(space, failure, np.random.default_rng(seed))
+    assert tuple(decoy) in allowed if allowed else decoy is None
+
+
+@pytest.mark.parametrize(("members", "expected"), [([4, 6, 3, 7], 3), ([4, 6, 7], 4), ([6, 7], None)])
+def test_a_frames_decoy_lies_on_the_starts_other_side(members, expected):
+    space = FrameSpace(np.float32([5]), np.float32(members)[:, None], np.ones(1), {})
+    assert decoy_for(space, np.float32([7]), np.random.default_rng(0)) == expected
 
 
 def test_an_aimed_search_passes_other_wrong_classes_by():

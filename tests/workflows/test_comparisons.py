@@ -3,6 +3,7 @@ import re
 
 import numpy as np
 import pytest
+from photo_samples import write_architecture
 from support import CLASSES, ROOT
 
 import idadv
@@ -115,6 +116,16 @@ def test_a_shard_waits_for_a_step_that_another_is_making(monkeypatch):
 
 def test_transfer_refuses_searches_that_share_no_space(cli, tiny_run):
     assert "two searches of one space" in cli("transfer", tiny_run.path, tiny_run.path).refusal
+
+
+def test_transfer_takes_a_vouched_architecture_whose_model_votes(cli, tiny_set, tiny_run, tmp_path):
+    arch = write_architecture(tmp_path)
+    model = idadv.train_model(arch, data=tiny_set, epochs=1, workspace=tmp_path)
+    voting = idadv.search_scenes("both", model, arch=arch, vote=2, starts=1, workspace=tmp_path)
+    typed = ("transfer", tiny_run.path, voting.path, "--workspace", tmp_path)
+    assert "runs no code" in cli(*typed).refusal
+    row = cli(*typed, "--arch", arch, "--json").json["transfer"][0]
+    assert (row["to"], row["failures"]) == (f"{arch}, vote of 2", sum(line["confirmed"] for line in tiny_run.results()))
 
 
 def test_each_repair_is_a_model_that_is_searched_afresh(cli, tiny_model):

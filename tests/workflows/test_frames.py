@@ -7,6 +7,7 @@ from support import assert_same_results
 
 import idadv
 from idadv.reports.pairs import read_pair
+from idadv.stats import difference_interval
 from idadv.workflows.frames import FrameSearch
 
 
@@ -50,6 +51,7 @@ def test_one_planted_failure_gives_the_rate_of_each_window(cli, tmp_path, model)
     for text in (cli(*typed).out, run.report.read_text()):
         assert "6/20" in text
         assert "only 2 videos" in text
+    assert all(text in run.report.read_text() for text in (run.provenance["identity"]["model"], ", float32, "))
 
 
 def test_every_right_frame_is_a_start_once_and_finds_its_nearest_failure(many, whole):
@@ -107,6 +109,52 @@ def test_replay_follows_moved_videos_and_notices_what_changed(many, model, whole
     write_photo(moved / line["start"]["file"], "green")
     with pytest.raises(idadv.IdadvError, match="not those that were searched"):
         idadv.replay_run(whole, model=model, data=moved)
+
+
+def test_a_class_map_that_swaps_the_folders_is_another_search(tmp_path, model):
+    write_video(tmp_path / "videos" / "a" / "one", "rrrb")
+    write_video(tmp_path / "videos" / "b" / "two", "bbbr")
+    class_map, runs = tmp_path / "map.toml", []
+    for text in ('a = ["red"]\nb = ["blue"]', 'a = ["blue"]\nb = ["red"]'):
+        class_map.write_text(text)
+        runs.append(idadv.search_frames(tmp_path / "videos", model, size=8, class_map=class_map))
+    assert [run.summary["clean_accuracy"] for run in runs] == [0.75, 0.25]
+    with pytest.raises(idadv.IdadvError, match="give --class-map as then"):
+        idadv.replay_run(runs[0], model=model)
+
+
+def test_a_study_pairs_the_frames_that_both_models_get_right_and_transfers_their_failures(cli, tmp_path):
+    right = np.random.default_rng(0).random((2, 3, 12)) < 0.75  # by model, video and frame
+    for video, frame in np.ndindex(3, 12):
+        write_photo(tmp_path / f"videos/red/{video}/{frame}.png", (*(200 * right[:, video, frame]).tolist(), 100))
+    models = []
+    for name, classes, channels in (("one", ("red", "blue"), (0, 2)), ("two", ("blue", "red"), (2, 1))):
+        (tmp_path / name).mkdir()
+        models.append(write_model(tmp_path / name, classes, channels))
+    study = tmp_path / "study.toml"
+    study.write_text(f"models = {models}\ndata = 'videos'\nspaces = 'frames'\nsearch = {{size = 8, window = 1}}")
+    found = idadv.run_study(study).summary
+
+    wrong = np.pad(~right, [(0, 0), (0, 0), (1, 1)])
+    before, after, common = wrong[..., :-2], wrong[..., 2:], right.all(axis=0)
+    one, two = (before | after)[:, common]
+    assert [(row["starts"], row["confirmed_rate"]) for row in found["rates"]] == [
+        (len(x), x.mean()) for x in (one, two)
+    ]
+    assert found["rates"][1]["change_interval"] == list(difference_interval(two, one, common.nonzero()[0]))
+    for row, (source, other) in zip(found["transfer"], ((0, 1), (1, 0)), strict=True):
+        counted = common & (before | after)[source]
+        sides = before[other], after[other]  # the earlier frame is tried first
+        fooled, decoy_fooled = np.where(before[source], *sides), np.where(before[source], *sides[::-1])
+        has_decoy = counted & (np.arange(12) % 11 > 0)
+        assert (row["starts_right"], row["rate"]) == (counted.sum(), fooled[counted].mean())
+        assert (row["decoys"], row["decoy_rate"]) == (has_decoy.sum(), decoy_fooled[has_decoy].mean())
+
+    runs = [idadv.search_frames(tmp_path / "videos", model, size=8, window=1).path for model in models]
+    again = cli("transfer", *runs, "--model", models[1], "--model", models[0], "--json").json["transfer"]
+    assert [row["rate"] for row in again] == [row["rate"] for row in found["transfer"]]
+    assert "runs no code" in cli("transfer", *runs, "--force").refusal
+    assert "None of the searches has --arch" in cli("transfer", *runs, "--arch", models[0]).refusal
 
 
 def test_a_window_counts_the_videos_frames_unless_gaps_are_ignored(tmp_path, model):

@@ -1,7 +1,7 @@
 import shutil
 
 import pytest
-from photo_samples import BLUE, RED, write_model, write_photo, write_stripes
+from photo_samples import BLUE, RED, write_architecture, write_model, write_photo, write_stripes
 
 import idadv
 from idadv.runs.workspace import Workspace
@@ -75,6 +75,34 @@ def test_a_distilled_model_of_a_photo_folder_gets_a_teacher(trained, tmp_path):
         idadv.train_model("vit", teacher=teacher, **options)
     write_stripes(tmp_path / "photos" / "a" / "00.png", False, 0)
     assert "may have seen" in idadv.evaluate_model(teacher)["caveat"]
+
+
+def test_a_teacher_of_the_users_code_teaches_once_it_is_vouched_for(videos, tmp_path):
+    arch, options = write_architecture(tmp_path), SMALL | {"data": videos, "epochs": 1, "workspace": tmp_path / "runs"}
+    teacher = idadv.train_model(arch, **options)
+    with pytest.raises(idadv.IdadvError, match="pass --teacher-arch"):
+        idadv.train_model("deit-distilled", teacher=teacher, **options)
+    student = idadv.train_model("deit-distilled", teacher=teacher, teacher_arch=arch, **options)
+    assert (student.provenance["identity"]["teacher"], len(student.history)) == (teacher.digest, 1)
+
+
+def test_a_study_refuses_models_that_are_searched_on_other_frames(videos, trained, tmp_path):
+    place, model, _ = trained
+    models = [str(model.folder), write_model(tmp_path, ("level", "upright"), (0, 1))]
+    text = f"models = {models}\nspaces = 'frames'\nclasses = ['level', 'upright']\nstarts = 2\nsearch.size = 16"
+    (tmp_path / "study.toml").write_text(text)
+    with pytest.raises(idadv.IdadvError, match="differ in frames; a study"):  # held-out ones, and all
+        idadv.run_study(tmp_path / "study.toml", data=videos, workspace=place)
+
+
+def test_photos_may_be_tested_with_the_classes_that_were_trained_on(tmp_path):
+    for number in range(15):
+        write_stripes(tmp_path / "photos" / "abc"[number % 3] / f"{number}.png", number % 2, number)
+    options = {"data": tmp_path / "photos", "workspace": tmp_path / "runs"}
+    model = idadv.train_model("resnet18", classes=["a,b"], epochs=1, **SMALL, **options)
+    assert idadv.evaluate_model(model, classes=["B,a"], **options) == idadv.evaluate_model(model, **options)
+    with pytest.raises(idadv.IdadvError, match="would change which photos"):
+        idadv.evaluate_model(model, classes=["a"], **options)
 
 
 def test_a_model_from_elsewhere_keeps_the_classes_that_have_no_folder(tmp_path):

@@ -1,3 +1,4 @@
+import csv
 import json
 import shutil
 import tomllib
@@ -11,6 +12,7 @@ import idadv
 from idadv.reports.uniform import summary as own_summary
 from idadv.runs.workspace import Workspace
 from idadv.workflows import uniform_model, uniform_sweep
+from idadv.workflows.comparison import Findings
 from idadv.workflows.uniform_model import Recipe, StoredMlp, trained_mlp
 
 SMALL = {"dim": 30, "n": 40, "batch_size": 20, "seed": 3, "first_step": 5, "generations": 12, "starts": 4}
@@ -147,6 +149,41 @@ def test_a_sweep_reuses_finished_runs_and_gathers_its_shards(run, place, no_curv
     assert sweep.sections[0].title in sweep.report.read_text()
 
 
+def test_the_shards_of_a_study_share_each_sweep_and_the_whole_has_its_tables(run, place, no_curves, tmp_path):
+    settings = SMALL | {"experiment": "'step'", "first_step": [5, 5e-5]}
+    study = tmp_path / "study.toml"
+    study.write_text("[[uniform]]\n" + "".join(f"{key} = {value}\n" for key, value in settings.items()))
+    shared = shutil.copytree(place, tmp_path / "shared", ignore=shutil.ignore_patterns("sweeps"))
+    assert idadv.run_study(study, shard="1/2", workspace=shared) is None
+    (part,) = shared.glob("sweeps/uniform*")
+    assert [row["first_step"] for row in json.loads((part / "summary.json").read_text())["rows"]] == [5]
+    found = idadv.run_study(study, workspace=shared)
+    rows = csv.DictReader((found.path / "uniform-step.csv").read_text().splitlines())
+    figures = [(float(row["first_step"]), float(row["confirmed_rate"]), row["class_1.starts"]) for row in rows]
+    assert figures == [(5e-5, 0, "2"), (5, run.summary["confirmed_rate"], "2")]
+    assert "First step & Rejected" in (found.path / "uniform-step.tex").read_text()
+
+
+def test_nearest_is_reported_with_the_step_that_it_takes(run, place, no_curves):
+    settings = SMALL | {"first_step": (), "strategy": "nearest", "generations": 1, "workspace": place}
+    (row,) = idadv.sweep_uniform("size", **settings).summary["rows"]
+    assert row["first_step"] == 4
+    assert "first step is 4," in idadv.Run(row["run"]).report.read_text()
+
+
+def test_failures_transfer_between_mlps_of_one_dimension(run, place, no_curves, monkeypatch):
+    monkeypatch.setattr(uniform_model, "EPOCHS", 1)
+    monkeypatch.setattr(uniform_model, "GATE", 0.3)
+    settings = {"n": 2, "starts": 1, "generations": 1, "workspace": place}
+    other = idadv.search_uniform(dim=30, **settings)
+    failures = [line for line in run.results() if line["confirmed"]]
+    said = model_of(other).load()(np.array([line["failure"] for line in failures])).argmax(axis=1)
+    row = idadv.measure_transfer([run, other], workspace=place).summary["transfer"][0]
+    assert row["share_of_all"] == np.mean(said != [line["label"] for line in failures])
+    with pytest.raises(idadv.IdadvError, match="differ in dimensions;"):
+        idadv.measure_transfer([run, idadv.search_uniform(dim=31, **settings)], workspace=place)
+
+
 def test_fine_tuning_learns_from_the_failures_and_is_judged_on_fresh_starts(run, place, no_curves):
     rows = idadv.sweep_uniform("fine-tune", **SMALL, workspace=place).summary["rows"]
     failures = [line for line in run.results() if line["confirmed"]]
@@ -177,6 +214,9 @@ def test_each_source_of_chance_is_drawn_again_alone(run, place, no_curves):
     distances = [rows[name]["search"]["median_distance"] for name in ("baseline", "starts")]
     assert summary["spread"][-1]["median_distance"]["deviation"] == pytest.approx(np.std(distances, ddof=1))
     assert distances[0] != distances[1]
+    (findings := Findings()).add_sweeps([summary, summary])
+    assert list(findings.tables) == [f"uniform-initialisation{x}" for x in ("-spread", "", "-2-spread", "-2")]
+    assert findings.records["uniform-initialisation-spread"][-1]["median_distance"]["most"] == max(distances)
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("studies/uniform-*.toml")), ids=lambda path: path.name)
@@ -200,6 +240,9 @@ def test_the_study_files_hold_every_experiment_with_valid_settings(path, monkeyp
         ("uniform --starts 0", "--starts is 0"),
         ("uniform --first-step nan", "--first-step is nan"),
         ("uniform --strategy luck", "no strategy"),
+        ("uniform --strategy nearest --first-step 1", "own first step, 4; drop --first-step"),
+        ("uniform-sweep size --strategy nearest --first-step 1", "drop --first-step"),
+        ("uniform-sweep step --strategy nearest", "none to vary"),
         ("uniform --seed -1", "--seed"),
         ("uniform-sweep colour", "use size, step, fine-tune or initialisation"),
         ("uniform-sweep --n 10,000", "commas only between"),

@@ -1,5 +1,6 @@
 """A planted model says on which side of the frame a spot lies, so the offsets that fool it are known."""
 
+import csv
 import pickle
 import shutil
 
@@ -11,6 +12,8 @@ from support import write_boxes
 import idadv
 from idadv.errors import IdadvError
 from idadv.reports.views import grid_rates
+from idadv.runs.jobs import differences
+from idadv.search.engine import find_starts
 from idadv.targets.views import ViewTarget
 from idadv.workflows.inputs import Moved
 from idadv.workflows.views import restore_target
@@ -33,6 +36,13 @@ class Side(torch.nn.Module):
 
 def side():
     return Side()
+
+class Leaning(Side):
+    # It takes the middle to lie 1.5 pixels further left, and has its outputs in the other order.
+    classes = ["right", "left"]
+
+    def forward(self, images):
+        return super().forward(images).flip(1) + torch.tensor([1.5, -1.5])
 """
 
 
@@ -53,9 +63,16 @@ def inputs(tmp_path_factory):
     return root
 
 
-def search(root, **options):
+def search(root, function="side", **options):
     given = {"depth": root / "maps", "depth_kind": "depth", "reach": 0.15, "planes": 2, "config": root / "short.toml"}
-    return idadv.search_views(root / "photos", f"{root}/model.py:side", size=SIZE, **given | options)
+    return idadv.search_views(root / "photos", f"{root}/model.py:{function}", size=SIZE, **given | options)
+
+
+def study(root, text, grid="false"):
+    """Its paths are relative to the file."""
+    options = 'depth = "maps", depth_kind = "depth", reach = 0.15, planes = 2, config = "short.toml", size = 32'
+    (root / "study.toml").write_text(f"data = 'photos'\nspaces = 'view'\nsearch = {{{options}, grid = {grid}}}\n{text}")
+    return idadv.run_study(root / "study.toml")
 
 
 @pytest.fixture(scope="module")
@@ -72,10 +89,51 @@ def test_the_planted_failures_are_found_and_no_others(run):
             # The camera must pass the spot, whose disparity is a half.
             assert outcome["failure"]["offset"][0] * (1 if line["label"] else -1) * FOCAL / 2 > 0.99
             assert max(map(abs, outcome["failure"]["offset"])) <= 0.15
-    assert sum(line["draws"] for line in lines) == len(run.provenance["deal"]["names"])
+    assert run.summary["clean_accuracy"] == 6 / 8
     assert run.summary["in_distribution"] is False
     page = run.report.read_text()
     assert all(text in page for text in ("substitute for the paper", "read as depth", "nearer is brighter"))
+    assert run.provenance["identity"]["model"] in page
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_when_every_right_photo_is_a_start_every_wrong_one_is_drawn(inputs, seed, monkeypatch):
+    monkeypatch.setattr("idadv.workflows.views.run_search", lambda search, *_: search)
+    for wanted in (6, 7):
+        made = search(inputs, seed=seed, starts=wanted)
+        draws = [find_starts(made.target, made.plan, range(first, first + 2))[1] for first in (0, 2, 4)]
+        assert np.sum(draws) == len(MARGINS)
+
+
+def test_a_study_pairs_the_photos_that_both_models_get_right_and_transfers_their_failures(inputs, run):
+    found = study(inputs, "models = ['model.py:side', 'model.py:Leaning']").summary
+    # Leaning is wrong on the two near spots on the left. The two on the right are too far for it to be fooled.
+    assert [(row["starts"], row["confirmed_rate"]) for row in found["rates"]] == [(4, 0.5), (4, 0)]
+    counts = [(row["failures"], row["starts_right"], row["rate"], row["share_of_all"]) for row in found["transfer"]]
+    assert counts == [(4, 2, 0, 0.5), (0, 0, None, None)]
+    other = search(inputs, "Leaning", starts=1, seed=1)  # it never drew most of the photos
+    models = [f"{inputs}/model.py:{name}" for name in ("side", "Leaning")]
+    row = idadv.measure_transfer([run, other], model=models).summary["transfer"][0]
+    assert row == found["transfer"][0] | {"from": models[0], "to": models[1]}
+
+
+def test_a_study_of_the_grid_keeps_to_its_classes_and_gives_each_axis(inputs):
+    found = study(inputs, "models = 'model.py:Leaning'\nclasses = 'left'\nstrategies = 'random'", grid="true")
+    assert [(row["starts"], row["clean_accuracy"]) for row in found.summary["rates"]] == [(27, 1 / 4)]
+    rows = csv.DictReader((found.path / "grid.csv").read_text().splitlines())
+    assert [(row["axis"][0], row["photos"], row["levels.1.0.rate"]) for row in rows] == [(x, "1", "0.0") for x in "xyz"]
+
+
+def test_other_maps_or_another_class_map_are_another_search(inputs, run, tmp_path, monkeypatch):
+    copy, class_map = shutil.copytree(inputs, tmp_path / "copy"), tmp_path / "map.toml"
+    class_map.write_text("left = [1]\nright = [0]")
+    with pytest.raises(IdadvError, match="give --class-map as then"):
+        idadv.replay_run(run, model=f"{inputs}/model.py:side", class_map=class_map)
+    monkeypatch.setattr("idadv.workflows.views.run_search", lambda search, *_: search.identity)
+    assert search(copy) == run.provenance["identity"]
+    assert "folder labels" in differences(search(copy, class_map=class_map), run.provenance["identity"])
+    np.save(copy / "maps/left/left0.npy", np.ones((SIZE, SIZE)))
+    assert differences(search(copy), run.provenance["identity"]) == ["depth.digest"]
 
 
 def test_a_workers_target_returns_the_photo_at_a_zero_offset(inputs, run):

@@ -15,7 +15,7 @@ _data = click.option("--data", metavar="DIR", help="The photos or videos.")
 @command("study", "study studies/scenes-quick.toml")
 @click.argument("file")
 @options.together(options.meshes, _data, options.backend)
-@click.option("--shard", metavar="I/N", help="Do only slice I of N of the models, from 0, in a shared workspace.")
+@click.option("--shard", metavar="I/N", help="Do only slice I of N of the work, from 0, in a shared workspace.")
 @options.together(options.ray, _out)
 def study(**given: Any) -> Result:
     """Train and search the grid of models in FILE, and compare them on one page.
@@ -45,8 +45,11 @@ def harden(**given: Any) -> Result:
 
 @command("transfer", "transfer runs/searches/*-camera-*/")
 @click.argument("runs", nargs=-1, required=True)
-@click.option("--arch", metavar="file.py:function", help="A model's architecture, if it is your own code.")
-@options.together(options.meshes, _data, options.backend, options.seed, _out)
+@click.option("--model", metavar="M", multiple=True, help="Each model that has moved or is your own code.")
+@click.option("--arch", metavar="file.py:function", multiple=True, help="Each architecture that is your own code.")
+@options.together(options.meshes, _data)
+@click.option("--depth", metavar="DIR", help="The runs' depth maps, if they have moved.")
+@options.together(options.backend, options.seed, _out)
 def transfer(**given: Any) -> Result:
     """Show the failures of each of RUNS to the others' models."""
     return _result(idadv.measure_transfer(**given))
@@ -62,7 +65,7 @@ def _result(found: "idadv.Comparison") -> Result:
             text += [*table(shown.headings, shown.rows, shown.names), *filter(None, [shown.caption]), ""]
     repaired = [row for row in summary.get("accuracy", ()) if "path" in row]
     text += [f"Model, {row['model']}: {row['path']}" for row in repaired]
-    text += [f"Tables, as CSV and LaTeX: {found.path}"] * any(name in summary for name in comparison.TABLES)
+    text += [f"Tables, as CSV and LaTeX: {found.path}"]
     return Result(summary | {"report": str(found.report)}, [*text, f"Report: {found.report}"])
 
 

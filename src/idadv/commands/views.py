@@ -35,13 +35,13 @@ OPTIONS = options.together(
 
 
 def lines(run: "idadv.Run") -> list[str]:
-    from idadv.reports.views import SUBSTITUTE, axis_table, describe_offsets, grid_rates
+    from idadv.reports.views import SUBSTITUTE, axis_records, axis_table, describe_offsets, grid_rates
 
     depth = run.provenance["depth"]
     described = [] if depth["source"] == "stand-in" else [f"Depth is {depth['description']}."]  # else the caveat has
     text = [*described, SUBSTITUTE, describe_offsets(run)]
     if run.provenance["identity"]["grid"] and run.summary["starts"]:
-        rates = axis_table(grid_rates(run))
+        rates = axis_table(axis_records(grid_rates(run)))
         text += ["", rates.caption, *table(rates.headings, rates.rows, rates.names)]
     return text
 

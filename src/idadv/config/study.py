@@ -96,4 +96,9 @@ def read_study(path: Path, given: dict[str, str]) -> Study:
     changes["class_map"] = study.class_map and beside_if_there(study.class_map)
     changes["models"] = tuple(map(beside_if_there, study.models))
     changes["architectures"] = tuple(beside_if_there(name) if ":" in name else name for name in study.architectures)
+    places = {"config": beside, "trained_on": beside, "depth": beside_if_there}
+    changes["search"] = {
+        key: places[key](value) if key in places and isinstance(value, str) else value
+        for key, value in study.search.items()
+    }
     return study.model_copy(update=changes)

@@ -8,6 +8,8 @@ from idadv.reports.curves import Curve, distance_plot
 from idadv.reports.document import Note, Picture, Plots, Section, Table
 from idadv.reports.style import PALETTE, STRATEGY_NAMES
 from idadv.reports.tables import strategies, with_interval
+from idadv.reports.views import axis_records, axis_table
+from idadv.search.stored import Run
 from idadv.search.summary import WITHIN_PERCENT, Tallies
 
 Record = dict[str, Any]
@@ -81,13 +83,30 @@ def transfer_table(records: Sequence[Record]) -> Table:
         blank = [record["space"], record["from"], f"{record['failures']:,}", *[""] * len(asked)]
         cell = "none"
         if record["rate"] is not None:
-            cell = f"{with_interval(record['rate'], record['interval'])} / {record['decoy_rate']:.0%}"
+            decoys = f"{record['decoy_rate']:.0%}" if record["decoys"] else "none"
+            cell = f"{with_interval(record['rate'], record['interval'])} / {decoys}"
         rows.setdefault((record["space"], record["from"]), blank)[3 + asked.index(record["to"])] = cell
     method = (
         "The share of confirmed failures that also fool the column's model, among those whose start it gets right; "
-        "after the slash, that of decoys which make the same move with random signs."
+        "after the slash, that of decoys, which make the same move with some of its signs turned."
     )
     return Table(["Space", "Failures of", "Count", *asked], list(rows.values()), method, names=2)
 
 
-TABLES = {"accuracy": accuracy_table, "rates": rates_table, "transfer": transfer_table}
+def grid_records(model: str, run: Run) -> list[Record]:
+    named = {"model": model, "seed": run.provenance["identity"]["plan"]["seed"]}
+    photos = run.summary["starts"] // run.provenance["repeats"]
+    return [named | {"photos": photos} | record for record in axis_records(run.summary["grid"])]
+
+
+def grid_table(records: Sequence[Record]) -> Table:
+    axes = axis_table(records)
+    rows = [
+        [record["model"], str(record["seed"]), f"{record['photos']:,}", *row]
+        for record, row in zip(records, axes.rows, strict=True)
+    ]
+    caption = f"{axes.caption} Each model has the photos that it gets right."
+    return Table(["Model", "Seed", "Photos", *axes.headings], rows, caption, names=3 + axes.names)
+
+
+TABLES = {"accuracy": accuracy_table, "rates": rates_table, "grid": grid_table, "transfer": transfer_table}

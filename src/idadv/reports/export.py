@@ -45,7 +45,7 @@ def write_latex(path: Path, table: Table) -> None:
 
 
 def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in record.items():
         if name.endswith("interval") and value:
             value = dict(zip(("low", "high"), value, strict=True))

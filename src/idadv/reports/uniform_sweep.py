@@ -83,6 +83,33 @@ def sweep_tables(summary: dict[str, Any]) -> list[Table]:
     return tables
 
 
+def sweep_records(summary: dict[str, Any]) -> dict[str, list[Row]]:
+    """The figures of each of `sweep_tables`, for a spreadsheet, by the ending of its file's name."""
+    measures = ("confirmed_rate", "median_distance")
+    spread = [
+        row | {"searches": len(row[measures[0]]["values"])} | {name: _range(row[name]) for name in measures}
+        for row in summary["spread"]
+    ]
+    return ({"-spread": spread} if spread else {}) | {"": [_record(row) for row in summary["rows"]]}
+
+
+def _record(row: Row) -> Row:
+    """An MLP that fails the gate has no search, and so none of its figures."""
+    mlp = {name: value for name, value in row.items() if name not in ("search", "classes", "any_failure")}
+    search = {name: value for name, value in (row["search"] or {}).items() if name not in ("model", "classes")}
+    counts = row["classes"] or [{}] * len(row["any_failure"])
+    classes = {
+        f"class_{label}": {"any_failure": fails} | count
+        for label, (fails, count) in enumerate(zip(row["any_failure"], counts, strict=True))
+    }
+    return mlp | search | classes
+
+
+def _range(spread: Row) -> Row:
+    values = spread["values"]
+    return {"least": min(values, default=None), "most": max(values, default=None), "deviation": spread["deviation"]}
+
+
 def _setting(key: str, row: Row) -> str:
     return _number(row[key])
 

@@ -1,5 +1,6 @@
 """What the page of a search of views adds: how the views were made, their depth, and the grid's rates."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +68,7 @@ def sections(run: Run) -> list[Section]:
         return [Section("How the views were made", method)]
     grid = grid_rates(run)
     plot = Picture(_axis_plot(grid), "Confirmed attack rate against the reach along each axis, with 95% intervals")
-    rates = Section("The grid of offset sizes", [Plots([plot]), axis_table(grid), _level_table(grid)])
+    rates = Section("The grid of offset sizes", [Plots([plot]), axis_table(axis_records(grid)), _level_table(grid)])
     return [rates, Section("How the views were made", method)]
 
 
@@ -81,16 +82,26 @@ def describe_offsets(run: Run) -> str:
     return text
 
 
-def axis_table(grid: dict[str, Any]) -> Table:
-    rows = [
-        [
-            axis["axis"],
-            STRATEGY_NAMES[name],
-            *(with_interval(**level) for level in rates["levels"]),
-            "{:+z.0f} ({:+z.0f} to {:+z.0f})".format(*100 * np.array([rates["rise"], *rates["rise_interval"]])),
-        ]
+def axis_records(grid: dict[str, Any]) -> list[dict[str, Any]]:
+    """One for each axis and strategy, with its levels by their share of the reach."""
+    return [
+        {"axis": axis["axis"], "strategy": name}
+        | rates
+        | {"levels": dict(zip(map(str, GRID_SHARES), rates["levels"], strict=True))}
         for axis in grid["axes"]
         for name, rates in axis["rates"].items()
+    ]
+
+
+def axis_table(records: Sequence[dict[str, Any]]) -> Table:
+    rows = [
+        [
+            record["axis"],
+            STRATEGY_NAMES[record["strategy"]],
+            *(with_interval(**level) for level in record["levels"].values()),
+            "{:+z.0f} ({:+z.0f} to {:+z.0f})".format(*100 * np.array([record["rise"], *record["rise_interval"]])),
+        ]
+        for record in records
     ]
     headings = ["Axis", "Search", *(f"{share:.0%} of reach" for share in GRID_SHARES), "Rise, points"]
     caption = "Confirmed attack rate along each axis, over all levels of the other two. The rise is paired by photo."

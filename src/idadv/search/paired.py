@@ -1,15 +1,18 @@
 """Compare searches on the starts that all of their models get right."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from idadv.search.stored import Run
+from idadv.runs.files import value_digest
+from idadv.search.stored import Line, Run
 from idadv.search.summary import Tallies
 from idadv.stats import difference_interval
+
+Key = tuple[str, int]
 
 
 @dataclass(frozen=True)
@@ -29,26 +32,36 @@ class Contender:
 
 
 def paired_tallies(contenders: Sequence[Contender]) -> list[Tallies]:
-    """Searches of one space with one seed draw the same points, and each keeps those that its model gets right."""
-    shared: dict[tuple[str, int], list[set[int]]] = defaultdict(list)
+    """Of the starts that all searches of one space with one seed have, in one order, so that their rows line up."""
+    shared: dict[Key, list[set[Key]]] = defaultdict(list)
 
-    def key(run: Run) -> tuple[str, int]:
+    def group(run: Run) -> Key:
         return run.summary["space"], run.provenance["identity"]["plan"]["seed"]
 
     for run in (run for contender in contenders for run in contender.runs):
-        shared[key(run)].append({line["draw"] for line in run.results()})
-    common = {name: set.intersection(*draws) for name, draws in shared.items()}
-    return [
-        Tallies(
-            line for run in each.runs for draws in [common[key(run)]] for line in run.results() if line["draw"] in draws
-        )
-        for each in contenders
-    ]
+        shared[group(run)].append(set(_by_start(run)))
+    common = {name: sorted(set.intersection(*starts)) for name, starts in shared.items()}
+
+    def lines(contender: Contender) -> Iterator[Line]:
+        for run in sorted(contender.runs, key=group):
+            yield from map(_by_start(run).__getitem__, common[group(run)])
+
+    return [Tallies(lines(each)) for each in contenders]
+
+
+def _by_start(run: Run) -> dict[Key, Line]:
+    """By what a start is, and which time it is drawn. The number of a frame's or photo's draw depends on the model."""
+    lines, seen = {}, Counter[str]()
+    for line in run.results():
+        start = value_digest([line["mesh"], line["start"]])
+        lines[start, seen[start]] = line
+        seen[start] += 1
+    return lines
 
 
 def paired_rates(contenders: Sequence[Contender], tallies: Sequence[Tallies]) -> list[dict[str, Any]]:
     """Each one's summary over the common starts, with its confirmed rate less that of the first model."""
-    rows, references = [], {}
+    rows, references = [], dict[tuple[str, str], np.ndarray]()
     for contender, tally in zip(contenders, tallies, strict=True):
         summaries = [run.summary for run in contender.runs]
         row = {"model": contender.model, "space": contender.space, "strategy": contender.strategy}

@@ -11,15 +11,20 @@ from idadv.errors import IdadvError
 from idadv.reports import comparison as shown
 from idadv.reports.document import Section, Table, write_document
 from idadv.reports.export import write_csv, write_latex
+from idadv.reports.uniform_sweep import sweep_records, sweep_sections, sweep_tables
 from idadv.runs.files import read_json, write_json
-from idadv.runs.jobs import Identity, claim
+from idadv.runs.jobs import Identity, claim, differences, name_some
 from idadv.runs.provenance import versions
 from idadv.search.paired import Contender, paired_rates, paired_tallies
+from idadv.search.stored import Run
 
 FORMAT = "idadv-comparison"
 FORMAT_VERSION = 1
 RECORD_FILE = "comparison.json"
 _CONTENTS = (RECORD_FILE, "report.html", "*.csv", "*.tex")
+# What tells one model or one way of searching from another. All else in an identity describes the inputs.
+_OF_THE_MODEL = ("model", "architecture's code", "training", "folder labels", "vote", "in distribution")
+_OF_THE_SEARCH = ("plan", "starts", "search", "first_step", "backend", "shard")
 
 Records = list[dict[str, Any]]
 
@@ -68,6 +73,21 @@ class Findings:
         self.records["transfer"], self.tables["transfer"] = records, shown.transfer_table(records)
         self.sections.append(Section("Transfer", [self.tables["transfer"]]))
 
+    def add_grid(self, runs: Sequence[tuple[str, Run]]) -> None:
+        """Of searches of the grid of views, each with its model's title."""
+        records = [record for title, run in runs for record in shown.grid_records(title, run)]
+        self.records["grid"], self.tables["grid"] = records, shown.grid_table(records)
+        self.sections.append(Section("The grid of offset sizes", [self.tables["grid"]]))
+
+    def add_sweeps(self, summaries: Sequence[dict[str, Any]]) -> None:
+        experiments = [summary["settings"]["experiment"] for summary in summaries]
+        for number, (summary, experiment) in enumerate(zip(summaries, experiments, strict=True)):
+            turn = experiments[: number + 1].count(experiment)
+            name = f"uniform-{experiment}" + f"-{turn}" * (turn > 1)
+            for (ending, records), table in zip(sweep_records(summary).items(), sweep_tables(summary), strict=True):
+                self.records[name + ending], self.tables[name + ending] = records, table
+        self.sections.append(Section("Uniform data", [part for each in summaries for part in sweep_sections(each)]))
+
 
 def write_comparison(
     path: Path, title: str, identity: Identity, find: Callable[[], Findings], force: bool
@@ -86,6 +106,22 @@ def write_comparison(
             write_json(job.result / RECORD_FILE, record | {"tables": findings.records})
             job.publish()
     return Comparison(path)
+
+
+def require_same_inputs(one: Run, other: Run, remedy: str) -> None:
+    """Starts are common, and failures transfer, only between searches of the same scenes, photos or cubes."""
+    if changed := differences(_inputs(one), _inputs(other)):
+        raise IdadvError(f"{one.path} and {other.path} differ in {name_some(changed)}; {remedy}.")
+
+
+def _inputs(run: Run) -> Identity:
+    identity = run.provenance["identity"]
+    inputs = {name: value for name, value in identity.items() if name not in _OF_THE_MODEL + _OF_THE_SEARCH}
+    if "training" in identity:
+        inputs["dimensions"] = identity["training"]["recipe"]["dim"]
+    if "folder labels" not in identity:  # on photos, each model has classes of its own
+        inputs["classes"] = run.provenance["classes"]
+    return inputs
 
 
 def results_of(contenders: Sequence[Contender]) -> list[list[str]]:

@@ -10,14 +10,13 @@ from typing import Any, TypeVar
 
 from idadv.config.study import Study, read_study
 from idadv.errors import Busy
-from idadv.reports.document import Section
 from idadv.runs.progress import say
 from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
 from idadv.search.paired import Contender
 from idadv.search.protocols import Target
 from idadv.search.stored import Run
-from idadv.workflows.comparison import Comparison, Findings, by_split, results_of, write_comparison
+from idadv.workflows.comparison import Comparison, Findings, by_split, require_same_inputs, results_of, write_comparison
 from idadv.workflows.inputs import Moved, PathLike
 from idadv.workflows.restore import restore_target
 from idadv.workflows.study_steps import Cell, Outcome, Steps, cells_of
@@ -26,6 +25,7 @@ from idadv.workflows.transfer import transfer_records
 Result = TypeVar("Result")
 
 WAIT_SECONDS = 5
+_SAME_INPUTS = "a study compares models on the same inputs, so set those in its [search], or give each its own study"
 
 
 def run_study(
@@ -42,23 +42,26 @@ def run_study(
 ) -> Comparison | None:
     """Every finished set, model and search in the workspace is reused; `force` replaces only the comparison.
 
-    A `shard` trains and searches its share of the models, and returns None. Shards share a workspace, and the same
-    call without `shard` then compares them.
+    A `shard` does its share of the models and of each uniform experiment, and returns None. Shards share a workspace,
+    and the same call without `shard` then compares them.
     """
     given = {key: str(Path(path).expanduser().resolve()) for key, path in (("meshes", meshes), ("data", data)) if path}
     study, part = read_study(Path(file).expanduser(), given), Shard.parse(shard)
     steps = Steps(study, Workspace.at(workspace), backend, ray)
     steps.check()
-    cells = cells_of(study)
-    jobs: list[tuple[str, Callable[[], Any]]] = [(f"{c.title}, seed {c.seed}", partial(steps.run, c)) for c in cells]
-    jobs += [("uniform data", partial(steps.sweep, table)) for table in study.uniform]
-    jobs, results = jobs[part.number :: part.of], []
-    for number, (title, job) in enumerate(jobs, 1):
-        say(f"Step {number}/{len(jobs)}: {title}")
-        results.append(_when_free(job))
+    cells, outcomes, sweeps = cells_of(study)[part.number :: part.of], dict[Cell, Outcome](), []
+    count = len(cells) + len(study.uniform)
+    for number, cell in enumerate(cells, 1):
+        say(f"Step {number}/{count}: {cell.title}, seed {cell.seed}")
+        outcomes[cell] = _when_free(partial(steps.run, cell))
+        for search, run in outcomes[cell].runs.items():
+            require_same_inputs(outcomes[cells[0]].runs[search], run, _SAME_INPUTS)
+    for number, table in enumerate(study.uniform, len(cells) + 1):
+        say(f"Step {number}/{count}: uniform data")
+        sweeps.append(_when_free(partial(steps.sweep, table, shard)).summary)
     if part.of > 1:
         return None
-    done = _Done(study, dict(zip(cells, results, strict=False)), results[len(cells) :], backend)
+    done = _Done(study, outcomes, sweeps, backend)
     path = steps.workspace.output(out, "comparisons", Path(file).stem, done.identity)
     return write_comparison(path, study.title, done.identity, done.findings, force)
 
@@ -79,7 +82,7 @@ def _when_free(job: Callable[[], Result]) -> Result:
 class _Done:
     study: Study
     outcomes: dict[Cell, Outcome]
-    sweeps: list[Any]
+    sweeps: list[dict[str, Any]]  # their summaries
     backend: str | None
 
     @property
@@ -99,7 +102,7 @@ class _Done:
     @property
     def identity(self) -> dict[str, Any]:
         shown = self.study.model_dump(mode="json", include={"title", "published", "transfer", "test_images"})
-        return shown | {"searches": results_of(self.contenders), "uniform": [each.summary for each in self.sweeps]}
+        return shown | {"searches": results_of(self.contenders), "uniform": self.sweeps}
 
     def findings(self) -> Findings:
         findings, contenders = Findings(), self.contenders
@@ -108,13 +111,14 @@ class _Done:
             findings.add_accuracy([{"model": title} | by_split(*each) for title, each in scores.items()])
         if contenders:
             findings.add_rates(contenders, {str(space): rates for space, rates in self.study.published.items()})
+        if grids := [(each.model, run) for each in contenders for run in each.runs if "grid" in run.summary]:
+            findings.add_grid(grids)
         if self.study.transfer and len(self.by_model) > 1:
             first = {each.space: each.strategy for each in reversed(contenders)}
             firsts = [each for each in contenders if each.strategy == first[each.space]]
             findings.add_transfer(transfer_records(firsts, self._target_of, seed=0))
         if self.sweeps:
-            findings.records["uniform"] = [each.summary for each in self.sweeps]
-            findings.sections.append(Section("Uniform data", [part for each in self.sweeps for part in each.sections]))
+            findings.add_sweeps(self.sweeps)
         return findings
 
     def _target_of(self, run: Run) -> Target:

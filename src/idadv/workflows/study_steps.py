@@ -25,7 +25,7 @@ from idadv.workflows.model_choice import QUICK_IMAGES
 from idadv.workflows.render import render_set
 from idadv.workflows.search import search_scenes
 from idadv.workflows.train import train_model
-from idadv.workflows.uniform_sweep import sweep_uniform
+from idadv.workflows.uniform_sweep import UniformSweep, sweep_uniform
 from idadv.workflows.views import search_views
 
 DEFAULT_IMAGES = {"paper": 500_000, "quick": QUICK_IMAGES}
@@ -95,7 +95,7 @@ class Steps:
     def run(self, cell: Cell) -> Outcome:
         model = cell.model or self._train(cell)
         # A video's frames are enumerated, whatever the strategy.
-        searches = [
+        searches: list[tuple[str, str]] = [
             (space, name)
             for space in self.study.spaces
             for name in self.study.strategies[: 1 if space == "frames" else None]
@@ -103,8 +103,8 @@ class Steps:
         runs = {search: self._search(cell, model, *search) for search in searches}
         return Outcome(model, runs, {} if self.study.on_photos else self._accuracy(cell, model, runs[searches[0]]))
 
-    def sweep(self, table: dict[str, Any]) -> Any:
-        return sweep_uniform(**table, ray=self.ray, workspace=self.workspace.root)
+    def sweep(self, table: dict[str, Any], shard: str | None) -> UniformSweep:
+        return sweep_uniform(**table, shard=shard, ray=self.ray, workspace=self.workspace.root)
 
     def _train(self, cell: Cell) -> Checkpoint:
         study, root = self.study, self.workspace.root
@@ -126,11 +126,12 @@ class Steps:
 
     def _search(self, cell: Cell, model: Checkpoint | str, space: str, strategy: str) -> Run:
         study = self.study
-        options = self._subject(cell) | {"seed": cell.seed, "ray": self.ray, "workspace": self.workspace.root}
+        options: dict[str, Any] = {"seed": cell.seed, "ray": self.ray, "workspace": self.workspace.root}
+        options |= self._subject(cell)
         options |= ({"starts": study.starts} if study.starts else {}) | study.search
         options |= {} if space == "frames" else {"strategy": strategy}
         if study.on_photos:
-            keys = {"preset", "config", *["classes"] * (space == "frames")}
+            keys = {"preset", "config", "classes"}
             return _SEARCHES[space](study.data, model, **study.model_dump(include=keys) | options)
         return search_scenes(space, model, **self._scenes | options, backend=self.backend)
 

@@ -2,38 +2,28 @@
 
 from collections.abc import Callable, Sequence
 from itertools import combinations
+from pathlib import Path
 
 from idadv.errors import IdadvError
-from idadv.runs.jobs import differences, name_some
 from idadv.runs.progress import progress
 from idadv.runs.workspace import Workspace
 from idadv.search.paired import Contender
 from idadv.search.protocols import Target
 from idadv.search.stored import Run
 from idadv.search.transfer import Transfer
-from idadv.workflows.comparison import Comparison, Findings, Records, results_of, write_comparison
+from idadv.workflows.comparison import Comparison, Findings, Records, require_same_inputs, results_of, write_comparison
 from idadv.workflows.inputs import Moved, PathLike, open_run, require_seed
 from idadv.workflows.restore import restore_target
-
-_MAY_DIFFER = (
-    "model",
-    "plan",
-    "starts",
-    "search",
-    "vote",
-    "in distribution",
-    "architecture's code",
-    "backend",
-    "shard",
-)
 
 
 def measure_transfer(
     runs: Sequence[Run | PathLike],
     *,
-    arch: str | None = None,
+    model: Sequence[PathLike] | PathLike = (),
+    arch: Sequence[str] | str = (),
     meshes: PathLike | None = None,
     data: PathLike | None = None,
+    depth: PathLike | None = None,
     backend: str | None = None,
     seed: int = 0,
     out: PathLike | None = None,
@@ -42,7 +32,8 @@ def measure_transfer(
 ) -> Comparison:
     """Show each search's confirmed failures to the models of the other searches of the same space.
 
-    `arch` vouches for the code of those models that were trained from it.
+    `model` and `arch` each name one or several, as for `replay_run`: your own code, which is run only if named again,
+    or a model that has moved. Each goes to the searches that recorded its path, or else the last part of that.
     """
     require_seed(seed)
     stored = [open_run(run, workspace) for run in ([runs] if isinstance(runs, Run | PathLike) else runs)]
@@ -56,11 +47,12 @@ def measure_transfer(
     if not pairs:
         raise IdadvError("Transfer needs two searches of one space; search another model, and name both folders.")
     for one, other in pairs:
-        _require_same_inputs(one.runs[0], other.runs[0])
+        require_same_inputs(one.runs[0], other.runs[0], "search both models on the same inputs")
+    models = _assigned("--model", model, {run.path: _recorded(run, "name") for run in stored})
+    archs = _assigned("--arch", arch, {run.path: _recorded(run, "arch") for run in stored})
 
     def target_of(run: Run) -> Target:
-        vouched = arch if run.summary["model"] == arch else None
-        return restore_target(run, Moved(arch=vouched, meshes=meshes, data=data, backend=backend))
+        return restore_target(run, Moved(models[run.path], archs[run.path], meshes, data, depth, backend=backend))
 
     def find() -> Findings:
         findings = Findings()
@@ -94,11 +86,27 @@ def transfer_records(contenders: Sequence[Contender], target_of: Callable[[Run],
     ]
 
 
-def _require_same_inputs(one: Run, other: Run) -> None:
-    changed = differences(one.provenance["identity"], other.provenance["identity"])
-    changed = [name for name in changed if name.partition(".")[0] not in _MAY_DIFFER]
-    changed += ["classes"] * (one.provenance["classes"] != other.provenance["classes"])
-    if changed:
-        raise IdadvError(
-            f"{one.path} and {other.path} differ in {name_some(changed)}; search both models on the same inputs."
-        )
+def _recorded(run: Run, key: str) -> str | None:
+    """The model's `name` or `arch`, as the search was given it."""
+    mlp = run.provenance.get("mlp")
+    found: str | None = ({"name": mlp["folder"]} if mlp else run.provenance.get("model", {})).get(key)
+    return found
+
+
+def _assigned(
+    flag: str, given: Sequence[PathLike] | PathLike, recorded: dict[Path, str | None]
+) -> dict[Path, str | None]:
+    """For each run, the one of `given` that stands for what it recorded. Its hash is checked when it is loaded."""
+    names = list(dict.fromkeys(map(str, [given] if isinstance(given, PathLike) else given)))
+
+    def choose(was: str) -> str | None:
+        same = [name for name in names if Path(name).expanduser().resolve() == Path(was).expanduser().resolve()]
+        alike = [name for name in names if Path(name).name == Path(was).name]
+        if not same and len(alike) > 1:
+            raise IdadvError(f"{alike[0]} and {alike[1]} could both be {was}; give {flag} the searches' own paths.")
+        return next(iter(same or alike), None)
+
+    chosen = {run: choose(was) if was else None for run, was in recorded.items()}
+    if unused := [name for name in names if name not in chosen.values()]:
+        raise IdadvError(f"None of the searches has {flag} {unused[0]}; name it as its search did, or drop it.")
+    return chosen
