@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from idadv.workflows.bench.render import bench_render as bench_render
     from idadv.workflows.bench.search import bench_search as bench_search
     from idadv.workflows.bench.train import bench_train as bench_train
+    from idadv.workflows.bench.unforeseen import bench_unforeseen as bench_unforeseen
     from idadv.workflows.bench.view import bench_view as bench_view
     from idadv.workflows.church_window import plot_church_window as plot_church_window
     from idadv.workflows.comparison import Comparison as Comparison
@@ -39,6 +40,8 @@ if TYPE_CHECKING:
     from idadv.workflows.trojan.bench import bench_trojans as bench_trojans
     from idadv.workflows.trojan.implant import implant_trojans as implant_trojans
     from idadv.workflows.trojan.search import search_trojans as search_trojans
+    from idadv.workflows.unforeseen.batch import run_experiment_file as run_experiment_file
+    from idadv.workflows.unforeseen.measure import measure_unforeseen as measure_unforeseen
     from idadv.workflows.uniform import search_uniform as search_uniform
     from idadv.workflows.uniform_sweep import sweep_uniform as sweep_uniform
     from idadv.workflows.views import search_views as search_views
@@ -75,6 +78,9 @@ _HOMES = {
     "score_attribution": "workflows.trojan.attribute",
     "search_trojans": "workflows.trojan.search",
     "bench_trojans": "workflows.trojan.bench",
+    "measure_unforeseen": "workflows.unforeseen.measure",
+    "run_experiment_file": "workflows.unforeseen.batch",
+    "bench_unforeseen": "workflows.bench.unforeseen",
     "harden_model": "workflows.harden",
     "measure_transfer": "workflows.transfer",
     "Comparison": "workflows.comparison",

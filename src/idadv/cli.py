@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import click
 
-from idadv.commands import bench, comparisons, data, models, searches, start, trojan, uniform
+from idadv.commands import bench, comparisons, data, models, searches, start, trojan, unforeseen, uniform
 from idadv.errors import IdadvError
 from idadv.runs.progress import printable
 
@@ -22,7 +22,7 @@ def cli() -> None:
     """
 
 
-for module in (start, data, models, searches, uniform, comparisons, trojan, bench):
+for module in (start, data, models, searches, uniform, comparisons, trojan, unforeseen, bench):
     for command in module.COMMANDS:
         cli.add_command(command)
 

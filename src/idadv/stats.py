@@ -21,9 +21,9 @@ def rate_interval(outcomes: np.ndarray, groups: np.ndarray | None = None) -> Int
     """A 95% interval for the mean of booleans: a bootstrap over groups, never narrower than Wilson's.
 
     Views of one mesh succeed or fail together, so meshes are what is resampled. A bootstrap alone would give no
-    width at a rate of 0 or 1.
+    width at a rate of 0 or 1. Shares in [0, 1] vary no more than booleans, so for their mean it errs on the wide side.
     """
-    low, high = wilson(int(outcomes.sum()), len(outcomes))
+    low, high = wilson(float(outcomes.sum()), len(outcomes))
     if groups is None:
         return low, high
     ends = _bootstrap(outcomes, groups)

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import idadv
-from idadv.commands import options, views
+from idadv.commands import options, unforeseen, views
 from idadv.commands.output import Result, command, table
 
 _error_scenes = options.number("--error-scenes", 33, "Scenes on which error is measured.")
@@ -71,4 +71,8 @@ def _setup(stock: dict[str, Any]) -> str:
     return f"{stock['variant']}, {stock['samples_needed']:.0f} samples of {stock['sampler']}"
 
 
-COMMANDS = (click.Group("bench", [render, search, train, *views.BENCH], help="Measure our speed and our error."),)
+COMMANDS = (
+    click.Group(
+        "bench", [render, search, train, *views.BENCH, *unforeseen.BENCH], help="Measure our speed and our error."
+    ),
+)

@@ -59,4 +59,6 @@ def autoattack() -> Method:
     try:
         return _AutoAttack("autoattack", _Radii, f"pyautoattack {version('pyautoattack')}")
     except PackageNotFoundError:
-        raise IdadvError("AutoAttack is an extra; run `pip install pyautoattack`, or install idadv[autoattack].") from None
+        raise IdadvError(
+            "AutoAttack is an extra; run `pip install pyautoattack`, or install idadv[autoattack]."
+        ) from None

@@ -42,9 +42,8 @@ def _theirs(name: Named, args: Values) -> Method:
     if isinstance(name, str) and (path := find_plug_in(name, "attacks")):
         method = plug_in_attack(path, args)
     elif isinstance(name, str) and ":" not in name:
-        raise IdadvError(
-            f"There is no attack {name!r}, nor a file attacks/{name}.py; the nearest is {nearest(name, [*_OURS, *GROUPS])}."
-        )
+        close = nearest(name, [*_OURS, *GROUPS])
+        raise IdadvError(f"There is no attack {name!r}, nor a file attacks/{name}.py; the nearest is {close}.")
     else:
         method = own_attack(name)
     # Its name goes into paths, and must never pass for one of the benchmark's.

@@ -2,7 +2,7 @@
 
 import hashlib
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -24,12 +24,24 @@ from idadv.models.preprocess import to_float
 class Examples:
     count: int
     read: Callable[[np.ndarray], tuple[Tensor, Tensor]]  # [0, 1] (n, 3, H, W), and labels
-    label_of: Callable[[int], int]
+    label_of: Callable[[int], int]  # tells classes apart, perhaps by other numbers than `read`
 
     @cached_property
     def size(self) -> Size:
         height, width = self.read(np.zeros(1, int))[0].shape[2:]
         return height, width
+
+    def relabelled(self, indices: Sequence[int]) -> "Examples":
+        """`indices` are the model's, for each of the data's labels."""
+        table = torch.tensor(list(indices))
+
+        def read(rows: np.ndarray) -> tuple[Tensor, Tensor]:
+            images, labels = self.read(rows)
+            if unknown := [label for label in labels.tolist() if not 0 <= label < len(table)]:
+                raise IdadvError(f"An image has the label {unknown[0]}; give labels from 0 to {len(table) - 1}.")
+            return images, table[labels]
+
+        return Examples(self.count, read, self.label_of)
 
     def shuffled(self, seed: int) -> np.ndarray:
         """Any first few are a fair sample, and a larger sample holds a smaller one."""
@@ -50,7 +62,7 @@ class Examples:
         generators = [np.random.default_rng([seed, zlib.crc32(attack.encode()), index]) for index in indices]
 
         def strangers() -> Tensor:
-            others = [self._stranger(*pair) for pair in zip(labels.tolist(), generators, strict=True)]
+            others = [self._stranger(*pair) for pair in zip(map(self.label_of, indices), generators, strict=True)]
             return self.read(np.array(others))[0].to(device)
 
         return Batch(images.to(device), labels.to(device), generators, strangers)
@@ -77,7 +89,7 @@ def from_images(images: Images) -> Examples:
     return Examples(len(images), read, lambda index: int(labels[index]))
 
 
-def from_dataset(dataset: Any, n_classes: int) -> Examples:
+def from_dataset(dataset: Any) -> Examples:
     """Its items are an image and the index of the model's output that is right."""
     remedy = "give it a length, and items (image, label) by index"
 
@@ -85,8 +97,6 @@ def from_dataset(dataset: Any, n_classes: int) -> Examples:
         with explained(f"Item {index} of the data set cannot be read", remedy):
             given, label, *_ = dataset[int(index)]
             image, label = _as_float(given), int(label)
-        if not 0 <= label < n_classes:
-            raise IdadvError(f"Item {index} has the label {label}, and the model {n_classes} outputs; make them agree.")
         if not 0 <= image.min() <= image.max() <= 1:
             raise IdadvError(f"Item {index} has values outside [0, 1]; leave normalising to the model.")
         return image, label

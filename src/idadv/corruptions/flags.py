@@ -2,7 +2,7 @@
 
 import configparser
 import fractions
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +10,6 @@ from pathlib import Path
 from idadv.config.loading import nearest, read_settings
 from idadv.corruptions.attacks import ATTACKS
 from idadv.errors import IdadvError
-from idadv.runs.progress import say
 
 Values = dict[str, object]
 
@@ -34,21 +33,26 @@ class Flags:
 
     def of(self, attack: str) -> Values:
         """A flag wins over the file."""
-        section = self.conf.get(attack.lower(), self.conf.get("default", {}))
+        return self._section(attack) | self.typed
+
+    def remarks(self, attack: str) -> Iterator[str]:
+        section = self._section(attack)
         for name in sorted(section.keys() & self.typed.keys()):
             if section[name] != self.typed[name]:
-                say(f"{self.conf_path} has {name} = {section[name]} for {attack}; the flag's {self.typed[name]} wins.")
-        return section | self.typed
+                yield f"{self.conf_path} has {name} = {section[name]} for {attack}; the flag's {self.typed[name]} wins."
+        if self.conf_path and attack in ATTACKS and attack not in self.conf:
+            yield f"{self.conf_path} has no section [{attack}]."
 
     def check_names(self, attacks: Iterable[str], *, with_plug_ins: bool, others: Iterable[str] = ()) -> None:
         """A plug-in may read any flag. `others` are only suggested."""
         for attack in attacks:
-            if attack in ATTACKS and self.conf_path and attack not in self.conf and attack != "fgsm":
-                say(f"{self.conf_path} has no section [{attack}], so that attack keeps its published parameters.")
             if attack in ATTACKS:
                 _require_known(self.conf.get(attack, {}), f"{self.conf_path}, [{attack}]: there is no key ", "")
         if not with_plug_ins:
             _require_known(self.typed, "There is no option ", "--", others)
+
+    def _section(self, attack: str) -> Values:
+        return self.conf.get(attack.lower(), self.conf.get("default", {}))
 
 
 def read_flags(typed: Mapping[str, object], conf: str | Path | None) -> Flags:

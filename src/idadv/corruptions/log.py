@@ -7,6 +7,14 @@ from typing import Any
 
 from filelock import FileLock
 
+from idadv.errors import IdadvError
+
+
+def check_log(path: Path) -> None:
+    """Before hours of work."""
+    if path.is_dir():
+        raise IdadvError(f"{path} is a folder; give --log a file, such as {path / 'log.jsonl'}.")
+
 
 def append_once(path: Path, records: Sequence[dict[str, Any]]) -> None:
     """A line that is there already is not repeated, so that a resumed batch logs each experiment once."""

@@ -35,7 +35,7 @@ _WRAPPERS = ("module.model.", "module.", "model.", "")  # of the `robustness` li
 def normalisation(
     network: nn.Module, architecture: str, weights: str, dataset: str, config: Mapping[str, Any]
 ) -> InputSpec:
-    """The module's own `mean` and `std`; else what the original uses; else those of the data set's config; else none."""
+    """The module's own `mean` and `std`; else what the original uses; else the data set's config; else none."""
     declared = declared_input(architecture, network)
     own = InputSpec(mean=declared.mean, std=declared.std)
     if isinstance(getattr(network, "mean", None), tuple | list | float):

@@ -1,9 +1,9 @@
 """Files written for the original tool, found where it finds them: under the current folder.
 
-    attacks/NAME.py                    get_attack(model, args), whose generate_attack((images, labels)) gives images
-    models/DATASET/ARCHITECTURE.py     get_model(args)
-    models/DATASET/DATASET.py          get_test_dataset(args)
-    models/DATASET/DATASET_config.py   default_epsilons, mean, std
+attacks/NAME.py                    get_attack(model, args), whose generate_attack((images, labels)) gives images
+models/DATASET/ARCHITECTURE.py     get_model(args)
+models/DATASET/DATASET.py          get_test_dataset(args)
+models/DATASET/DATASET_config.py   default_epsilons, mean, std
 """
 
 import sys

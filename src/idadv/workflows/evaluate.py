@@ -26,16 +26,13 @@ from idadv.workflows.model_choice import latest_checkpoint, latest_model, latest
 from idadv.workflows.photo_data import photos_to_test_on, training_record
 from idadv.workflows.photo_subject import open_photo_subject
 from idadv.workflows.subject import (
-    UNKNOWN_TRAINING,
     ModelLoader,
     Setting,
     Subject,
-    caveat_for,
+    caveat_on_set,
     find_checkpoint,
     open_subject,
     require_same_classes,
-    scene_differences,
-    training_of,
 )
 
 if TYPE_CHECKING:
@@ -80,7 +77,7 @@ def evaluate_model(
     if images is not None and setting != Setting():
         raise IdadvError("--data has its own scenes; drop the options that describe others, such as --meshes.")
     if model is None:
-        model = _latest(Workspace.at(workspace), arch, setting, data, photos)
+        model = latest_for(Workspace.at(workspace), arch, setting, data, photos)
     if data is None and (record := training_record(find_checkpoint(model))):
         photos = record.path
         if not Path(photos).exists():
@@ -103,7 +100,7 @@ def evaluate_model(
     return {**labels, **next(iter(splits.values())), **splits}
 
 
-def _latest(workspace: Workspace, arch: str | None, setting: Setting, data: object, photos: PathLike | None) -> Path:
+def latest_for(workspace: Workspace, arch: str | None, setting: Setting, data: object, photos: PathLike | None) -> Path:
     if photos:
         latest = latest_photo_model(workspace, arch, locate(photos)[1], setting)
         latest = latest or latest_checkpoint(workspace, arch, lambda model: training_record(model) is not None)
@@ -134,13 +131,7 @@ def _on_set(
     if checkpoint := find_checkpoint(model):
         require_same_classes(checkpoint.classes, images.classes, str(images.path))
         loader = replace(loader, name=str(checkpoint.folder), is_checkpoint=True)
-    base, record = training_of(checkpoint, class_map, trained_on)
-    caveat: str | None = UNKNOWN_TRAINING
-    if base and record:
-        same_meshes = record.ids == images.meshes.ids and all(
-            record.hashes.get(name, digest) == digest for name, digest in images.meshes.hashes.items()
-        )
-        caveat = caveat_for(["meshes"] * (not same_meshes) + scene_differences(base, images.header.config))
+    caveat = caveat_on_set(images, checkpoint, class_map, trained_on)
     if not len(images):
         raise IdadvError(f"{images.path} holds no images; give --data the merged set.")
     predicted = _predictions(loader(), images)

@@ -1,5 +1,6 @@
 """The model under test on stored images, whose classes may be only some of its own."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -61,7 +62,7 @@ def open_photo_subject(
     if checkpoint := find_checkpoint(model):
         if class_map:
             raise IdadvError("A checkpoint knows its classes; drop --class-map.")
-        name, labels = str(checkpoint.folder.resolve()), _labels_in(checkpoint, images)
+        name, labels = str(checkpoint.folder.resolve()), labels_in(checkpoint, images.classes, str(images.path))
         loader = PhotoModelLoader(
             name, True, arch, None, checkpoint.classes, images.size, folders=folders, folder_labels=labels
         )
@@ -82,13 +83,13 @@ def trained_size(model: Checkpoint | PathLike) -> int | None:
     return checkpoint.config.render.size if checkpoint else None
 
 
-def _labels_in(checkpoint: Checkpoint, images: StoredImages) -> tuple[int, ...]:
+def labels_in(checkpoint: Checkpoint, classes: Sequence[str], holder: str) -> tuple[int, ...]:
     known = {name.casefold(): label for label, name in enumerate(checkpoint.classes)}
     known |= {name: label for label, name in enumerate(checkpoint.classes)}
-    labels = {name: known.get(name, known.get(name.casefold(), -1)) for name in images.classes}
+    labels = {name: known.get(name, known.get(name.casefold(), -1)) for name in classes}
     if unknown := [repr(name) for name, label in labels.items() if label < 0]:
         raise IdadvError(
-            f"The model was not trained on {name_some(unknown)}, which {images.path} holds; "
+            f"The model was not trained on {name_some(unknown)}, which {holder} holds; "
             "use a model trained on the same classes."
         )
     return tuple(labels.values())

@@ -223,6 +223,21 @@ def caveat_for(changed: list[str]) -> str | None:
     return f"the scenes differ from the model's training set in {name_some(changed)}" if changed else None
 
 
+def caveat_on_set(
+    images: RenderedSet,
+    checkpoint: Checkpoint | None,
+    class_map: PathLike | None,
+    trained_on: RenderedSet | PathLike | None,
+) -> str | None:
+    base, record = training_of(checkpoint, class_map, trained_on)
+    if base is None or record is None:
+        return UNKNOWN_TRAINING
+    same_meshes = record.ids == images.meshes.ids and all(
+        record.hashes.get(name, digest) == digest for name, digest in images.meshes.hashes.items()
+    )
+    return caveat_for(["meshes"] * (not same_meshes) + scene_differences(base, images.header.config))
+
+
 def _trained_scenes(record: MeshRecord, base: Config, config: Config, setting: Setting) -> tuple[MeshPool, str | None]:
     changed = scene_differences(config, base)
     asked = mesh_source(setting.meshes or record.source.path, setting.classes, setting.up or record.source.up)

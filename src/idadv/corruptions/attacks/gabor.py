@@ -5,7 +5,8 @@ import torch
 from scipy.fft import next_fast_len
 from torch import Tensor
 
-from idadv.corruptions.attack import Attack, Batch, Corruption, Schedule
+from idadv.config.schema import Positive
+from idadv.corruptions.attack import Attack, Batch, Corruption, Few, Fraction, Odd, Schedule
 from idadv.corruptions.ball import Ball
 
 _FEWEST_CYCLES = 3

@@ -1,7 +1,7 @@
 from torch import Tensor
 from torch.nn import functional
 
-from idadv.corruptions.attack import Attack, Batch, Corruption, Schedule
+from idadv.corruptions.attack import Attack, Batch, Corruption, Few, Fraction, Schedule
 from idadv.corruptions.ball import Ball
 from idadv.corruptions.imaging import bands, blend, pixel_grid, warped
 

@@ -3,7 +3,8 @@ import math
 from kornia.color import hsv_to_rgb, rgb_to_hsv
 from torch import Tensor
 
-from idadv.corruptions.attack import Attack, Batch, Corruption, Schedule
+from idadv.config.schema import Positive
+from idadv.corruptions.attack import Attack, Batch, Corruption, Odd, Schedule
 from idadv.corruptions.ball import Ball
 from idadv.corruptions.imaging import blurred, clipped
 

@@ -4,7 +4,7 @@ import torch
 from kornia.color import hsv_to_rgb
 from torch import Tensor
 
-from idadv.corruptions.attack import Attack, Batch, Corruption, Schedule
+from idadv.corruptions.attack import Attack, Batch, Corruption, Few, Fraction, Odd, Schedule
 from idadv.corruptions.ball import Ball
 
 

@@ -1,6 +1,6 @@
 from torch import Tensor
 
-from idadv.corruptions.attack import Attack, Batch, Corruption, Schedule
+from idadv.corruptions.attack import Attack, Batch, Corruption, Few, Schedule
 from idadv.corruptions.ball import Ball
 from idadv.corruptions.imaging import bands, pixel_grid, warped
 

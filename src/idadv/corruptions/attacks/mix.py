@@ -1,6 +1,7 @@
 from torch import Tensor
 
-from idadv.corruptions.attack import Attack, Batch, Corruption, Schedule
+from idadv.config.schema import Positive
+from idadv.corruptions.attack import Attack, Batch, Corruption, Odd, Schedule
 from idadv.corruptions.ball import Ball
 from idadv.corruptions.imaging import blend, blurred
 

@@ -3,7 +3,7 @@ import math
 from torch import Tensor
 from torch.nn import functional
 
-from idadv.corruptions.attack import Attack, Batch, Corruption, Schedule
+from idadv.corruptions.attack import Attack, Batch, Corruption, Few, Schedule
 from idadv.corruptions.ball import Ball
 from idadv.corruptions.imaging import blend
 

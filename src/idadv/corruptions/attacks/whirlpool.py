@@ -3,7 +3,8 @@ import math
 import torch
 from torch import Tensor
 
-from idadv.corruptions.attack import Attack, Batch, Corruption, Schedule
+from idadv.config.schema import NonNegative, Positive
+from idadv.corruptions.attack import Attack, Batch, Corruption, Few, Schedule
 from idadv.corruptions.ball import Ball
 from idadv.corruptions.imaging import pixel_grid, warped
 

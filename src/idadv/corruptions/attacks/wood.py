@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from idadv.corruptions.attack import Attack, Batch, Corruption, Schedule
+from idadv.config.schema import Positive
+from idadv.corruptions.attack import Attack, Batch, Corruption, Few, Schedule
 from idadv.corruptions.ball import Ball
 from idadv.corruptions.imaging import pixel_grid
 

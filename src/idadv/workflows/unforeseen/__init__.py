@@ -1,0 +1,1 @@
+"""The ImageNet-UA benchmark: accuracy under adversaries that no defence foresaw."""
