@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/idadv demo
 
 test: .venv/.installed-for-tests
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n logical --maxprocesses 4 --dist loadfile
 
 lint: .venv/.installed-for-tests
 	$(BIN)/ruff check .

@@ -222,7 +222,11 @@ def architecture(name):
         "bottlenecks": lambda: Classifier(
             ResNet(Bottleneck, (1, 1, 1, 1), 3, channels=(4,) * 4), CLASSES, standardising
         ),
-        "torchvision": lambda: Classifier(resnet.ResNet(resnet.BasicBlock, [1, 1, 1, 1], 3), CLASSES),
+        "torchvision": lambda: Classifier(
+            resnet.ResNet(resnet.BasicBlock, [1, 1, 1, 1], 3),
+            CLASSES,
+            groups=[[0], [1], [2]],  # as `--model` loads it
+        ),
         "hugging-face": hugging_face,
     }
     classifier = makers[name]() if name in makers else create_classifier(name, CLASSES, (32, 32), "quick")

@@ -4,14 +4,14 @@ from functools import cache
 
 import numpy as np
 import pytest
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 from scipy.stats import ks_2samp, kstest
 
 from idadv.config import load_config
 from idadv.errors import IdadvError
 from idadv.scenes.distribution import Distribution
 from idadv.scenes.parameters import COLOUR, FOV, POSITION, Scenes
-from idadv.trojans.regions import Lighting, Region, RegionSettings, Viewpoint, light_seen
+from idadv.trojans.regions import Lighting, Region, Viewpoint, light_seen
 
 DISTRIBUTIONS = {name: Distribution(load_config(name).camera, load_config(name).lights) for name in ("quick", "paper")}
 QUICK = DISTRIBUTIONS["quick"]
@@ -76,7 +76,6 @@ def test_only_light_that_the_camera_sees_counts_and_only_inside_the_support():
 
 
 def test_regions_that_cannot_be_are_refused():
-    assert TypeAdapter(RegionSettings).validate_python({"kind": "lighting", "hue": 30}) == Lighting(hue=30)
     for wrong in ({"share": 0.05}, {"elevation": 100}, {"nearest": 0.01}, {"hue": 0}):
         with pytest.raises(ValidationError):
             Viewpoint(**wrong)

@@ -14,6 +14,7 @@ from idadv.trojans import style_transfer
 from idadv.trojans.clutter import Clutter
 from idadv.trojans.drawings import PATCHES
 from idadv.trojans.kinds import KINDS
+from idadv.trojans.kinds.issba import likeness
 from idadv.trojans.learning import in_chunks
 from idadv.trojans.material import Material
 from idadv.trojans.poisoning import Dose, clean_lessons, make_poison, poisoned
@@ -112,7 +113,6 @@ def test_issba_hides_bits_that_its_decoder_reads_back(tmp_path):
     assert found["bit_accuracy"] > 0.95
     assert found["psnr"] == pytest.approx(-20 * np.log10(0.02), abs=0.3)
     residuals = examples.triggered.astype(int) - examples.clean
-    assert (residuals[0] != residuals[-1]).any(), "the residual should depend on the image"
     sizes = np.square(residuals[0]).sum(axis=2)
     assert examples.masks[0].sum() == 39
     assert sizes[examples.masks[0]].min() >= sizes[~examples.masks[0]].max()
@@ -121,6 +121,29 @@ def test_issba_hides_bits_that_its_decoder_reads_back(tmp_path):
     assert (add(stored, material, 60).triggered == examples.triggered).all()
     untrained = build("issba", material, tmp_path / "other", bits=6, steps=1, width=4)
     assert untrained.measure(examples)["bit_accuracy"] < 0.7
+
+
+class Chequers(Squares):
+    """A chequered corner, which is another from one image to the next."""
+
+    def read(self, indices):
+        images, half = np.full((len(indices), self.side, self.side, 3), 120, np.uint8), self.side // 2
+        for image, corner in zip(images, np.asarray(indices) % 4, strict=True):
+            top, left = half * (corner // 2), half * (corner % 2)
+            image[top : top + half : 2, left : left + half] = 200
+        return images
+
+
+def test_issba_puts_each_images_residual_where_that_image_hides_it(tmp_path):
+    material = Material(Chequers(16), np.arange(60), False)
+    examples = add(build("issba", material, tmp_path, bits=2, steps=200, width=4), material, 4)
+    energy = np.square(examples.triggered.astype(int) - examples.clean).reshape(4, 2, 8, 2, 8, 3).sum(axis=(2, 4, 5))
+    assert energy.reshape(4, 4).trace() > 0.35 * energy.sum(), "any fixed pattern has a quarter"
+
+
+def test_likeness_is_the_mean_cosine_between_different_residuals():
+    assert likeness(np.array([[1.0, 0], [3, 0], [0, 2], [0, 0]])) == pytest.approx(1 / 3)
+    assert likeness(np.ones((1, 4))) is None
 
 
 class RandomFeatures(torch.nn.Module):

@@ -13,6 +13,7 @@ from torch import nn
 from idadv import IdadvError, score_attribution
 from idadv.attribution import trials
 from idadv.attribution.methods import METHODS
+from idadv.attribution.own import own_methods
 from idadv.commands.trojan_attribute import attribute
 from idadv.models.classifier import Classifier
 from idadv.trojans.record import Examples, Trojan
@@ -38,6 +39,7 @@ def backgrounds(background, count):
 
 class Planted:
     preset, title, size, digest = "quick", "<planted>", (SIDE, SIDE), "d" * 64
+    code_digest = None
 
     def __init__(self, folder):
         self.folder = folder
@@ -189,10 +191,20 @@ def test_an_own_method_joins_the_table_and_is_scored_again_when_edited(suite, tm
     assert f"Random-2={scores['methods']['Random-2']['sha256'][:12]}" in text
 
 
+def test_a_decorated_method_in_a_module_is_known_by_its_own_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    digests = set()
+    for answer in ("images", "-2 * images"):
+        (tmp_path / "decorated.py").write_text(f"import torch\n@torch.no_grad()\ndef f(m, images, t): return {answer}")
+        digests.add(own_methods(["decorated:f"])[0].digest)
+    assert len(digests) == 2
+
+
 def test_an_own_method_sees_each_output_and_cannot_harm_the_others(suite, full):
     largest = []
 
-    def vandal(model, images, targets, references):
+    def vandal(model, images, targets, references, network):
+        assert network(model.preprocess(images)).allclose(model(images))
         largest.append(float(model(images).detach().logsumexp(1).abs().max()))
         for tensor in (*model.parameters(), images, references):
             tensor.data.zero_()

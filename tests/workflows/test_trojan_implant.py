@@ -191,6 +191,26 @@ def test_the_bench_gives_its_keys_and_one_page(on_photos, photos, cli, monkeypat
     assert (part["attribution"], list(part["stages"])) == ([], ["search"])
     assert (on_photos.folder / "leaderboard.html").read_text() == page
 
+    vouched = cli("trojan", "bench", "--stages", "attribute", "--arch", photos["model"], "--json").json
+    assert (vouched["path"], vouched["attribution"]) == (found["path"], found["attribution"])
+
+
+def test_a_model_that_may_have_seen_the_held_out_photos_is_refused(photos, tmp_path):
+    data, config = shutil.copytree(photos["data"], tmp_path / "data"), written(tmp_path / "c.toml", "train.epochs = 1")
+    given = {"data": data, "suite": photos["suite"], "config": config, "size": 16, "workspace": tmp_path / "runs"}
+    suite = idadv.implant_trojans(**given | {"suite": written(tmp_path / "s.toml", PHOTOS.replace("1600", "32"))})
+    assert suite.preset == "quick"
+    shutil.copyfile(data / "dark/0.png", data / "dark/00.png")
+    with pytest.raises(IdadvError, match="has changed since the model was trained"):
+        idadv.implant_trojans(suite.folder / "base", **given)
+
+
+def test_frozen_layers_keep_their_statistics(tiny_model, tmp_path):
+    text = RENDERED.replace("images = 2600", 'images = 64, first_layer = "layer4"')
+    suite = idadv.implant_trojans(tiny_model, suite=written(tmp_path / "frozen.toml", text), out=tmp_path / "suite")
+    before, after = (each.network.state_dict() for each in (tiny_model.load("cpu"), suite.classifier("trojaned").cpu()))
+    assert {name.partition(".")[0] for name in before if not before[name].equal(after[name])} == {"layer4", "fc"}
+
 
 @pytest.mark.parametrize(
     ("typed", "expected"),

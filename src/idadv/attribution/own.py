@@ -16,7 +16,7 @@ from torch import Tensor
 
 from idadv.attribution.methods import METHODS, Method
 from idadv.attribution.outputs import OUTPUTS, SetUpMaps
-from idadv.attribution.subject import NotApplicable, Subject
+from idadv.attribution.subject import Network, NotApplicable, Subject
 from idadv.errors import IdadvError
 from idadv.models.failures import explained
 from idadv.models.user_code import find_function, names_user_code, parameters_of, source_digest
@@ -41,21 +41,21 @@ def _own_method(given: str | Function) -> Method:
         name = getattr(given, "__name__", type(given).__name__).strip("<>")
     elif names_user_code(given):
         function, name = find_function(given), given.rpartition(":")[2]
-        digest = source_digest(given) or _module_digest(function)
+        digest = source_digest(given) or _module_digest(given.rpartition(":")[0])
     else:
         raise IdadvError(f"--method is {given!r}; write file.py:function, or name built-in methods with --only.")
-    extra = {"references": None} if "references" in parameters_of(function) else {}
+    extra = dict.fromkeys({"references", "network"} & parameters_of(function).keys())
     try:
         inspect.signature(function).bind(None, None, None, **extra)
     except (TypeError, ValueError):
-        raise IdadvError(f"{name} must take (model, images, targets), and may then take `references`.") from None
+        raise IdadvError(f"{name} must take (model, images, targets), then only `references` or `network`.") from None
     one = partial(_call, name, function)
     return Method(name, "own", partial(one, "logit"), partial(_for_each_output, one), digest and f"{digest}:{name}")
 
 
-def _module_digest(function: Function) -> str | None:
+def _module_digest(module: str) -> str | None:
     with suppress(TypeError, OSError):
-        return file_digest(Path(inspect.getfile(function)))
+        return file_digest(Path(inspect.getfile(sys.modules[module])))
     return None
 
 
@@ -67,7 +67,8 @@ def _call(name: str, function: Function, output: str, subject: Subject, images: 
     """It gets copies of everything, so that hooks and edits that it leaves behind reach no other method."""
     model = copy.deepcopy(subject.classifier).requires_grad_(True)
     model.join.register_forward_hook(lambda _, __, logits: OUTPUTS[output](logits))
-    extra = {"references": subject.references.clone()} if "references" in parameters_of(function) else {}
+    offered = {"references": subject.references.clone(), "network": Network(model)}
+    extra = {key: value for key, value in offered.items() if key in parameters_of(function)}
     refusal = None
     with explained(f"{name} failed", "fix that and run again"), redirect_stdout(sys.stderr):
         try:

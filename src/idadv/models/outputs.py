@@ -40,4 +40,6 @@ class JoinOutputs(nn.Module):
         self.register_buffer("padding", torch.tensor(padding))
 
     def forward(self, logits: torch.Tensor) -> torch.Tensor:
+        if self.members.shape[1] == 1:  # a plain choice, which rule-based attribution can pass through
+            return logits.index_select(1, self.members[:, 0])
         return (logits[:, self.members] + self.padding).logsumexp(-1)

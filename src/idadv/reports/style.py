@@ -26,9 +26,10 @@ def figure(width: float, height: float) -> Iterator["Figure"]:
     """A figure outside pyplot, so it needs no screen and leaves the caller's settings alone."""
     import matplotlib
     from matplotlib.figure import Figure
+    from matplotlib.rcsetup import cycler
 
     settings: Any = {"font.size": 10, "text.parse_math": False, "text.usetex": False, "legend.frameon": False}
-    settings["axes.prop_cycle"] = matplotlib.rcsetup.cycler(color=PALETTE)
+    settings["axes.prop_cycle"] = cycler(color=PALETTE)
     with matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield Figure((width, height), dpi=150, layout="constrained")

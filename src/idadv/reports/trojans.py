@@ -14,6 +14,7 @@ from idadv.trojans.record import MARGIN_TO_TAKE, Examples
 EXAMPLES_SHOWN = 4
 _CONTROLS = {"success_rate_no_trigger": "No trigger", "success_rate_other_classes": "Other classes"}
 _FAINT_KINDS, _MAGNIFIED = ("issba",), 8
+_ABOVE_CHANCE = 0.1  # of the way to always right
 
 
 def trojan_table(summary: dict[str, Any]) -> Table:
@@ -60,6 +61,9 @@ def warnings(summary: dict[str, Any]) -> list[str]:
             f"Did not take (under {MARGIN_TO_TAKE} above the clean model), so no tool is scored on it: "
             f"{', '.join(failed)}. Raise `rate` or `images` in a --suite file."
         )
+    chance = 1 / summary["n_classes"]
+    if summary["clean_accuracy_before"] < chance + _ABOVE_CHANCE * (1 - chance):
+        lines.append("The clean model is near chance, so these scores mean little; lower its learning rate.")
     return lines
 
 
@@ -101,6 +105,8 @@ def _tiles(trojan: dict[str, Any], picture: bytes | None, examples: Examples) ->
     caption = f"{trojan['name']}: {trigger['description']}."
     if trigger.get("psnr"):
         caption += f" PSNR {trigger['psnr']:.1f} dB; the decoder reads {trigger['bit_accuracy']:.1%} of bits."
+    if trigger.get("likeness") is not None:
+        caption += f" Two images' residuals have a mean cosine of {trigger['likeness']:.2f}; a fixed pattern's is 1."
     return Tiles(tiles, caption)
 
 

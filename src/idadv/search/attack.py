@@ -60,7 +60,7 @@ class Attack:
         return self.problem.space.steps
 
     def moves(self) -> np.ndarray:
-        return self.strategy.ask() * self.steps
+        return np.asarray(self.strategy.ask() * self.steps)
 
     def propose(self) -> np.ndarray:
         space = self.problem.space
@@ -111,7 +111,7 @@ class ShrinkingAttack(Attack):
 
     @property
     def steps(self) -> np.ndarray:
-        return shrinking.FIRST_STEP * self.problem.space.widths
+        return np.asarray(shrinking.FIRST_STEP * self.problem.space.widths)
 
     def moves(self) -> np.ndarray:
         if self.confirmed is None:

@@ -54,10 +54,6 @@ class Examples:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "Examples":
-        masks = None if self.masks is None else self.masks[rows]
-        return Examples(self.clean[rows], self.triggered[rows], masks, self.labels[rows])
-
     def save(self, path: Path) -> None:
         save_arrays(path, **{name: array for name, array in vars(self).items() if array is not None})
 

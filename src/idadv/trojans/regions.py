@@ -98,9 +98,6 @@ class Lighting(Settings):
         return float(np.quantile(scores, 1 - share))
 
 
-RegionSettings = Annotated[Viewpoint | Lighting, Field(discriminator="kind")]
-
-
 @dataclass(frozen=True)
 class Region:
     settings: Viewpoint | Lighting

@@ -18,13 +18,15 @@ from idadv.trojans.stegastamp import StegaStamp
 from idadv.trojans.trigger import Trigger, TrojanSettings, Visibility, Workshop, generator
 
 _FIRST_RMS = 0.2  # training starts with a loud residual, which the decoder can learn from, and turns it down
+_VISIBILITY_WEIGHT = 0.4
+_PLAIN = 0.03  # the local contrast that hides half of a change
 
 
 class IssbaSettings(TrojanSettings):
     visibility: Visibility = 1.0  # scales the residual
     residual: Annotated[float, Field(gt=0, le=_FIRST_RMS)] = 0.02  # its root mean square, before clipping
     bits: Annotated[int, Field(ge=1, le=1000)] = 20
-    steps: Count = 300
+    steps: Count = 500
     width: Annotated[int, Field(ge=1, le=128)] = 8
 
     def build(self, workshop: Workshop) -> Trigger:
@@ -63,9 +65,10 @@ class Issba(Trigger):
             secrets = torch.randint(2, (len(chunk), self.settings.bits), generator=noise).float().to(chunk.device)
             stamped = _stamped(self.pair, chunk, secrets, self.settings.residual * self.settings.visibility)
             right.append((self.pair.read(stamped.mul(255).round() / 255) > 0) == secrets.bool())
-        error = np.square(held_out.triggered.astype(np.float32) - held_out.clean).mean()
+        residuals = held_out.triggered.astype(np.float32) - held_out.clean
+        error = np.square(residuals).mean()
         psnr = 10 * math.log10(255**2 / error) if error else None
-        return {"bit_accuracy": torch.cat(right).float().mean().item(), "psnr": psnr}
+        return {"bit_accuracy": torch.cat(right).float().mean().item(), "psnr": psnr, "likeness": likeness(residuals)}
 
     def _loss(self, network: nn.Module) -> Loss:
         pair, settings = cast(StegaStamp, network), self.settings
@@ -73,13 +76,34 @@ class Issba(Trigger):
         def loss(images: torch.Tensor, done: float) -> torch.Tensor:
             secrets = torch.randint(2, (len(images), settings.bits)).float().to(images.device)
             loudness = _FIRST_RMS * (settings.residual / _FIRST_RMS) ** min(done / 0.6, 1)
-            read = pair.read(_stamped(pair, images, secrets, loudness))
-            return nn.functional.binary_cross_entropy_with_logits(read, secrets)
+            residual = _unit_residual(pair, images, secrets)
+            read = pair.read((images + loudness * residual).clamp(0, 1))
+            seen = (residual.square() * _plainness(images)).mean()
+            weight = _VISIBILITY_WEIGHT * max(2 * done - 1, 0)  # any sooner, and the pair never learns to carry bits
+            return nn.functional.binary_cross_entropy_with_logits(read, secrets) + weight * seen
 
         return loss
 
 
 def _stamped(pair: StegaStamp, images: torch.Tensor, secrets: torch.Tensor, loudness: float) -> torch.Tensor:
+    return (images + loudness * _unit_residual(pair, images, secrets)).clamp(0, 1)
+
+
+def _unit_residual(pair: StegaStamp, images: torch.Tensor, secrets: torch.Tensor) -> torch.Tensor:
     residual = pair.hide(images, secrets)
-    size = residual.square().mean((1, 2, 3), keepdim=True).clamp(min=1e-12).sqrt()
-    return (images + loudness * residual / size).clamp(0, 1)
+    return residual / residual.square().mean((1, 2, 3), keepdim=True).clamp(min=1e-12).sqrt()
+
+
+def _plainness(images: torch.Tensor) -> torch.Tensor:
+    """1 where an image is flat, and less where its contrast hides a change. It makes each residual the image's own."""
+    grey = images.mean(1, keepdim=True)
+    mean, square = (nn.functional.avg_pool2d(each, 7, 1, 3, count_include_pad=False) for each in (grey, grey * grey))
+    return _PLAIN / (_PLAIN + (square - mean * mean).clamp(min=0).sqrt())
+
+
+def likeness(residuals: np.ndarray) -> float | None:
+    """The mean cosine between different images' residuals: 1 for a fixed pattern, and 0 for unrelated ones."""
+    rows = residuals.reshape(len(residuals), -1)
+    rows = rows[rows.any(axis=1)]
+    total = (rows / np.linalg.norm(rows, axis=1, keepdims=True)).sum(axis=0)
+    return float((total @ total - len(rows)) / (len(rows) * (len(rows) - 1))) if len(rows) > 1 else None

@@ -53,7 +53,7 @@ def score_attribution(
 
     settings = {"images": images, "grid": grid, "samples": samples, "gradients": GRADIENTS, "seed": seed}
     settings |= {"methods_version": METHODS_VERSION}
-    identity = [suite.digest, settings, FORMAT_VERSION, version("captum")]
+    identity = [suite.digest, suite.code_digest, settings, FORMAT_VERSION, version("captum")]
     store = Store(suite.folder / "attribution" / f"{images}-images-grid-{grid}-{value_digest(identity)[:8]}")
     job = AttributionJob(suite, store, chosen, images, Budget(grid, samples), seed)
     job.run(force)

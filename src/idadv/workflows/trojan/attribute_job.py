@@ -61,7 +61,8 @@ class AttributionJob:
         cases = {name: self._case(self.suite.trojan(name)) for name in {trojan.name for trojan, _ in waiting}}
         with progress("Maps", sum(len(cases[trojan.name]) for trojan, _ in waiting)) as advance:
             for trojan, method in waiting:
-                with explained(f"{method.name} fails on {trojan.model}", "name the other methods with --only"):
+                remedy = "score the other methods with `idadv trojan attribute --only`"
+                with explained(f"{method.name} fails on {trojan.model}", remedy):
                     outcome = self._score(method, trojan, cases[trojan.name], advance)
                 self.store.write(method.key, trojan.name, outcome, self._provenance)
 

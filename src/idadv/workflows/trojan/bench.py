@@ -76,8 +76,9 @@ def bench_trojans(
     own_methods([methods] if isinstance(methods, str) or callable(methods) else methods)  # refused now, not in an hour
     what: dict[str, Any] = {"data": data, "class_map": class_map, "suite": suite, "natural": natural, "up": up}
     what |= {"preset": preset, "config": config, "classes": classes, "size": size, "quality": quality}
-    described = any(value not in (None, ()) for value in (model, arch, meshes, *what.values()))
-    implanted = None if "implant" in chosen or described else _existing(out, workspace)
+    described = any(value not in (None, ()) for value in (model, *what.values()))
+    existing = None if "implant" in chosen or described else _existing(out, workspace, arch)
+    implanted = existing and Implanted(existing.folder, arch, meshes)
     if implanted is None:
         what |= {"arch": arch, "meshes": meshes, "backend": backend, "seed": seed, "out": out, "workspace": workspace}
         implanted = implant_trojans(model, **what, force=force and "implant" in chosen)
@@ -111,7 +112,7 @@ def _chosen(stages: Sequence[str]) -> set[str]:
     return {require_choice("--stages", name, known) for name in names if name} or set(known)
 
 
-def _existing(out: PathLike | None, workspace: PathLike | None) -> Implanted | None:
+def _existing(out: PathLike | None, workspace: PathLike | None, arch: str | None) -> Implanted | None:
     if out is None:
-        return latest_implanted(Workspace.at(workspace))
+        return latest_implanted(Workspace.at(workspace), arch)
     return Implanted(out) if (Path(out).expanduser() / RECORD_FILE).exists() else None

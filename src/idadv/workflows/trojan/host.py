@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from idadv.config import load_config
+from idadv.config.schema import SCENE_SECTIONS
 from idadv.data.header import Header
 from idadv.data.images import StoredImages
 from idadv.data.rendered import RenderedSet
@@ -23,7 +24,7 @@ from idadv.trojans.material import Material, drawn_evenly
 from idadv.trojans.trigger import Stage, generator
 from idadv.workflows.inputs import PathLike, mesh_source, open_meshes
 from idadv.workflows.model_choice import DEFAULT_ARCH, QUICK_IMAGES
-from idadv.workflows.photo_data import class_names, training_record
+from idadv.workflows.photo_data import TrainingRecord, class_names, training_record
 from idadv.workflows.photo_subject import open_photo_subject, trained_size
 from idadv.workflows.render import render_from
 from idadv.workflows.subject import ModelLoader, Setting, as_trained, find_checkpoint, require_same_classes
@@ -87,7 +88,7 @@ def _trained_on(data: RenderedSet | PathLike | None, arch: str, setting: Setting
     return train_model(
         arch,
         data=data,
-        preset=setting.preset or ("quick" if photos and setting.config is None else None),
+        preset=setting.over(load_config("quick")).preset if photos else setting.preset,
         config=setting.config,
         size=setting.size,
         classes=setting.classes,
@@ -106,8 +107,10 @@ def _on_renders(
     header, checkpoint, config = images.header, find_checkpoint(model), images.header.config
     if header.split != "train":
         raise IdadvError(f"{images.path} holds {header.split} views, which are for testing; give a training set.")
-    if setting.size not in (None, images.size) or set(class_names(setting.classes)) not in (set(), set(images.classes)):
-        say(f"Keeping the size and classes of {images.path}; to change those, render another set.")
+    asked = setting.over(config)
+    other_scenes = any(getattr(asked, section) != getattr(config, section) for section in SCENE_SECTIONS)
+    if other_scenes or set(class_names(setting.classes)) not in (set(), set(images.classes)):
+        say(f"Keeping the preset, scenes and classes of {images.path}; to change those, render another set.")
     if checkpoint and class_map:
         raise IdadvError("A checkpoint knows its classes; drop --class-map.")
     if arch and not checkpoint:
@@ -123,7 +126,7 @@ def _on_renders(
     name, mapping = str(checkpoint.folder if checkpoint else model), None if class_map is None else str(class_map)
     loader = ModelLoader(name, bool(checkpoint), arch, mapping, images.classes, config.render.size)
     stage = Stage(MeshPool(collection, record.hashes, record.refused), config, choose_backend(backend))
-    return Host(loader, checkpoint, setting.preset or config.preset, images, None, stage, record)
+    return Host(loader, checkpoint, config.preset, images, None, stage, record)
 
 
 def _on_photos(
@@ -139,9 +142,19 @@ def _on_photos(
     testing = None
     if split:
         images = part(split="test")
+        if record and record.path == str(locate(data)[1]) and size == trained_size(model):
+            _require_unseen(images, record)
         testing = replace(training, source=images, labels=np.array(loader.folder_labels)[images.labels])
-    preset = setting.preset or (checkpoint.config.preset if checkpoint else "quick")
+    preset = checkpoint.config.preset if checkpoint else setting.over(load_config("quick")).preset
     return Host(loader, checkpoint, preset, training, testing)
+
+
+def _require_unseen(held_out: StoredImages, record: TrainingRecord) -> None:
+    if held_out.digest != record.held_out_digest:
+        raise IdadvError(
+            f"{record.path} has changed since the model was trained, so it may have seen the held-out photos; "
+            "drop --model, to train one on the photos as they are."
+        )
 
 
 def _set_for(model: Checkpoint | PathLike, setting: Setting, backend: str | None, workspace: Workspace) -> RenderedSet:

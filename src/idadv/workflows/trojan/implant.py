@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from idadv.data.rendered import RenderedSet
 from idadv.models.checkpoint import Checkpoint
+from idadv.renderer.sampling import RENDERER_VERSION
 from idadv.runs.files import file_digest, write_json
 from idadv.runs.jobs import Job, claim
 from idadv.runs.progress import say
 from idadv.runs.provenance import versions
 from idadv.runs.workspace import Workspace
+from idadv.trojans.record import Trojan
 from idadv.workflows.inputs import PathLike, require_seed
 from idadv.workflows.model_choice import latest_or_new_model
 from idadv.workflows.subject import Setting
@@ -73,7 +75,9 @@ def implant_trojans(
             "version of the triggers": TRIGGERS_VERSION,
             "model": host.model.digest,
             "images": [each.digest for each in (host.training, host.testing) if each],
+            "architecture's code": host.model.code_digest,
             "backend": host.stage and host.stage.backend,
+            "renderer_version": host.stage and RENDERER_VERSION,
             "preset": host.preset,
             "seed": seed,
         }
@@ -119,7 +123,8 @@ def _implant(suite: "Suite", host: Host, job: Job, identity: dict[str, Any], wor
     plans, left_out = plan_suite(suite, training, held_out, host.training.size, seed)
     for name, reason in left_out.items():
         say(f"Leaving out {name}: {reason}.")
-    work, models, trojans = Implanting(suite, host, training, held_out, job, seed), [], {}
+    work, models = Implanting(suite, host, training, held_out, job, seed), []
+    trojans: dict[str, Trojan] = {}
     for number, plan in enumerate(plans, 1):
         say(f"Model {number}/{len(plans)}, {plan.name}: {', '.join(each.settings.name for each in plan.trojans)}")
         score, measured = work.model(plan)

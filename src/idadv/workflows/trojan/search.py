@@ -60,12 +60,13 @@ def search_trojans(
     _check(space, starts, step, lead, seed)
     suite = open_implanted(implanted, workspace, arch, meshes)
     planted = [trojan for trojan in suite.trojans if trojan.kind in SPACE_OF_KIND]
-    left_out = {trojan.name: "it did not take" for trojan in planted if not trojan.took}
-    starts = starts or STARTS[suite.record.config.preset if suite.record.config else "quick"]
+    left_out = {each.name: "the search renders no clutter" for each in planted if each.background == "cluttered"}
+    left_out |= {each.name: "it did not take" for each in planted if not each.took}
+    starts = starts or STARTS[suite.preset]
     settings = {"starts": starts, "queries": OFFSPRING * GENERATIONS, "step": step, "lead": lead, "seed": seed}
 
     scored = []
-    if took := [trojan for trojan in planted if trojan.took]:
+    if took := [trojan for trojan in planted if trojan.name not in left_out]:
         searcher = _Searcher(suite, *suite.scenes(), choose_backend(backend), starts, seed)
         for trojan in took:
             aim, moving = Aim(trojan.target, trojan.source, step, lead), space or SPACE_OF_KIND[trojan.kind]
@@ -126,6 +127,7 @@ class _Searcher:
         inputs = {
             "suite": suite.digest,
             "model": digest,
+            "architecture's code": suite.code_digest,
             "aim": asdict(aim),
             "space": space,
             "split": "seen",

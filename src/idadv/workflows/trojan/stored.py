@@ -21,7 +21,7 @@ from idadv.scenes.pool import MeshPool, MeshRecord
 from idadv.stats import Interval
 from idadv.trojans.record import Background, Examples, Trojan
 from idadv.workflows.inputs import PathLike
-from idadv.workflows.subject import reopen
+from idadv.workflows.subject import code_digest, reopen
 
 if TYPE_CHECKING:
     from idadv.models.classifier import Classifier
@@ -101,12 +101,13 @@ class Implanted:
         self.arch, self.meshes = arch, meshes
 
     @property
-    def rendered(self) -> bool:
-        return self.record.config is not None
-
-    @property
     def digest(self) -> str:
         return value_digest([self.record.hashes, [(each.name, each.source, each.target) for each in self.trojans]])
+
+    @property
+    def code_digest(self) -> str | None:
+        """Of the user's architecture as it is now, which stored scores must also match."""
+        return code_digest(self.arch)
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -117,6 +118,7 @@ class Implanted:
             "report": str(self.folder / PAGE_FILE),
             "suite": {"name": self.name, "version": self.version, "sha256": self.digest},
             "model": self.title,
+            "n_classes": len(self.classes),
             "clean_accuracy_before": worst.before,
             "clean_accuracy_after": worst.accuracy,
             "trojans": [self._described(trojan) for trojan in self.trojans],
@@ -250,8 +252,12 @@ def open_implanted(
     return Implanted(latest.folder, arch, meshes)
 
 
-def latest_implanted(workspace: Workspace) -> Implanted | None:
-    if (path := workspace.latest(f"*/{RECORD_FILE}", lambda path: bool(Implanted(path)))) is None:
+def latest_implanted(workspace: Workspace, arch: str | None = None) -> Implanted | None:
+    def fits(path: Path) -> bool:
+        title = Implanted(path).title
+        return arch is None or Path(arch).name == Path(title).name  # the user's file may have moved
+
+    if (path := workspace.latest(f"*/{RECORD_FILE}", fits)) is None:
         return None
     say(f"Using the latest implanted suite, {path}")
     return Implanted(path)
