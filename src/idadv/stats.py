@@ -1,5 +1,6 @@
 """Intervals for rates."""
 
+from collections.abc import Sequence
 from statistics import NormalDist
 
 import numpy as np
@@ -41,6 +42,17 @@ def difference_interval(one: np.ndarray, other: np.ndarray, groups: np.ndarray |
     low, high = max(float(centre - half), -1.0), min(float(centre + half), 1.0)
     ends = (low, high) if groups is None else _bootstrap(one.astype(int) - other, groups)
     return min(low, ends[0]), max(high, ends[1])
+
+
+def rank_correlation(one: Sequence[float], other: Sequence[float]) -> tuple[float, float] | None:
+    """Spearman's, and its two-sided p-value by permutation, which is exact for up to seven pairs."""
+    from scipy import stats
+
+    if len(one) < 3 or len(set(one)) < 2 or len(set(other)) < 2:
+        return None
+    shuffles = stats.PermutationMethod(random_state=0)
+    found = stats.pearsonr(stats.rankdata(one), stats.rankdata(other), method=shuffles)
+    return float(found.statistic), float(found.pvalue)
 
 
 def _bootstrap(values: np.ndarray, groups: np.ndarray) -> Interval:

@@ -46,6 +46,7 @@ class Study(Settings):
     transfer: bool = True
     search: dict[str, Any] = Field(default_factory=dict)  # further arguments of each search
     published: dict[SpaceName, dict[str, Annotated[float, Field(ge=0, le=1)]]] = Field(default_factory=dict)
+    unforeseen: dict[str, Any] | None = None  # arguments of `measure_unforeseen`, for each model's UA2
     uniform: Several[dict[str, Any]] = ()
 
     @property

@@ -84,9 +84,11 @@ def make_plan(
     steps = usual.num_steps if asked.num_steps is None else asked.num_steps
     steps = min(steps, 1) if steps and attack.single_step else steps
     step_size = usual.step_size if asked.step_size is None else asked.step_size
-    if asked.step_size is None and steps and (steps != usual.num_steps or step_size is None):
-        step_size = epsilon / steps
     metric = asked.distance_metric or attack.metric
+    # A signed step moves every entry at once, so in an L2 ball the radius says nothing about its size.
+    keeps_step = steps == usual.num_steps or (attack.sign_steps and metric == attack.metric == "l2")
+    if asked.step_size is None and steps and (step_size is None or not keeps_step):
+        step_size = epsilon / steps
 
     differs = {
         "epsilon": usual.epsilons is not None and not any(math.isclose(epsilon, each) for each in usual.epsilons),

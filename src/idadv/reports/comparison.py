@@ -6,6 +6,7 @@ from typing import Any
 
 from idadv.reports.curves import Curve, distance_plot
 from idadv.reports.document import Note, Picture, Plots, Section, Table
+from idadv.reports.robustness import correlation_table, ua2_table
 from idadv.reports.style import PALETTE, STRATEGY_NAMES
 from idadv.reports.tables import strategies, with_interval
 from idadv.reports.views import axis_records, axis_table
@@ -109,4 +110,11 @@ def grid_table(records: Sequence[Record]) -> Table:
     return Table(["Model", "Seed", "Photos", *axes.headings], rows, caption, names=3 + axes.names)
 
 
-TABLES = {"accuracy": accuracy_table, "rates": rates_table, "grid": grid_table, "transfer": transfer_table}
+TABLES = {
+    "accuracy": accuracy_table,
+    "rates": rates_table,
+    "ua2": ua2_table,
+    "ua2-correlation": correlation_table,
+    "grid": grid_table,
+    "transfer": transfer_table,
+}

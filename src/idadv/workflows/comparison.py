@@ -11,12 +11,14 @@ from idadv.errors import IdadvError
 from idadv.reports import comparison as shown
 from idadv.reports.document import Section, Table, write_document
 from idadv.reports.export import write_csv, write_latex
+from idadv.reports.robustness import ua2_section
 from idadv.reports.uniform_sweep import sweep_records, sweep_sections, sweep_tables
 from idadv.runs.files import read_json, write_json
 from idadv.runs.jobs import Identity, claim, differences, name_some
 from idadv.runs.provenance import versions
 from idadv.search.paired import Contender, paired_rates, paired_tallies
 from idadv.search.stored import Run
+from idadv.workflows.unforeseen.beside import ua2_correlations, ua2_records
 
 FORMAT = "idadv-comparison"
 FORMAT_VERSION = 1
@@ -68,6 +70,13 @@ class Findings:
                 record["published"] = rate
         self.records["rates"], self.tables["rates"] = records, shown.rates_table(records)
         self.sections.append(shown.rates_section(records, tallies))
+
+    def add_ua2(self, measured: dict[str, Records]) -> None:
+        """After the rates. `measured` has each model's summaries, one for each seed."""
+        records = self.records["ua2"] = ua2_records(measured, self.records["rates"])
+        correlations = self.records["ua2-correlation"] = ua2_correlations(records)
+        self.tables |= {name: shown.TABLES[name](self.records[name]) for name in ("ua2", "ua2-correlation")}
+        self.sections.append(ua2_section(records, correlations))
 
     def add_transfer(self, records: Records) -> None:
         self.records["transfer"], self.tables["transfer"] = records, shown.transfer_table(records)

@@ -102,6 +102,8 @@ class _Done:
     @property
     def identity(self) -> dict[str, Any]:
         shown = self.study.model_dump(mode="json", include={"title", "published", "transfer", "test_images"})
+        if measured := [each.unforeseen for each in self.outcomes.values() if each.unforeseen]:
+            shown["unforeseen"] = [Path(each["path"]).name for each in measured]  # each is named by its content
         return shown | {"searches": results_of(self.contenders), "uniform": self.sweeps}
 
     def findings(self) -> Findings:
@@ -111,6 +113,10 @@ class _Done:
             findings.add_accuracy([{"model": title} | by_split(*each) for title, each in scores.items()])
         if contenders:
             findings.add_rates(contenders, {str(space): rates for space, rates in self.study.published.items()})
+        if contenders and self.study.unforeseen is not None:
+            findings.add_ua2(
+                {title: [each.unforeseen or {} for each in seeds] for title, seeds in self.by_model.items()}
+            )
         if grids := [(each.model, run) for each in contenders for run in each.runs if "grid" in run.summary]:
             findings.add_grid(grids)
         if self.study.transfer and len(self.by_model) > 1:

@@ -21,10 +21,13 @@ from idadv.search.stored import Run
 from idadv.search.strategies import check_strategy
 from idadv.workflows.evaluate import evaluate_model
 from idadv.workflows.frames import search_frames
+from idadv.workflows.inputs import require_choice, require_count
 from idadv.workflows.model_choice import QUICK_IMAGES
 from idadv.workflows.render import render_set
 from idadv.workflows.search import search_scenes
+from idadv.workflows.subject import Setting, open_subject
 from idadv.workflows.train import train_model
+from idadv.workflows.unforeseen.new_views import DEFAULT_VIEWS, NewViews
 from idadv.workflows.uniform_sweep import UniformSweep, sweep_uniform
 from idadv.workflows.views import search_views
 
@@ -51,6 +54,7 @@ class Outcome:
     model: Checkpoint | str
     runs: dict[tuple[str, str], Run]  # by space and strategy
     accuracy: dict[str, Any]
+    unforeseen: dict[str, Any] | None
 
 
 def cells_of(study: Study) -> list[Cell]:
@@ -91,6 +95,8 @@ class Steps:
             _check_keys("[search]", study.search, _SEARCHES.get(space, search_scenes), {*_SET_BY_THE_STUDY, "seed"})
         for table in study.uniform:
             _check_keys("[[uniform]]", table, sweep_uniform, set())
+        if study.unforeseen is not None:
+            _check_unforeseen(study.unforeseen)
 
     def run(self, cell: Cell) -> Outcome:
         model = cell.model or self._train(cell)
@@ -101,7 +107,8 @@ class Steps:
             for name in self.study.strategies[: 1 if space == "frames" else None]
         ]
         runs = {search: self._search(cell, model, *search) for search in searches}
-        return Outcome(model, runs, {} if self.study.on_photos else self._accuracy(cell, model, runs[searches[0]]))
+        accuracy = {} if self.study.on_photos else self._accuracy(cell, model, runs[searches[0]])
+        return Outcome(model, runs, accuracy, None if self.study.unforeseen is None else self._unforeseen(cell, model))
 
     def sweep(self, table: dict[str, Any], shard: str | None) -> UniformSweep:
         return sweep_uniform(**table, shard=shard, ray=self.ray, workspace=self.workspace.root)
@@ -149,6 +156,37 @@ class Steps:
             with atomic(path, shared=True) as temporary:
                 write_json(temporary, {"format": "idadv-accuracy", "format_version": 1} | scores)
         return read_json(path)
+
+    def _unforeseen(self, cell: Cell, model: Checkpoint | str) -> dict[str, Any]:
+        """On the scenes or photos that the model was searched on. With one seed, all models get the same images."""
+        from idadv.workflows.unforeseen.measure import measure_unforeseen
+
+        study, subject = self.study, self._subject(cell)
+        options: dict[str, Any] = {"n": DEFAULT_VIEWS, **(study.unforeseen or {}), "seed": cell.seed}
+        if study.on_photos:
+            data: Any = study.data
+            options |= {"classes": study.classes, "size": study.search.get("size")}
+        else:
+            scenes = self._scenes | {k: v for k, v in study.search.items() if k in Setting.__dataclass_fields__}
+            known = open_subject(
+                model, cell.arch, Setting(**scenes), subject["class_map"], study.search.get("trained_on")
+            )
+            data = NewViews(known, options["n"], cell.seed, self.backend)
+        return measure_unforeseen(model, data, **subject, **options, workspace=self.workspace.root)
+
+
+def _check_unforeseen(table: dict[str, Any]) -> None:
+    from idadv.corruptions.attack import LEVELS
+    from idadv.corruptions.attacks import CORE
+    from idadv.corruptions.plans import check_values
+    from idadv.workflows.unforeseen.measure import measure_unforeseen
+
+    taken = inspect.signature(measure_unforeseen).parameters.keys() - {"n", "epsilon", "num_steps", "eval_batch_size"}
+    _check_keys("[unforeseen]", table, measure_unforeseen, taken)
+    require_choice("The study's unforeseen.epsilon", table.get("epsilon", "medium"), LEVELS)
+    for key in table.keys() & {"n", "eval_batch_size"}:
+        require_count(f"The study's unforeseen.{key}", table[key])
+    check_values("jpeg", CORE["jpeg"], table)
 
 
 def _check_keys(where: str, table: dict[str, Any], function: Callable[..., Any], taken: set[str]) -> None:

@@ -1,0 +1,79 @@
+"""UA2 beside each model's attack rates: does robustness to corruptions predict robustness inside the distribution?"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from idadv.reports.document import Note, Picture, Plots, Section, Table
+from idadv.reports.style import BLUE, figure, png
+from idadv.reports.tables import with_interval
+
+Record = dict[str, Any]
+
+
+def ua2_table(records: Sequence[Record]) -> Table:
+    spaces = list(records[0]["attack_rates"])
+
+    def rate(found: Record) -> str:
+        return "none" if found["rate"] is None else with_interval(found["rate"], found["interval"])
+
+    rows = [
+        [
+            record["model"],
+            f"{record['images']:,}",
+            f"{record['clean_accuracy']:.0%}",
+            f"{record['ua2_unoptimised']:.0%}",
+            with_interval(record["ua2"], record["ua2_interval"], 1),
+            *(rate(record["attack_rates"][space]) for space in spaces),
+        ]
+        for record in records
+    ]
+    headings = ["Model", "Images", "Clean accuracy", "Unoptimised", "UA2"]
+    caption = "UA2 is an accuracy, so higher is more robust; confirmed attack rates are failures, so lower is."
+    if not all(record["comparable"] for record in records):
+        caption += " The attacks' settings are rescaled or changed, so UA2 is not comparable with published figures."
+    return Table([*headings, *(f"{space.capitalize()} attack rate" for space in spaces)], rows, caption)
+
+
+def correlation_table(records: Sequence[Record]) -> Table:
+    rows = [
+        [
+            record["space"],
+            str(record["models"]),
+            *("none" if record[key] is None else f"{record[key]:.2f}" for key in ("spearman", "p_value")),
+        ]
+        for record in records
+    ]
+    caption = (
+        "Spearman's correlation over models between UA2 and the attack rate, with a two-sided permutation test. If one "
+        "robustness predicts the other, it is negative. It needs three models that differ, and five to reach p < 0.05."
+    )
+    return Table(["Space", "Models", "Rank correlation", "p"], rows, caption)
+
+
+def ua2_section(records: Sequence[Record], correlations: Sequence[Record]) -> Section:
+    plots = [
+        Picture(_scatter(records, each["space"]), f"{each['space'].capitalize()} space, with 95% intervals")
+        for each in correlations
+        if each["models"] > 1
+    ]
+    method = Note("UA2 counts images that are wrong when clean, so it also rises with clean accuracy.")
+    return Section(
+        "Unforeseen adversaries", [ua2_table(records), correlation_table(correlations), method, Plots(plots)]
+    )
+
+
+def _scatter(records: Sequence[Record], space: str) -> bytes:
+    with figure(4.6, 3.6) as drawn:
+        axes = drawn.subplots()
+        for record in records:
+            if (attacked := record["attack_rates"][space])["rate"] is not None:
+                x, y = 100 * record["ua2"], 100 * attacked["rate"]
+                axes.hlines(y, *100 * np.array(record["ua2_interval"]), color=BLUE, alpha=0.3)
+                axes.vlines(x, *100 * np.array(attacked["interval"]), color=BLUE, alpha=0.3)
+                axes.plot(x, y, "o", color=BLUE)
+                axes.annotate(record["model"], (x, y), xytext=(4, 4), textcoords="offset points", fontsize=8)
+        axes.set(xlabel="UA2 (%)", ylabel="Confirmed attack rate (%)")
+        axes.spines[["top", "right"]].set_visible(False)
+        return png(drawn)
