@@ -23,5 +23,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.installed-for-tests: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -e ".[dev,ray,huggingface,clip]"
+	$(BIN)/pip install -e ".[dev,ray,huggingface,clip,autoattack]"
 	touch $@ .venv/.installed

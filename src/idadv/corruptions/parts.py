@@ -60,8 +60,10 @@ def attack_and_score(
         checked = {suffix: _checked(images, batch) for suffix, images in made.items() if images is not None}
     stalled = torch.zeros(len(batch.labels), dtype=torch.bool) if attacked.stalled is None else attacked.stalled
     found = {"label": batch.labels, "stalled": stalled}
+    logits = model.logits(checked[""])
     for suffix, images in checked.items():
-        logits = model.logits(images)
+        if made[suffix] is not attacked.images:
+            logits = model.logits(images)
         found[f"predicted{suffix}"] = logits.argmax(1)
         found[f"loss{suffix}"] = functional.cross_entropy(logits, batch.labels, reduction="none")
         if pictures:
