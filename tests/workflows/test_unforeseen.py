@@ -305,7 +305,8 @@ def test_any_classifier_meets_any_images_that_hold_only_some_of_its_classes(work
 def test_autoattack_finds_what_the_radius_allows(workspace):
     pytest.importorskip("pyautoattack")
     dataset = [(torch.tensor([0.52, 0, 0.5]).view(3, 1, 1).expand(3, 16, 16), 0)]
-    found = idadv.measure_unforeseen(Brightest(), dataset, attack="autoattack", save="fourier_analysis")
+    model = torch.nn.Sequential(torch.nn.BatchNorm2d(3), Brightest())  # so that it asks for the faster copy
+    found = idadv.measure_unforeseen(model, dataset, attack="autoattack", save="fourier_analysis")
     assert (found["clean_accuracy"], found["attacks"][0]["accuracy"]) == (1, 0)
     assert abs(np.load(Path(found["path"], "fourier_analysis", "autoattack.npy"))).max() == pytest.approx(4 / 255, 1e-3)
 

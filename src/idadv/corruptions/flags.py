@@ -73,7 +73,7 @@ def plain_name(flag: str) -> str:
 def _spelt(value: object) -> object:
     if not isinstance(value, str):
         return value
-    text = value.strip()
+    text = value.strip().strip("\"'")
     words: Values = {"none": None, "true": True, "false": False}
     if text.lower() in words:
         return words[text.lower()]

@@ -93,6 +93,7 @@ class WhiteBox:
             yield
 
 
+@torch.enable_grad()
 def _backwards(classifier: Classifier, images: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     images = images.detach().requires_grad_()
     logits = classifier(images)

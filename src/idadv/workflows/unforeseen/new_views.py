@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from cachetools import LRUCache
 
 from idadv.renderer.backends import choose_backend
 from idadv.renderer.studio import Studio
@@ -10,10 +11,11 @@ from idadv.scenes.distribution import Distribution
 from idadv.workflows.subject import Subject
 
 DEFAULT_VIEWS = 200
+_KEPT_BYTES = 1 << 28
 
 
 class NewViews:
-    """An image is a function of its scene, so it is rendered whenever it is read."""
+    """An image is a function of its scene, so it is rendered when it is read, and only some are kept."""
 
     def __init__(self, subject: Subject, count: int, seed: int, backend: str | None) -> None:
         config, self.subject = subject.config, subject
@@ -22,9 +24,16 @@ class NewViews:
         self.labels: np.ndarray = subject.pool.collection.labels[self.meshes]
         self._scenes = Distribution(config.camera, config.lights).sample(seed, "seen", 0, count)
         self._studio = Studio(subject.pool, config.render, choose_backend(backend))
+        self._kept: LRUCache[int, np.ndarray] = LRUCache(_KEPT_BYTES, lambda image: image.nbytes)
 
     def __len__(self) -> int:
         return len(self.meshes)
 
     def read(self, indices: np.ndarray) -> np.ndarray:
-        return np.asarray(self._studio.render(self.meshes[indices], self._scenes[indices]).pixels)
+        return np.stack([self._image(int(index)) for index in indices])
+
+    def _image(self, index: int) -> np.ndarray:
+        if index not in self._kept:
+            row = np.array([index])
+            self._kept[index] = np.asarray(self._studio.render(self.meshes[row], self._scenes[row]).pixels)[0]
+        return self._kept[index]
