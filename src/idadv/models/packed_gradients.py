@@ -15,7 +15,7 @@ class ReversibleConvolution(PackedConvolution):
         super().__init__(convolution, relu=relu)
         self.back: PackedConvolution | None = None
         padding, stride, dilation, groups = self.geometry
-        height, width = (side - 1 - int(pad) for side, pad in zip(convolution.kernel_size, padding, strict=True))
+        height, width = (side - 1 - int(padding[axis]) for axis, side in enumerate(convolution.kernel_size))
         if (stride, dilation, groups) == ((1, 1), (1, 1), 1) and min(height, width) >= 0:
             mirrored = nn.Conv2d(1, 1, 1, padding=(height, width), bias=False, device="meta")
             weight = self.weight.detach().transpose(0, 1).flip(2, 3).contiguous(memory_format=torch.channels_last)

@@ -89,7 +89,7 @@ def warnings(summary: Summary) -> list[str]:
 def sections(summary: Summary, examples: Mapping[str, Example], spectra: tuple[bytes, int] | None) -> list[Section]:
     attacks = _attacks(summary)
     notes = [Note(text, warning=True) for text in warnings(summary)]
-    scores = [scores_table(summary), Note(" ".join([_METHOD, *remarks(summary)]))]
+    scores: list[Table | Note] = [scores_table(summary), Note(" ".join([_METHOD, *remarks(summary)]))]
     plot = [Picture(accuracy_plot(attacks), "Accuracy under each attack")] if attacks else []
     found = [Section("", [f"{heading(summary)}.", *notes, *scores, *plot])]
     if attacks:

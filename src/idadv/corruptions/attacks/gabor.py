@@ -42,7 +42,7 @@ class Gabor(Attack):
 
     def kernel(self, generator: np.random.Generator) -> np.ndarray:
         angle = generator.uniform(0, math.pi)
-        cycles = generator.uniform(*sorted((_FEWEST_CYCLES, self.kernel_size / 4)))
+        cycles = _FEWEST_CYCLES + generator.random() * (self.kernel_size / 4 - _FEWEST_CYCLES)
         p, q = np.meshgrid(*[np.linspace(-0.5, 0.5, self.kernel_size)] * 2)
         angles = angle + math.pi * np.arange(self.sides)[:, None, None] / self.sides
         waves = np.cos(2 * math.pi * cycles * (p * np.cos(angles) + q * np.sin(angles)))

@@ -29,6 +29,7 @@ class Polkadot(Attack):
         def corrupt(latent: Tensor, images: Tensor) -> Tensor:
             scores = functional.pad(latent[..., None] * reach, (0, 0, 0, 1), value=self.image_threshold)
             dots, rest = (self.distance_scaling * scores).softmax(1).split([count, 1], 1)
-            return (colours @ dots + rest * images.flatten(2)).view(images.shape)
+            blended: Tensor = colours @ dots + rest * images.flatten(2)
+            return blended.view(images.shape)
 
         return Corruption(batch.uniform(count), corrupt, confine=torch.abs)

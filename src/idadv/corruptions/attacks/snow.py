@@ -66,7 +66,7 @@ class Snow(Attack):
         for _ in range(self.num_layers):
             down, right = generator.integers(1, max(self.flake_size // 2, 1) + 1, 2)
             line = streak(self.flake_size, down, right, generator.choice(_WIDTHS, p=_WIDTH_CHANCES))
-            sigma = generator.uniform(*sorted((self.sigma_range_lower, self.sigma_range_upper)))
+            sigma = self.sigma_range_lower + generator.random() * (self.sigma_range_upper - self.sigma_range_lower)
             layers.append(blurred(torch.from_numpy(line)[None, None], self.kernel_size, sigma)[0, 0].numpy())
         return np.stack(layers)[..., :: -1 if generator.random() < 0.5 else 1]
 

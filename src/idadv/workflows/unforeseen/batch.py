@@ -34,8 +34,9 @@ def run_experiment_file(
     summaries = []
     for turn, (number, arguments) in enumerate(chosen, 1):
         say(f"Experiment {turn}/{len(chosen)}, from line {number}")
+        defaults: dict[str, Any] = {"log": ORIGINAL_LOG, "workspace": workspace}
         try:
-            summaries.append(measure_unforeseen(**{"log": ORIGINAL_LOG, "workspace": workspace} | arguments))
+            summaries.append(measure_unforeseen(**defaults | arguments))
         except IdadvError as error:
             raise IdadvError(f"{path}, line {number}: {error}") from error
     return summaries
@@ -86,7 +87,7 @@ def _arguments(line: str) -> dict[str, Any]:
 
 def _typed(name: str, value: object) -> Any:
     """The original passes every value as text, so "80" is 80."""
-    kind = (str if name in _NAMES[:2] else str | list[str]) if name in _NAMES else _ARGUMENTS[name].annotation
+    kind: Any = (str if name in _NAMES[:2] else str | list[str]) if name in _NAMES else _ARGUMENTS[name].annotation
     lenient = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
     try:
         return TypeAdapter(kind, config=lenient).validate_python(value)

@@ -182,7 +182,7 @@ def checked_flags(
 def _log_line(attack: dict[str, Any], args: Values) -> dict[str, Any]:
     measured = ("accuracy", "avg_loss", "time", *["loss_reduction"] * bool(args["check_loss_reduction"]))
     ours = ("images", "interval", "accuracy_unoptimised")
-    line = {key: attack[key] for key in measured} | args | attack["parameters"]
+    line: dict[str, Any] = {key: attack[key] for key in measured} | args | attack["parameters"]
     line |= {"attack": attack["name"], "distortion_level": attack["level"]}
     return line | {key: attack[key] for key in (*measured, *OF_EVERY_ATTACK, *ours)}
 
