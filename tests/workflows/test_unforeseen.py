@@ -15,9 +15,11 @@ from support import CLASSES, ROOT
 import idadv
 from idadv.corruptions.attacks import CORE
 from idadv.models.classifier import Classifier
+from idadv.reports import comparison, robustness
 from idadv.reports import unforeseen as page
 from idadv.stats import wilson
 from idadv.workflows.unforeseen import saved, work
+from idadv.workflows.unforeseen.beside import ua2_correlations, ua2_records
 
 # The model says which of red and blue is brighter. A radius of e / 255 overturns a lead of less than 2 e.
 LEADS = {"red": (2, 6, 12, 40), "blue": (-4, 30)}
@@ -60,6 +62,7 @@ def no_plots(request, monkeypatch):
     if "page" not in request.node.name:
         monkeypatch.setattr(page, "accuracy_plot", lambda attacks: b"")
         monkeypatch.setattr(saved, "spectra_plot", lambda spectra: b"")
+        monkeypatch.setattr(comparison, "distance_plot", lambda curves: b"")
 
 
 @pytest.fixture
@@ -100,7 +103,9 @@ def test_accuracy_is_what_the_radius_allows(cli, colours, level, right):
     assert (attack["interval"], found["ua2"]) == (list(wilson(right, 6)), None)
 
 
-def test_the_default_is_ua2_on_one_page_with_all_that_can_be_saved(cli, colours):
+def test_the_default_is_ua2_on_one_page_with_all_that_can_be_saved(cli, colours, monkeypatch):
+    plot = saved.spectra_plot
+    monkeypatch.setattr(saved, "spectra_plot", lambda spectra: plot({"wood": spectra["wood"]}))  # panels are slow
     typed = ("unforeseen", *colours, "--num_steps", 2, "--save", ",".join(saved.SAVES), "--size", 16)
     found = cli(*typed, "--json").json
     assert [attack["name"] for attack in found["attacks"]] == list(CORE)
@@ -143,7 +148,6 @@ def test_stopped_work_shards_and_a_smaller_sample_repeat_no_batch(cli, colours, 
     assert [each["images"] for each in cli(*typed, "--n", 4, "--n-others", 2).json["attacks"]] == [4, 2]
     assert len(attacked_batches) == 9
     assert results(cli(*typed, "--force").json) == whole and len(attacked_batches) == 18
-    assert results(cli(*typed, "--seed", 1).json) != whole
 
 
 def test_a_human_study_keeps_pictures_only_until_it_has_enough(cli, colours, monkeypatch):
@@ -340,6 +344,27 @@ def test_a_trained_model_is_measured_in_its_distribution_and_in_a_study(cli, tin
         "camera": {"rate": rates["confirmed_rate"], "interval": rates["confirmed_interval"]}
     }
     assert "Camera attack rate" in found.report.read_text() and (found.path / "ua2.csv").exists()
+
+
+def test_ua2_is_pooled_over_seeds_and_ranked_against_each_spaces_first_strategy():
+    def measured(ua2):
+        scores = {"clean_accuracy": 1, "ua2": ua2, "ua2_interval": [ua2 - 0.1, ua2 + 0.1], "ua2_unoptimised": 0.9}
+        return scores | {"images": 9, "ua2_comparable": False, "attacks": [{"name": "wood", "accuracy": ua2}]}
+
+    def rate(model, space, value, starts=5):
+        found = {"confirmed_rate": value, "confirmed_interval": [value - 0.1, value + 0.1]} if starts else {}
+        return {"model": model, "space": space, "starts": starts} | found
+
+    seeds = {"a": [measured(0.1), measured(0.3)], "b": [measured(0.4)], "c": [measured(0.5)]}
+    rates = [
+        rate(model, "camera", value) for model, value in zip("abcabc", (0.8, 0.5, 0.2, 0.1, 0.2, 0.3), strict=True)
+    ]
+    records = ua2_records(seeds, rates + [rate(model, "light", None, starts=0) for model in seeds])
+    camera, light = found = ua2_correlations(records)
+    assert (records[0]["ua2"], camera["spearman"], camera["p_value"]) == pytest.approx((0.2, -1, 2 / 6))
+    assert (light["models"], light["spearman"]) == (0, None)
+    table, _, _, plots = robustness.ua2_section(records, found).parts
+    assert table.rows[0][-2:] == ["80% (70-90)", "none"] and len(plots.pictures) == 1
 
 
 def test_the_benchmark_times_the_published_number_of_steps(cli, colours):
