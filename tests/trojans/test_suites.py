@@ -41,7 +41,7 @@ def test_the_standard_suite_holds_the_published_trojans(preset, levels):
         ("style", True): 2,
         ("natural", False): 4,
     }
-    assert kinds == published | {("issba", False): 1, ("viewpoint", False): 1, ("lighting", False): 1}
+    assert kinds == published | {("issba", False): 1, ("viewpoint", True): 1, ("lighting", False): 1}
     blends = [trojan for trojan in trojans if trojan.kind == "blend"]
     assert [trojan.visibility for trojan in blends] == levels
     assert len({trojan.model for trojan in blends}) == len(levels)
