@@ -42,6 +42,15 @@ import torch
 def get_test_dataset(args):
     return [(torch.tensor([red, 0, 0.5]).view(3, 1, 1).expand(3, 16, 24), 0) for red in (0.2, 0.4, 0.6)]
 """
+RELATIVE_DATASET = """
+import importlib
+from .images import get_test_dataset as images
+
+def get_test_dataset(args):
+    assert args.attack == "wood"
+    importlib.import_module(f".{args.architecture}", __package__).get_model(args)
+    return images(args)
+"""
 MODEL = """
 import torch
 from models.toy.toy_config import mean
@@ -192,6 +201,25 @@ def test_the_originals_command_runs_its_plug_ins_and_writes_its_log(cli, workspa
     losses = [np.log(np.exp([0.5, 0, red - 0.2]).sum()) - 0.5 for red in (0.2, 0.4, 0.6)]
     assert line["avg_loss"] == pytest.approx(np.mean(losses))
     assert {name: sys.modules.get(name) for name in before} == before
+
+
+def test_plug_ins_import_relatively_and_one_with_a_built_in_name_gets_that_names_settings(cli, workspace):
+    files = {
+        "attacks/wood.py": ATTACK,
+        "models/toy/toy.py": RELATIVE_DATASET,
+        "models/toy/images.py": DATASET,
+        "models/toy/net.py": MODEL,
+        "models/toy/toy_config.py": "mean = (0, 0, 0.2)\ndefault_epsilons = {'wood': [0.1, 0.2, 0.3]}",
+        "a.conf": "[wood]\nswap_gain = 1\nnum_steps = 3",
+    }
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+    typed = "--architecture net --weights none.pt --dataset toy --attack attacks/wood.py --attack_config a.conf"
+    done = cli("unforeseen", *typed.split(), "--norm", "inf", "--device", "cpu", "--json")
+    (attack,) = done.json["attacks"]
+    assert (attack["name"], attack["epsilon"], attack["num_steps"], attack["accuracy"]) == ("own-wood", 0.2, 3, 1)
+    assert attack["parameters"] == {"swap_gain": 1, "norm": "Infinity"} and "has no --norm" in done.err
 
 
 def test_the_originals_weights_fit_timms_network_on_cifar_where_it_looks_for_it(cli, workspace):

@@ -28,11 +28,16 @@ class Method:
     digest: str | None = None  # of code that is not ours
 
     @property
+    def known_as(self) -> str:
+        """To a `.conf` file, a data set's radii and plug-ins. `name` may have been changed to tell it from ours."""
+        return self.name
+
+    @property
     def description(self) -> str:
         return (self.attack.__doc__ or "").strip().partition("\n")[0]
 
     def plan(self, size: Size, given: Values, levels: Levels) -> Plan:
-        return make_plan(self.name, self.attack, size, given, levels.get(self.name))
+        return make_plan(self.name, self.attack, size, given, levels.get(self.known_as))
 
     def passes(self, plan: Plan) -> int:
         """About how often an image goes through the model, for progress and for even shards."""

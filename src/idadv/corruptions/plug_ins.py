@@ -31,7 +31,8 @@ from idadv.models.randomness import borrowed_generators, seed_global_generators
 from idadv.models.user_code import import_file
 from idadv.runs.files import file_digest
 
-_PACKAGES = ("attacks", "models", "config")  # what plug-ins import from the original
+_FOLDERS = ("attacks", "models")
+_PACKAGES = (*_FOLDERS, "config")  # what plug-ins import from the original
 
 
 class AttackInstance:
@@ -48,13 +49,21 @@ class PlugIn:
 
     def names(self) -> dict[str, Any]:
         with self._as_the_original(), explained(f"Importing {self.path} failed", "fix that and run again"):
-            return vars(import_file(self.path))
+            return vars(import_file(self.path, self._package()))
 
     def call(self, function: str, *arguments: object) -> Any:
         if not callable(found := self.names().get(function)):
             raise IdadvError(f"{self.path} has no function {function}; define one, as for the original tool.")
         with self._as_the_original(), explained(f"{function} in {self.path} failed", "fix that and run again"):
             return found(*arguments)
+
+    def _package(self) -> str | None:
+        """For relative imports, by which the original's ImageNet file finds its model."""
+        folder = self.path.resolve().parent
+        for package in _FOLDERS:
+            if folder.is_relative_to(top := Path(package).resolve()):
+                return ".".join([package, *folder.relative_to(top).parts])
+        return None
 
     @contextmanager
     def _as_the_original(self) -> Iterator[None]:
@@ -65,7 +74,7 @@ class PlugIn:
 
         root, others = Path.cwd(), take_out()
         try:
-            for package in ("attacks", "models"):
+            for package in _FOLDERS:
                 _stand_in(package, __path__=[str(root / package)])
             if (root / "config.py").is_file():
                 with explained(f"Importing {root / 'config.py'} failed", "fix that, or run from another folder"):
@@ -109,6 +118,10 @@ class PlugInAttack(Method):
     path: Path = Path()
     args: Values = field(default_factory=dict)  # the flags that are not an attack's
 
+    @property
+    def known_as(self) -> str:
+        return self.path.stem
+
     def plan(self, size: Size, given: Values, levels: Levels) -> Plan:
         """Any flag may be one of its parameters."""
         parameters = {key: value for key, value in given.items() if key not in OF_EVERY_ATTACK}
@@ -116,7 +129,7 @@ class PlugInAttack(Method):
 
     def run(self, plan: Plan, model: WhiteBox, batch: Batch, passed: Callable[[], None]) -> Attacked:
         flags = self.args | plan.parameters | {key: getattr(plan, key) for key in OF_EVERY_ATTACK}
-        flags |= {"attack": self.name, "distortion_level": plan.level}
+        flags |= {"attack": self.known_as, "distortion_level": plan.level}
         seed = int(batch.generators[0].integers(2**31))
 
         def generate(steps: int | None) -> torch.Tensor:

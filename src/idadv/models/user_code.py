@@ -66,14 +66,15 @@ def _is_file(source: str) -> bool:
     return source.lower().endswith(".py")
 
 
-def import_file(path: Path) -> ModuleType:
+def import_file(path: Path, package: str | None = None) -> ModuleType:
+    """A member of a `package` under the current folder imports as it would for a script in that folder."""
     if not path.is_file():
         raise IdadvError(f"There is no file {path}; give the path of the Python file, then :FUNCTION.")
     path = path.resolve()
     module = ModuleType(f"idadv_user_{value_digest(str(path))[:12]}")
-    module.__file__ = str(path)
+    module.__file__, module.__package__ = str(path), package
     sys.modules[module.__name__] = module  # dataclasses look their module up there
-    with _searching_first(path.parent):
+    with _searching_first(Path.cwd() if package else path.parent):
         # From the source each time: cached bytecode misses an edit made within a second.
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
     return module

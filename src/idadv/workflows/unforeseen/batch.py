@@ -25,7 +25,8 @@ def run_experiment_file(
 ) -> list[dict[str, Any]]:
     """The summary of each line's `measure_unforeseen`, or only of one, counted from 0 without blank lines.
 
-    Every line is checked before the first is run. The same call resumes, and logs each experiment once.
+    Every line's keys, types and attack settings are checked before the first is run. The same call resumes, and logs
+    each experiment once.
     """
     experiments = _read(path := Path(file).expanduser())
     if not -1 <= experiment_num < len(experiments):

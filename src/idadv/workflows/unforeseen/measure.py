@@ -107,9 +107,12 @@ def measure_unforeseen(
     args |= {"cuda_autotune": cuda_autotune, "num_workers": num_workers, "device": str(where)}
     args |= {"eval_batch_size": eval_batch_size, "num_batches": num_batches}
     methods = choose_attacks(attack, args)
+    args["attack"] = ",".join(method.known_as for method in methods)
     asked = checked_flags(methods, flags, architecture, dataset)
-    for remark in (remark for method in methods for remark in flags.remarks(method.name)):
+    for remark in (remark for method in methods for remark in flags.remarks(method.known_as)):
         say(remark)
+    if own_flags:  # beside a plug-in, a mistyped flag cannot be refused
+        say(f"idadv has no {', '.join(f'--{name}' for name in own_flags)}, which only plug-ins and the log will see.")
 
     testbed = open_testbed(
         Given(model, data, arch, class_map, trained_on, classes, size, n, seed, where, backend, place, args, own_flags)
@@ -166,7 +169,7 @@ def checked_flags(
     with_plug_ins = any(files) or any(isinstance(method, PlugInAttack) for method in methods)
     options = inspect.signature(measure_unforeseen).parameters
     flags.check_names([method.name for method in methods], with_plug_ins=with_plug_ins, others=options)
-    asked = {method.name: flags.of(method.name) for method in methods}
+    asked = {method.name: flags.of(method.known_as) for method in methods}
     for method in methods:
         check_values(method.name, method.attack, asked[method.name])
     if sum(method is not CLEAN for method in methods) > 1:

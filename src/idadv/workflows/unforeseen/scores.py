@@ -1,5 +1,6 @@
 """From each image's verdicts to accuracies and UA2."""
 
+import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -70,7 +71,7 @@ class Scores:
             "step_size": plan.step_size,
             "num_steps": plan.num_steps,
             "distance_metric": plan.distance_metric,
-            "parameters": {flag_of(name, k) if name in ATTACKS else k: v for k, v in plan.parameters.items()},
+            "parameters": {flag_of(name, k) if name in ATTACKS else k: _as_json(v) for k, v in plan.parameters.items()},
             "changed": list(plan.changed),
             "comparable": comparable,
             "published": published_accuracy(testbed.benchmark, plan.level, name) if comparable else None,
@@ -97,6 +98,11 @@ class Scores:
                 ends = rate_interval(shares, None if groups is None else groups[self._work.order[: len(shares)]])
                 rates |= {rate + suffix: float(shares.mean()), interval + suffix: list(ends)}
         return rates
+
+
+def _as_json(value: object) -> Any:
+    """A plug-in's parameter may be anything, such as `--norm inf`. What JSON cannot hold becomes text."""
+    return json.loads(json.dumps(value, default=str), parse_constant=str)
 
 
 def _right(found: Arrays, suffix: str = "") -> np.ndarray:
