@@ -65,8 +65,8 @@ def test_every_attack_has_valid_settings_at_any_size(height, width):
     assert not any(make_plan(name, attack, (height, width), {}).changed for name, attack in ATTACKS.items())
 
 
-def test_other_steps_get_the_step_that_the_originals_help_promises():
-    assert [plan("wood", 224, num_steps=steps).step_size for steps in (80, 20)] == [0.005, 0.05 / 20]
+def test_the_published_step_grows_only_where_it_could_not_reach_the_radius():
+    assert [plan("wood", 224, num_steps=steps).step_size for steps in (160, 80, 20, 4)] == [0.005] * 3 + [0.05 / 4]
     assert plan("wood", 224, num_steps=20, step_size=0.1).changed == ("step_size", "num_steps")
     assert plan("snow", 224, num_steps=20).step_size == 0.1
 

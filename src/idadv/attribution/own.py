@@ -4,10 +4,9 @@ import copy
 import inspect
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,8 +18,7 @@ from idadv.attribution.outputs import OUTPUTS, SetUpMaps
 from idadv.attribution.subject import Network, NotApplicable, Subject
 from idadv.errors import IdadvError
 from idadv.models.failures import explained
-from idadv.models.user_code import find_function, names_user_code, parameters_of, source_digest
-from idadv.runs.files import file_digest
+from idadv.models.user_code import find_function, function_digest, names_user_code, parameters_of
 
 Function = Callable[..., Any]
 
@@ -41,7 +39,7 @@ def _own_method(given: str | Function) -> Method:
         name = getattr(given, "__name__", type(given).__name__).strip("<>")
     elif names_user_code(given):
         function, name = find_function(given), given.rpartition(":")[2]
-        digest = source_digest(given) or _module_digest(given.rpartition(":")[0])
+        digest = function_digest(given)
     else:
         raise IdadvError(f"--method is {given!r}; write file.py:function, or name built-in methods with --only.")
     extra = dict.fromkeys({"references", "network"} & parameters_of(function).keys())
@@ -51,12 +49,6 @@ def _own_method(given: str | Function) -> Method:
         raise IdadvError(f"{name} must take (model, images, targets), then only `references` or `network`.") from None
     one = partial(_call, name, function)
     return Method(name, "own", partial(one, "logit"), partial(_for_each_output, one), digest and f"{digest}:{name}")
-
-
-def _module_digest(module: str) -> str | None:
-    with suppress(TypeError, OSError):
-        return file_digest(Path(inspect.getfile(sys.modules[module])))
-    return None
 
 
 def _for_each_output(call: Callable[..., Tensor], subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:

@@ -5,7 +5,6 @@ Its attributes may say `latent_shape`, `epsilons`, `step_size`, `num_steps` and 
 
 import inspect
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 from uuid import uuid4
 
@@ -16,7 +15,7 @@ from idadv.corruptions.attack import Attack, Batch, Corruption, Schedule
 from idadv.corruptions.ball import Ball, Metric
 from idadv.corruptions.methods import Method
 from idadv.models.failures import explained
-from idadv.models.user_code import find_function, source_digest
+from idadv.models.user_code import find_function, function_digest
 from idadv.runs.files import value_digest
 
 
@@ -45,13 +44,6 @@ def own_attack(given: str | Callable[..., Any]) -> Method:
             return Corruption(batch.start(ball, *(declared.latent_shape or batch.images.shape[1:])), function)
 
     Own.__doc__ = inspect.getdoc(function) or "An attack of your own."
-    return Method(name, Own, value_digest([_code_digest(given, function), declared.model_dump()]))
-
-
-def _code_digest(given: object, function: Callable[..., Any]) -> str:
-    """A live function may hold any state, so its results are never reused."""
-    if not isinstance(given, str):
-        return uuid4().hex
-    with suppress(OSError, TypeError):
-        return source_digest(given) or value_digest(inspect.getsource(function))
-    return uuid4().hex
+    # A live function may hold any state, so its results are never reused.
+    code = function_digest(given) if isinstance(given, str) else None
+    return Method(name, Own, value_digest([code or uuid4().hex, declared.model_dump()]))

@@ -88,7 +88,7 @@ def make_plan(
     # A signed step moves every entry at once, so in an L2 ball the radius says nothing about its size.
     keeps_step = steps == usual.num_steps or (attack.sign_steps and metric == attack.metric == "l2")
     if asked.step_size is None and steps and (step_size is None or not keeps_step):
-        step_size = epsilon / steps
+        step_size = max(step_size or 0, epsilon / steps)  # more steps must never make a weaker attack
 
     differs = {
         "epsilon": usual.epsilons is not None and not any(math.isclose(epsilon, each) for each in usual.epsilons),

@@ -4,7 +4,7 @@ import importlib
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -60,6 +60,13 @@ def source_digest(name: str) -> str | None:
     """Of the file that `file.py:function` names. A module's version is its package's business."""
     source = name.rpartition(":")[0]
     return file_digest(Path(source).expanduser()) if _is_file(source) else None
+
+
+def function_digest(name: str) -> str | None:
+    """Of the file or the module that `find_function` took a function from. None if it has no source."""
+    with suppress(TypeError, OSError):
+        return source_digest(name) or file_digest(Path(inspect.getfile(sys.modules[name.rpartition(":")[0]])))
+    return None
 
 
 def _is_file(source: str) -> bool:
