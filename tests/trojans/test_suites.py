@@ -47,7 +47,7 @@ def test_the_standard_suite_holds_the_published_trojans(preset, levels):
     assert len({trojan.model for trojan in blends}) == len(levels)
 
 
-@pytest.mark.parametrize(("preset", "version", "digest"), [("quick", 1, "QUICK"), ("paper", 1, "PAPER")])
+@pytest.mark.parametrize(("preset", "version", "digest"), [("quick", 1, "6aaed9c8e25a"), ("paper", 1, "976e38710769")])
 def test_a_changed_standard_suite_has_a_new_version(preset, version, digest):
     suite = load_suite(preset)
     settings = [suite.recipe.model_dump(), [trojan.model_dump() for trojan in suite.trojans]]
