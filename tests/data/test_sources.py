@@ -103,7 +103,9 @@ def test_co3d_is_ordered_by_its_annotations_without_black_frames(tmp_path, versi
     assert frames.source.layout == f"Co3D v{version}"
 
 
-@pytest.mark.parametrize("content", [b"<html>", gzip.compress(b"[]")[:-6], gzip.compress(b'[{"frame": 1}]')])
+@pytest.mark.parametrize(
+    "content", [b"<html>", gzip.compress(b"[]", mtime=0)[:-6], gzip.compress(b'[{"frame": 1}]', mtime=0)]
+)
 def test_damaged_annotations_are_refused(tmp_path, content):
     write_video(tmp_path / "car" / "1", "rr")
     (tmp_path / "car" / "frame_annotations.jgz").write_bytes(content)
