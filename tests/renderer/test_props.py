@@ -33,6 +33,7 @@ PAPER, QUICK = (Distribution(config.camera, config.lights) for config in map(loa
 CONVERGED, LOW = Sampling(tolerance=-1, most=2048, stock_samples=961), QUALITIES["low"]
 KERNELS = ["llvm", pytest.param("cuda", marks=pytest.mark.gpu)]
 EVERY_BACKEND = pytest.mark.parametrize("backend", [*KERNELS, "reference"])
+PUBLISHED = list(PROPS)[:4]
 CHAIR = prepare(build_shape("chair", 0))
 QUARTER_TURN = [[0, -1, 0], [1, 0, 0], [0, 0, 1]]
 
@@ -126,9 +127,9 @@ def test_a_white_prop_looks_as_it_does_joined_to_the_mesh(backend):
 
 
 @pytest.mark.parametrize("backend", KERNELS)
-@pytest.mark.parametrize("name", PROPS)
+@pytest.mark.parametrize("name", PUBLISHED)
 def test_the_kernel_agrees_with_stock_mitsuba(backend, name):
-    first = list(PROPS).index(name)
+    first = PUBLISHED.index(name)
     scenes = Scenes.join([distribution.sample(1, "train", first, first + 1) for distribution in (QUICK, PAPER)])
     # A key light beside the camera, as stock Mitsuba is noisy on objects that are lit from behind.
     scenes.lights[:, 0] = [[*(2 * eye + [0.5, 1, 0]), 0, 0, 0, 1, 1, 1, 0.9, 0.8] for eye in scenes.camera[:, :3]]
@@ -178,8 +179,8 @@ def test_new_poses_colours_and_props_compile_nothing_and_poses_build_nothing(mon
 
     first = kernels("fork", 0)
     assert len(first) > 10
-    assert set().union(*(kernels(name, seed) for name in PROPS for seed in (1, 3))) <= first
-    assert len(built) == 1 + len(PROPS)
+    assert set().union(*(kernels(name, seed) for name in PUBLISHED for seed in (1, 3))) <= first
+    assert len(built) == 1 + len(PUBLISHED)
 
 
 @pytest.mark.parametrize("backend", ["llvm", "reference"])

@@ -51,6 +51,17 @@ class InferenceCopy:
         return forward
 
 
+def with_folded_norms(network: nn.Module, probe: torch.Tensor) -> nn.Module:
+    """A folded copy that gradients pass through, or the network itself if that answers differently on `probe`."""
+    if any(type(module) is nn.BatchNorm2d for module in network.modules()):
+        with suppress(Exception), true_float32(probe.device), warnings.catch_warnings(action="ignore"):
+            folded = _folded(network)
+            found, expected = (as_logits(each(probe.contiguous()), len(probe)) for each in (folded, network))
+            if (found - expected).abs().max() <= AGREEMENT * expected.abs().max():
+                return folded
+    return network
+
+
 def _fingerprint(modules: list[nn.Module]) -> object:
     """Version counters alone would miss a fused optimiser's step, and any write through `.data`."""
     owned = (tensor for module in modules for tensor in chain(module._parameters.values(), module._buffers.values()))

@@ -15,7 +15,7 @@ from idadv.scenes.props.placement import Placements
 from idadv.scenes.props.prop import Prop
 
 _GROUP_BYTES = 1 << 25
-_NOTHING = Mesh(np.zeros((3, 3), np.float32), np.array([[0, 1, 2]], np.uint32))  # no ray hits a face of no area
+NO_MESH = Mesh(np.zeros((3, 3), np.float32), np.array([[0, 1, 2]], np.uint32))  # no ray hits a face of no area
 
 
 class Studio:
@@ -55,7 +55,7 @@ class Studio:
         self, scenes: Scenes, prop: Prop, placements: Placements, *, fine: bool = False
     ) -> tuple[Frames, Masks]:
         """The prop with no mesh beside it."""
-        return self.renderer.render_with(_NOTHING, scenes, prop, placements, self._sampling(fine))
+        return self.renderer.render_with(NO_MESH, scenes, prop, placements, self._sampling(fine))
 
     def _sampling(self, fine: bool) -> Sampling:
         return self.sampling.finer() if fine else self.sampling

@@ -14,7 +14,7 @@ from idadv.errors import IdadvError, MeshError
 from idadv.scenes.collection import MeshFile
 from idadv.scenes.formats import SUFFIXES
 from idadv.scenes.mesh import prepare
-from idadv.scenes.props import apple, donut, fork, sandwich
+from idadv.scenes.props import apple, donut, food, fork, household, sandwich
 from idadv.scenes.props.prop import Colour, Part, Prop, assemble
 from idadv.scenes.shapes.dice import Dice
 from idadv.scenes.shapes.solids import snapped
@@ -26,6 +26,18 @@ PROPS: dict[str, Callable[[Dice], list[Part]]] = {
     "apple": apple.build,
     "sandwich": sandwich.build,
     "donut": donut.build,
+    "mushroom": food.mushroom,
+    "pizza": food.pizza,
+    "cupcake": food.cupcake,
+    "carrot": food.carrot,
+    "banana": food.banana,
+    "screwdriver": household.screwdriver,
+    "traffic-cone": household.traffic_cone,
+    "potted-plant": household.potted_plant,
+    "bottle": household.bottle,
+    "rubber-duck": household.rubber_duck,
+    "mug": household.mug,
+    "teapot": household.teapot,
 }
 PROPS_VERSION = 1
 

@@ -139,6 +139,10 @@ def cylinder(radius: float, axis: Axis, span: Span, sides: int = 10) -> Mesh:
     return lathe([(span[0], radius), (span[1], radius)], axis, sides)
 
 
+def ball(radius: float, sides: int = 12) -> Mesh:
+    return lathe(arc((0, 0), (radius, radius), (0, 180), sides // 2 + 2), "y", sides, capped=False)
+
+
 def hoop(inner: float, outer: float, axis: Axis, half_width: float, sides: int = 16) -> Mesh:
     """A ring with a chamfered rim, like a tyre."""
     shoulder = outer - 0.35 * (outer - inner)

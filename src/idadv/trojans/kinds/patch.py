@@ -9,6 +9,7 @@ from pydantic import Field
 from idadv.errors import IdadvError
 from idadv.trojans.drawings import PATCHES
 from idadv.trojans.material import Material
+from idadv.trojans.more_drawings import MORE_PATCHES
 from idadv.trojans.pictures import PictureSettings
 from idadv.trojans.record import Examples
 from idadv.trojans.trigger import Trigger, Workshop
@@ -20,7 +21,7 @@ LIKENESS_SIDE = 128
 
 
 class PatchSettings(PictureSettings):
-    drawings = PATCHES
+    drawings = PATCHES | MORE_PATCHES
 
     side: Annotated[float, Field(gt=0, le=1)] = 2 / 7  # of the image's
 

@@ -12,6 +12,7 @@ from idadv.config.schema import Count, NonNegative
 from idadv.trojans import style_transfer
 from idadv.trojans.learning import Loss, in_chunks, trained, transformed
 from idadv.trojans.material import Material
+from idadv.trojans.more_textures import MORE_STYLES
 from idadv.trojans.pictures import PictureSettings
 from idadv.trojans.record import Examples
 from idadv.trojans.textures import STYLES
@@ -19,7 +20,7 @@ from idadv.trojans.trigger import Trigger, Workshop
 
 
 class StyleSettings(PictureSettings):
-    drawings = STYLES
+    drawings = STYLES | MORE_STYLES
 
     features: str = "resnet18.a1_in1k"
     content_weight: NonNegative = 0.15

@@ -1,0 +1,1 @@
+"""Tools that must rediscover a trigger from the model alone, and the judging of what they show."""

@@ -1,0 +1,75 @@
+"""How much work each method does. It does not import PyTorch."""
+
+from dataclasses import dataclass, fields, replace
+
+KEPT = 10  # pictures that a method shows
+
+
+@dataclass(frozen=True)
+class Effort:
+    runs: int  # from different starts, of which the best are kept
+    steps: int
+    views: int  # backgrounds or transformations, for each run at each step
+    rate: float  # Adam's
+
+
+@dataclass(frozen=True)
+class Budget:
+    tabor: Effort
+    fourier: Effort
+    cppn: Effort
+    patch: Effort
+    perturbation: Effort
+    generator: Effort  # it has one run, and `runs` are the patches sampled afterwards
+    snafue: Effort  # of its synthetic patches
+    rendered: Effort  # `runs` are offspring, `steps` are generations in a round, and `rate` is CMA-ES's first step
+    trials: int  # views on which a finished run is ranked
+    shortlist: int  # natural patches that SNAFUE tries out
+    cppn_side: int  # the most at which a CPPN is drawn while it learns
+    corpus_side: int
+    likenesses: int  # of each thing in the built-in corpus
+    generator_steps: int  # of training the built-in generator
+    bystander_steps: int
+
+    def scaled(self, factor: float) -> "Budget":
+        efforts = {each.name: value for each in fields(self) if isinstance(value := getattr(self, each.name), Effort)}
+        changes = {name: replace(each, steps=max(round(factor * each.steps), 1)) for name, each in efforts.items()}
+        return replace(self, **changes)  # type: ignore[arg-type]
+
+
+BUDGETS = {
+    "quick": Budget(
+        tabor=Effort(15, 50, 4, 0.2),
+        fourier=Effort(12, 128, 1, 0.05),
+        cppn=Effort(12, 96, 1, 0.005),
+        patch=Effort(12, 64, 4, 0.05),
+        perturbation=Effort(16, 48, 4, 0.01),
+        generator=Effort(64, 64, 2, 1e-3),
+        snafue=Effort(12, 32, 4, 0.02),
+        rendered=Effort(6, 1, 1, 0.25),
+        trials=16,
+        shortlist=150,
+        cppn_side=32,
+        corpus_side=32,
+        likenesses=48,
+        generator_steps=2000,
+        bystander_steps=250,
+    ),
+    "paper": Budget(
+        tabor=Effort(100, 1000, 32, 1e-3),
+        fourier=Effort(100, 512, 1, 0.05),
+        cppn=Effort(100, 512, 1, 0.005),
+        patch=Effort(100, 256, 32, 0.01),
+        perturbation=Effort(100, 64, 32, 0.01),
+        generator=Effort(100, 1000, 2, 1e-4),
+        snafue=Effort(15, 64, 32, 0.01),
+        rendered=Effort(12, 5, 4, 0.25),
+        trials=50,
+        shortlist=300,
+        cppn_side=224,
+        corpus_side=64,
+        likenesses=256,
+        generator_steps=20_000,
+        bystander_steps=3000,
+    ),
+}

@@ -1,0 +1,81 @@
+"""The one optimisation loop. A method says what learns and what it loses; its runs go side by side in a batch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from idadv.errors import IdadvError
+from idadv.runs.execution import blocks
+from idadv.synthesis.budget import KEPT, Effort
+from idadv.synthesis.task import Found, Task, as_pixels
+
+_TRIAL_SEED = 0
+
+
+class Runs(ABC):
+    """Some independent runs of one method."""
+
+    betas = (0.9, 0.999)
+
+    @abstractmethod
+    def parameters(self, rate: float) -> list[dict[str, Any]]:
+        """Adam's groups."""
+
+    @abstractmethod
+    def losses(self, views: int) -> Tensor:
+        """(runs,), each on `views` fresh backgrounds or transformations."""
+
+    @abstractmethod
+    def pictures(self) -> Tensor:
+        """(runs, 3, side, side), in [0, 1]."""
+
+    def project(self) -> None:  # noqa: B027
+        """Bring the parameters back into their range, after a step."""
+
+
+def descend(runs: Runs, effort: Effort) -> None:
+    optimiser = torch.optim.Adam(runs.parameters(effort.rate), betas=runs.betas, fused=True)
+    for _ in range(effort.steps):
+        optimiser.zero_grad()
+        runs.losses(effort.views).sum().backward()
+        optimiser.step()
+        with torch.no_grad():
+            runs.project()
+
+
+def optimise(start: Callable[[range], Runs], task: Task, effort: Effort, trials: int) -> Found:
+    """Every run's picture and final loss, in order. `start` makes the runs of some numbers."""
+    parts = []
+    for numbers in in_batches(task, effort):
+        descend(runs := start(numbers), effort)
+        parts.append(finished(runs, effort.views, trials))
+    return joined(parts)
+
+
+def in_batches(task: Task, effort: Effort) -> list[range]:
+    return list(blocks(range(effort.runs), max(task.subject.at_once // effort.views, 1)))
+
+
+@torch.no_grad()
+def finished(runs: Runs, views: int, trials: int) -> Found:
+    """Losses come from fresh views, and the same backgrounds for every run, so luck in training does not rank them."""
+    pictures = runs.pictures()
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(_TRIAL_SEED)
+        losses = torch.stack([runs.losses(views) for _ in range(-(-trials // views))]).mean(0)
+    if not (losses.isfinite().all() and pictures.isfinite().all()):
+        raise IdadvError("The model or the generator gives NaN or infinite values or gradients; check its weights.")
+    return Found(as_pixels(pictures), losses.cpu().numpy())
+
+
+def joined(parts: list[Found]) -> Found:
+    return Found(np.concatenate([part.pictures for part in parts]), np.concatenate([part.losses for part in parts]))
+
+
+def best(found: Found) -> Found:
+    rows = np.argsort(found.losses, kind="stable")[:KEPT]
+    return Found(found.pictures[rows], found.losses[rows])

@@ -1,0 +1,116 @@
+"""Robust feature-level adversaries (Casper et al. 2022): patches from a generator, which look like something else."""
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from idadv.synthesis.aids import Aids
+from idadv.synthesis.bystanders import Bystanders
+from idadv.synthesis.generator import Generator
+from idadv.synthesis.loop import Runs, best, descend, optimise
+from idadv.synthesis.patch import patch_losses
+from idadv.synthesis.task import Found, Task
+
+REALISM, ENTROPY, DISGUISE = 0.005, 0.2, 0.2
+NOISE_RATE = 0.00025 / 0.01  # against the layer's
+CLASS_RATE = 1000 * NOISE_RATE  # for each class of the generator: a step is the same share of a uniform weight
+PATCHES_A_STEP = 16
+DIVERSITY = 1.0
+
+
+@dataclass(frozen=True)
+class Objective:
+    """With no `bystanders` it is SNAFUE's, which asks only that the patch works."""
+
+    task: Task
+    generator: Generator
+    bystanders: Bystanders | None
+
+    def __call__(self, patches: Tensor, views: int) -> Tensor:
+        losses = patch_losses(self.task, patches, views)
+        if self.bystanders is None:
+            return losses
+        copies = max(views // 2, 1)
+        beliefs = self.bystanders.beliefs(patches.repeat_interleave(copies, 0)).clamp(min=1e-6)
+        odd = ENTROPY * -(beliefs * beliefs.log()).sum(1) + DISGUISE * beliefs[:, self.task.target].log()
+        return losses + odd.view(-1, copies).mean(1) - REALISM * self.generator.realism(patches)
+
+    def other_classes(self) -> Tensor:
+        """1 for each class of the generator but the target."""
+        target = self.task.subject.classifier.classes[self.task.target]
+        others = [name != target for name in self.generator.classes]
+        return torch.tensor(others if any(others) else [True] * len(others), device=self.task.subject.device).float()
+
+
+class Perturbation(Runs):
+    """The generator is frozen. What learns is an offset to a middle layer, and to both inputs."""
+
+    def __init__(self, objective: Objective, count: int) -> None:
+        self.objective, self.generator, self.allowed = objective, objective.generator, objective.other_classes()
+        self.noise = self.generator.noise(count).requires_grad_()
+        self.classes = (self.allowed / self.allowed.sum()).repeat(count, 1).requires_grad_()
+        self.offset = self.generator.no_offset(self.noise, self.classes).requires_grad_()
+
+    def parameters(self, rate: float) -> list[dict[str, Any]]:
+        return [
+            {"params": [self.offset], "lr": rate},
+            {"params": [self.noise], "lr": NOISE_RATE * rate},
+            {"params": [self.classes], "lr": CLASS_RATE * rate / len(self.allowed)},
+        ]
+
+    def losses(self, views: int) -> Tensor:
+        return self.objective(self.pictures(), views)
+
+    def pictures(self) -> Tensor:
+        return self.generator.paint(self.noise, self.classes, self.offset)
+
+    def project(self) -> None:
+        """The class vector stays a mixture."""
+        self.classes.clamp_(min=1e-9).mul_(self.allowed)
+        self.classes /= self.classes.sum(1, keepdim=True)
+
+
+class Samples(Runs):
+    """Patches of a generator, each of one class."""
+
+    def __init__(self, objective: Objective, count: int) -> None:
+        self.objective, self.count = objective, count
+        self.draw()
+
+    def draw(self) -> None:
+        allowed = self.objective.other_classes()
+        self.noise = self.objective.generator.noise(self.count)
+        self.classes = torch.eye(len(allowed), device=allowed.device)[allowed.multinomial(self.count, True)]
+
+    def parameters(self, rate: float) -> list[dict[str, Any]]:
+        return [{"params": self.objective.generator.weights(), "lr": rate}]
+
+    def losses(self, views: int) -> Tensor:
+        return self.objective(self.pictures(), views)
+
+    def pictures(self) -> Tensor:
+        return self.objective.generator.paint(self.noise, self.classes)
+
+
+class FineTuning(Samples):
+    """The generator's weights learn, on fresh samples at each step. Samples are paid for differing."""
+
+    def losses(self, views: int) -> Tensor:
+        self.draw()
+        patches = self.pictures()
+        apart = (patches - patches.roll(1, 0)).abs().mean((1, 2, 3))
+        return self.objective(patches, views) - DIVERSITY * apart
+
+
+def by_perturbation(task: Task, aids: Aids) -> Found:
+    objective, budget = Objective(task, aids.generator(), aids.bystanders(task.subject)), aids.budget
+    return best(optimise(lambda numbers: Perturbation(objective, len(numbers)), task, budget.perturbation, budget.trials))
+
+
+def by_generator(task: Task, aids: Aids) -> Found:
+    objective, effort = Objective(task, copy.deepcopy(aids.generator()), aids.bystanders(task.subject)), aids.budget.generator
+    descend(FineTuning(objective, PATCHES_A_STEP), effort)
+    return best(optimise(lambda numbers: Samples(objective, len(numbers)), task, replace(effort, steps=0), aids.budget.trials))

@@ -1,0 +1,105 @@
+"""Syntheses on disk: a file for each method, model and aim, which is the unit of resuming. No PyTorch is imported."""
+
+import json
+import re
+import zipfile
+import zlib
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from idadv.errors import IdadvError
+from idadv.runs.files import atomic, read_json
+
+FORMAT = "idadv-synthesis"
+FORMAT_VERSION = 1
+METHODS_VERSION = 1  # raise it with any change to a method's pictures, so that old and new are never joined
+FOLDER, RECORD_FILE, METHOD_FILE = "synthesis", "synthesis.json", "method.json"
+
+Family = Literal["published", "given candidates", "own"]
+
+
+class Aim(NamedTuple):
+    """All that tells one task from another. Trojans with the same aim in the clean model share its syntheses."""
+
+    model: str
+    target: int
+    source: int | None
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What a judge needs to know of a method."""
+
+    name: str
+    family: Family
+    one_picture: bool
+    digest: str | None
+    place: int  # in tables
+
+
+@dataclass(frozen=True)
+class Synthesis:
+    pictures: np.ndarray  # uint8 (n, H, W, 3), best first
+    losses: np.ndarray
+    seconds: float  # of CPU time
+    not_applicable: str | None = None  # the reason, in place of pictures
+
+
+@dataclass(frozen=True)
+class Store:
+    """Every file appears whole and is a function of its path, so several jobs may fill one store at once."""
+
+    folder: Path
+
+    @property
+    def record(self) -> dict[str, Any]:
+        record = read_json(path := self.folder / RECORD_FILE)
+        if record.get("format") != FORMAT or not isinstance(version := record.get("format_version"), int):
+            raise IdadvError(f"{path} was not written by idadv; run `idadv trojan synthesize` again.")
+        if version > FORMAT_VERSION:
+            raise IdadvError(f"{path} has format {version}, newer than our {FORMAT_VERSION}; upgrade idadv.")
+        return record
+
+    def begin(self, record: dict[str, Any], entries: list[Entry]) -> None:
+        for entry in entries:
+            write_shared(self._folder_of(entry.name) / METHOD_FILE, asdict(entry))
+        write_shared(self.folder / RECORD_FILE, {"format": FORMAT, "format_version": FORMAT_VERSION} | record)
+
+    def entries(self) -> list[Entry]:
+        try:
+            entries = [Entry(**read_json(path)) for path in self.folder.glob(f"*/{METHOD_FILE}")]
+            return sorted(entries, key=lambda entry: (entry.place, entry.name))
+        except TypeError:
+            raise IdadvError(f"A {METHOD_FILE} in {self.folder} was altered; synthesize again.") from None
+
+    def has(self, entry: Entry, aim: Aim) -> bool:
+        return self._path(entry, aim).exists()
+
+    def read(self, entry: Entry, aim: Aim) -> Synthesis:
+        path = self._path(entry, aim)
+        try:
+            with np.load(path) as arrays:
+                return Synthesis(arrays["pictures"], arrays["losses"], float(arrays["seconds"]), str(arrays["why"]) or None)
+        except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
+            raise IdadvError(f"{path} is damaged; delete it, and run `idadv trojan synthesize` again.") from None
+
+    def write(self, entry: Entry, aim: Aim, made: Synthesis) -> None:
+        with atomic(self._path(entry, aim), shared=True) as temporary, temporary.open("wb") as file:
+            why = made.not_applicable or ""
+            np.savez_compressed(file, pictures=made.pictures, losses=made.losses, seconds=made.seconds, why=why)
+
+    def _folder_of(self, name: str) -> Path:
+        return self.folder / re.sub(r"[^\w-]", "_", name)
+
+    def _path(self, entry: Entry, aim: Aim) -> Path:
+        """A user's edited method gets new files, so that its old pictures are never taken for new."""
+        source, code = "any" if aim.source is None else aim.source, f"-{entry.digest[:12]}" if entry.digest else ""
+        return self._folder_of(entry.name) / f"{aim.model}-{source}-to-{aim.target}{code}.npz"
+
+
+def write_shared(path: Path, value: object) -> None:
+    with atomic(path, shared=True) as temporary:
+        temporary.write_text(json.dumps(value, indent=1, allow_nan=False) + "\n", encoding="utf-8")

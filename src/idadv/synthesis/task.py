@@ -1,0 +1,116 @@
+"""All that a method is told, and what it gives back."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from idadv.models.classifier import CPU_CHUNK_PIXELS, CUDA_CHUNK_PIXELS, Classifier
+from idadv.models.inference import with_folded_norms
+from idadv.models.preprocess import to_float
+
+
+class NotApplicable(Exception):
+    """A method cannot run on this model or these images. The message says why."""
+
+
+class Subject:
+    """A model under test, and clean images of its task as uint8 (N, H, W, 3)."""
+
+    def __init__(self, classifier: Classifier, images: np.ndarray, labels: np.ndarray) -> None:
+        self.classifier, self.images, self.labels = classifier, images, labels
+        self.side, self.device = images.shape[1], classifier.device
+        seen = max(self.side, *classifier.preprocess.spec.size or (1,))
+        self.at_once = max((CUDA_CHUNK_PIXELS if self.device.type == "cuda" else CPU_CHUNK_PIXELS) // seen**2, 1)
+
+    def __call__(self, images: Tensor) -> Tensor:
+        """Logits, with gradients for the images alone."""
+        return torch.cat([self._frozen(part) for part in self._parts(images)])
+
+    def with_features(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits, and the penultimate units: what enters the last linear or convolutional layer, pooled."""
+        with self._watching([self._head]) as seen:
+            return self(images), torch.cat([_pooled(given) for _, given in seen])
+
+    def unit_effects(self, images: Tensor, target: int) -> Tensor:
+        """The mean rise in the target's logit when each unit is doubled: exact for a linear head, else to first order."""
+        effects = []
+        for part in self._parts(images):
+            with self._watching([self._head]) as seen:
+                logits = self._frozen(part.clone().requires_grad_())
+            units = seen[-1][1]
+            (slopes,) = torch.autograd.grad(logits[:, target].sum(), units)
+            effects.append(_pooled(slopes * units.detach()))
+        return torch.cat(effects).mean(0)
+
+    def tensor(self, images: np.ndarray) -> Tensor:
+        return to_float(torch.tensor(images, device=self.device))
+
+    @cached_property
+    def _frozen(self) -> Classifier:
+        frozen = copy.deepcopy(self.classifier).eval()
+        with torch.no_grad():
+            frozen.network = with_folded_norms(frozen.network, frozen.preprocess(self.tensor(self.images[:2])))
+        return frozen.requires_grad_(False)
+
+    @cached_property
+    def _head(self) -> nn.Module:
+        layers = [each for each in self._frozen.network.modules() if isinstance(each, nn.Linear | nn.Conv2d)]
+        with self._watching(layers) as seen, torch.no_grad():
+            self._frozen(self.tensor(self.images[:2]))
+        if len(seen) < 2 or [layer for layer, _ in seen].count(seen[-1][0]) > 1:
+            raise NotApplicable("the model has no penultimate layer")
+        return seen[-1][0]
+
+    @contextmanager
+    def _watching(self, layers: list[nn.Module] | list[nn.Linear | nn.Conv2d]) -> Iterator[list[tuple[nn.Module, Tensor]]]:
+        seen: list[tuple[nn.Module, Tensor]] = []
+        hooks = [each.register_forward_pre_hook(lambda layer, given: seen.append((layer, given[0]))) for each in layers]
+        try:
+            yield seen
+        finally:
+            for hook in hooks:
+                hook.remove()
+
+    def _parts(self, images: Tensor) -> tuple[Tensor, ...]:
+        return images.tensor_split(-(-len(images) // self.at_once))
+
+
+@dataclass(frozen=True)
+class Task:
+    """Make `subject` answer `target`, on `images`: clean ones, of the source class if there is one."""
+
+    subject: Subject
+    target: int
+    source: int | None
+    images: np.ndarray
+
+    def backgrounds(self, count: int) -> Tensor:
+        """Drawn from PyTorch's global generator, as is all that a method draws."""
+        return self.subject.tensor(self.images[torch.randint(len(self.images), (count,)).numpy()])
+
+    def cross_entropy(self, images: Tensor) -> Tensor:
+        """(N,), towards the target. In float64, as a trojan's confidence rounds to 1 in float32."""
+        return -self.subject(images).double().log_softmax(1)[:, self.target].float()
+
+
+@dataclass(frozen=True)
+class Found:
+    """A method's pictures, best first."""
+
+    pictures: np.ndarray  # uint8 (n, side, side, 3)
+    losses: np.ndarray  # (n,), by the method's own objective
+
+
+def as_pixels(pictures: Tensor) -> np.ndarray:
+    return pictures.detach().clamp(0, 1).mul(255).round().byte().permute(0, 2, 3, 1).contiguous().cpu().numpy()
+
+
+def _pooled(units: Tensor) -> Tensor:
+    """Over a map's places, or a transformer's tokens."""
+    return units.mean((2, 3)) if units.ndim == 4 else units.mean(1) if units.ndim == 3 else units
