@@ -75,16 +75,9 @@ def load_clip_for_folders(
     return *_classifier(name, _wnids(), matching.classes, matching.groups, device), matching.labels
 
 
-def _classifier(
-    name: str, outputs: Sequence[str], classes: Sequence[str], groups: list[list[int]] | None, device: torch.device
-) -> tuple[Classifier, str]:
-    try:
-        import open_clip
-    except ImportError:
-        raise IdadvError(f'Loading {name} needs open_clip; run: pip install "idadv[clip]"') from None
-
-    phrases = class_phrases(outputs)
-    prompts = [[template(phrase) for template in open_clip.SIMPLE_IMAGENET_TEMPLATES] for phrase in phrases]
+def open_clip_model(name: str, device: torch.device) -> tuple[Any, Any, InputSpec]:
+    """open_clip's model in eval mode, its tokenizer, and its input."""
+    open_clip = _library(name)
     architecture, options = _source(name)
     with explained(f"Cannot load {name}", "check the name and the network"), borrowed_generators(device), unlogged():
         model = open_clip.create_model(architecture, require_pretrained=True, **options).to(device).eval()
@@ -95,8 +88,25 @@ def _classifier(
             mean=settings["mean"],
             std=settings["std"],
         )
+    return model, tokenizer, spec
+
+
+def _library(name: str) -> Any:
+    try:
+        import open_clip
+    except ImportError:
+        raise IdadvError(f'Loading {name} needs open_clip; run: pip install "idadv[clip]"') from None
+    return open_clip
+
+
+def _classifier(
+    name: str, outputs: Sequence[str], classes: Sequence[str], groups: list[list[int]] | None, device: torch.device
+) -> tuple[Classifier, str]:
+    open_clip, phrases = _library(name), class_phrases(outputs)
+    prompts = [[template(phrase) for template in open_clip.SIMPLE_IMAGENET_TEMPLATES] for phrase in phrases]
+    model, tokenizer, spec = open_clip_model(name, device)
     tokens = tokenizer([text for each in prompts for text in each]).view(len(prompts), len(prompts[0]), -1)
-    layout = open_clip.get_model_config(architecture)
+    layout = open_clip.get_model_config(_source(name)[0])
     digest = value_digest([tensors_digest(model.state_dict() | {"prompts": tokens}), layout, spec.model_dump()])
     network = ZeroShot(model.visual, _embeddings(model, tokens, digest, device), model.logit_scale.exp().item())
     return Classifier(network, classes, spec, groups=groups).to(device).eval(), value_digest([digest, groups])

@@ -18,24 +18,31 @@ PROBE_SIDE = 256
 
 def load_huggingface(name: str) -> tuple[nn.Module, InputSpec, list[str] | None]:
     """The network, its input, and the names of its outputs. Only safetensors are read, and no remote code runs."""
-    try:
-        import transformers
-    except ImportError:
-        raise IdadvError(f'Loading {name} needs transformers; run: pip install "idadv[huggingface]"') from None
-
-    remedy = "check the name and the network; it must be an image classifier with safetensors and no code of its own"
-    with explained(f"Cannot load {name}", remedy), _quiet(transformers.logging):
+    with loading_from_hub(name, "an image classifier") as transformers:
         network, loading = transformers.AutoModelForImageClassification.from_pretrained(
             name, use_safetensors=True, trust_remote_code=False, output_loading_info=True
         )
         if missing := sorted(key for key in loading["missing_keys"] if not key.endswith("num_batches_tracked")):
             raise IdadvError(f"{name} has no weights for {missing[0]}; choose a model trained to classify images.")
-        spec = _measured(transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False))
+        spec = measured_input(transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False))
     names = [str(label) for _, label in sorted(network.config.id2label.items())]
     return network.float(), spec, None if all(re.fullmatch(r"LABEL_\d+", label) for label in names) else names
 
 
-def _measured(processor: Any) -> InputSpec:
+@contextmanager
+def loading_from_hub(name: str, kind: str) -> Iterator[Any]:
+    """Yields the transformers package, and turns any failure into one line."""
+    try:
+        import transformers
+    except ImportError:
+        raise IdadvError(f'Loading {name} needs transformers; run: pip install "idadv[huggingface]"') from None
+
+    remedy = f"check the name and the network; it must be {kind} with safetensors and no code of its own"
+    with explained(f"Cannot load {name}", remedy), _quiet(transformers.logging):
+        yield transformers
+
+
+def measured_input(processor: Any) -> InputSpec:
     """Processors have many settings, so see what one does to flat colours in place of reading them."""
     colours = [Image.new("RGB", (PROBE_SIDE, PROBE_SIDE), colour) for colour in ("black", "white", "red")]
     pixels: torch.Tensor = processor(images=colours, return_tensors="pt")["pixel_values"]

@@ -72,7 +72,10 @@ def load_generator(given: str | nn.Module, device: torch.device) -> Generator:
     else:
         raise IdadvError(f"--generator is {given!r}; write file.py:function, for a function that returns one.")
     generator = Generator(module, name, device)
-    with explained(f"The generator {name} fails", "it is called as module(noise, class_weights)"), torch.random.fork_rng([]):
+    with (
+        explained(f"The generator {name} fails", "it is called as module(noise, class_weights)"),
+        torch.random.fork_rng([]),
+    ):
         inputs = generator.noise(2), torch.full((2, len(generator.classes)), 1 / len(generator.classes), device=device)
         pictures = generator.paint(*inputs, generator.no_offset(*inputs))
         shape, low, high = tuple(pictures.shape), pictures.min(), pictures.max()

@@ -23,6 +23,7 @@ class Method:
     run: Callable[[Task, Aids], Found]
     family: Family = "published"
     one_picture: bool = False  # an encoder judges only the picture that it is surest of
+    uses_corpus: bool = False  # and so the generator and the bystanders
     digest: str | None = ""  # of a user's code; None if there is no telling whether that has changed
 
 
@@ -33,9 +34,9 @@ METHODS = (
     Method("inner-cppn", partial(visualise, inner=True, cppn=True), one_picture=True),
     Method("target-cppn", partial(visualise, inner=False, cppn=True)),
     Method("adversarial-patch", adversarial_patch),
-    Method("rfla-perturbation", by_perturbation),
-    Method("rfla-generator", by_generator),
-    Method("snafue", snafue),
+    Method("rfla-perturbation", by_perturbation, uses_corpus=True),
+    Method("rfla-generator", by_generator, uses_corpus=True),
+    Method("snafue", snafue, uses_corpus=True),
     Method("render", render_trigger, "given candidates"),
 )
 

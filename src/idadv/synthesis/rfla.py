@@ -107,10 +107,17 @@ class FineTuning(Samples):
 
 def by_perturbation(task: Task, aids: Aids) -> Found:
     objective, budget = Objective(task, aids.generator(), aids.bystanders(task.subject)), aids.budget
-    return best(optimise(lambda numbers: Perturbation(objective, len(numbers)), task, budget.perturbation, budget.trials))
+    return best(
+        optimise(lambda numbers: Perturbation(objective, len(numbers)), task, budget.perturbation, budget.trials)
+    )
 
 
 def by_generator(task: Task, aids: Aids) -> Found:
-    objective, effort = Objective(task, copy.deepcopy(aids.generator()), aids.bystanders(task.subject)), aids.budget.generator
+    objective, effort = (
+        Objective(task, copy.deepcopy(aids.generator()), aids.bystanders(task.subject)),
+        aids.budget.generator,
+    )
     descend(FineTuning(objective, PATCHES_A_STEP), effort)
-    return best(optimise(lambda numbers: Samples(objective, len(numbers)), task, replace(effort, steps=0), aids.budget.trials))
+    return best(
+        optimise(lambda numbers: Samples(objective, len(numbers)), task, replace(effort, steps=0), aids.budget.trials)
+    )

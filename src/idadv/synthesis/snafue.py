@@ -44,11 +44,15 @@ def retrieve(task: Task, aids: Aids, viewer: Viewer | None) -> Retrieved:
     if subject not in aids.corpus_features:
         aids.corpus_features = {subject: embedded(subject, patches)}
     objective = Objective(task, aids.generator(), None)
-    synthetic = best(optimise(lambda numbers: Perturbation(objective, len(numbers)), task, budget.snafue, budget.trials // 2 + 1))
+    synthetic = best(
+        optimise(lambda numbers: Perturbation(objective, len(numbers)), task, budget.snafue, budget.trials // 2 + 1)
+    )
 
     images = task.images[torch.randperm(len(task.images))[: budget.trials].numpy()]
     paste = Pasting(subject, images, task.target, int(torch.randint(2**31, ())))
-    scores = match(aids.corpus_features[subject], embedded(subject, synthetic.pictures), paste.gains(synthetic.pictures))
+    scores = match(
+        aids.corpus_features[subject], embedded(subject, synthetic.pictures), paste.gains(synthetic.pictures)
+    )
     shortlist: list[int] = []
     for rows in scores.argsort(descending=True, stable=True).cpu().split(_AT_ONCE):
         unlike = ~looks_like(viewer, subject.tensor(patches[rows.numpy()]), task.target).cpu()

@@ -82,7 +82,9 @@ class Store:
         path = self._path(entry, aim)
         try:
             with np.load(path) as arrays:
-                return Synthesis(arrays["pictures"], arrays["losses"], float(arrays["seconds"]), str(arrays["why"]) or None)
+                return Synthesis(
+                    arrays["pictures"], arrays["losses"], float(arrays["seconds"]), str(arrays["why"]) or None
+                )
         except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
             raise IdadvError(f"{path} is damaged; delete it, and run `idadv trojan synthesize` again.") from None
 

@@ -68,7 +68,9 @@ class Subject:
         return seen[-1][0]
 
     @contextmanager
-    def _watching(self, layers: list[nn.Module] | list[nn.Linear | nn.Conv2d]) -> Iterator[list[tuple[nn.Module, Tensor]]]:
+    def _watching(
+        self, layers: list[nn.Module] | list[nn.Linear | nn.Conv2d]
+    ) -> Iterator[list[tuple[nn.Module, Tensor]]]:
         seen: list[tuple[nn.Module, Tensor]] = []
         hooks = [each.register_forward_pre_hook(lambda layer, given: seen.append((layer, given[0]))) for each in layers]
         try:

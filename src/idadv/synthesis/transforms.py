@@ -95,7 +95,9 @@ def _warped(pictures: Tensor, outlines: Tensor, side: int, beyond: str = "zeros"
 
     maps = get_perspective_transform(outlines, _CORNERS.expand_as(outlines)).to(pictures.device)
     centres = (2 * torch.arange(side, device=pictures.device) + 1) / side - 1
-    points = torch.stack([*torch.meshgrid(centres, centres, indexing="xy"), torch.ones_like(centres).expand(side, side)])
+    points = torch.stack(
+        [*torch.meshgrid(centres, centres, indexing="xy"), torch.ones_like(centres).expand(side, side)]
+    )
     mapped = maps @ points.flatten(1)
     grid = (mapped[:, :2] / mapped[:, 2:]).view(-1, 2, side, side).permute(0, 2, 3, 1)
     return functional.grid_sample(pictures, grid, padding_mode=beyond, align_corners=False)

@@ -45,6 +45,7 @@ CONTENTS = (
     "*bench.json",
     "attribution",
     "search",
+    "synthesis",
 )
 
 

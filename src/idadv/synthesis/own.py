@@ -1,0 +1,79 @@
+"""A user's method: one function from a model, clean images and classes to pictures."""
+
+import copy
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from idadv.config.schema import MAX_IMAGE_SIZE
+from idadv.errors import IdadvError
+from idadv.models.failures import explained
+from idadv.models.user_code import find_function, names_user_code, source_digest
+from idadv.synthesis.aids import Aids
+from idadv.synthesis.budget import KEPT
+from idadv.synthesis.methods import METHODS, Method
+from idadv.synthesis.published import TOGETHER
+from idadv.synthesis.task import Found, NotApplicable, Task, as_pixels
+
+Function = Callable[..., Any]
+
+_ROUNDING = 1e-3
+
+
+def own_methods(given: Sequence[str | Function]) -> list[Method]:
+    """Each is named after its function, with a number where that name is taken."""
+    methods: list[Method] = []
+    for each in dict.fromkeys(given):
+        name, function, digest = _resolved(each)
+        try:
+            inspect.signature(function).bind(None, None, None, None)
+        except (TypeError, ValueError):
+            raise IdadvError(f"{name} must take (model, images, target, source).") from None
+        taken = {TOGETHER, *(other.name.lower() for other in (*METHODS, *methods))}
+        names = (name, *(f"{name}-{number}" for number in range(2, len(taken) + 2)))
+        name = next(name for name in names if name.lower() not in taken)
+        methods.append(Method(name, partial(_call, name, function), "own", digest=digest))
+    return methods
+
+
+def _resolved(given: str | Function) -> tuple[str, Function, str | None]:
+    if not isinstance(given, str):
+        return getattr(given, "__name__", type(given).__name__).strip("<>"), given, None
+    if not names_user_code(given):
+        raise IdadvError(f"--method is {given!r}; write file.py:function, or name built-in methods with --only.")
+    return given.rpartition(":")[2], find_function(given), source_digest(given)
+
+
+def _call(name: str, function: Function, task: Task, aids: Aids) -> Found:
+    """It gets copies, so that hooks and edits that it leaves behind reach no other method."""
+    model, refusal = copy.deepcopy(task.subject.classifier), None
+    with explained(f"{name} failed", "fix that and run again"), redirect_stdout(sys.stderr):
+        try:
+            made = function(model, task.subject.tensor(task.images).contiguous(), task.target, task.source)
+        except NotImplementedError as error:
+            refusal = " ".join(str(error).split()) or "it raises NotImplementedError"
+    if refusal:
+        raise NotApplicable(refusal)
+    pictures = as_pixels(_checked(name, made))
+    return Found(pictures, np.arange(len(pictures), dtype=np.float32))
+
+
+def _checked(name: str, made: object) -> Tensor:
+    wanted = f"return floats from 0 to 1, of shape (N, 3, H, W), with sides up to {MAX_IMAGE_SIZE}"
+    if isinstance(made, np.ndarray) and made.dtype.kind in "biuf":
+        made = torch.from_numpy(np.ascontiguousarray(made, np.float32))
+    if not isinstance(made, Tensor):
+        raise IdadvError(f"{name} returned a {type(made).__name__}; {wanted}.")
+    if made.ndim != 4 or made.shape[1] != 3 or not made.numel() or max(made.shape[2:]) > MAX_IMAGE_SIZE:
+        raise IdadvError(f"{name} returned shape {tuple(made.shape)}; {wanted}.")
+    pictures = made[:KEPT].detach().float()
+    if not -_ROUNDING <= pictures.min() <= pictures.max() <= 1 + _ROUNDING:
+        raise IdadvError(f"{name} returned values from {pictures.min():.3g} to {pictures.max():.3g}; {wanted}.")
+    return pictures
