@@ -32,13 +32,18 @@ if TYPE_CHECKING:
     from idadv.workflows.report import write_report as write_report
     from idadv.workflows.search import search_scenes as search_scenes
     from idadv.workflows.search_own import search_target as search_target
+    from idadv.workflows.snafue import run_snafue as run_snafue
     from idadv.workflows.study import run_study as run_study
     from idadv.workflows.train import train_model as train_model
     from idadv.workflows.transfer import measure_transfer as measure_transfer
     from idadv.workflows.trojan.attribute import score_attribution as score_attribution
     from idadv.workflows.trojan.bench import bench_trojans as bench_trojans
+    from idadv.workflows.trojan.blind import blind_trojans as blind_trojans
     from idadv.workflows.trojan.implant import implant_trojans as implant_trojans
+    from idadv.workflows.trojan.judge import judge_syntheses as judge_syntheses
     from idadv.workflows.trojan.search import search_trojans as search_trojans
+    from idadv.workflows.trojan.survey import survey_syntheses as survey_syntheses
+    from idadv.workflows.trojan.synthesize import synthesize_triggers as synthesize_triggers
     from idadv.workflows.uniform import search_uniform as search_uniform
     from idadv.workflows.uniform_sweep import sweep_uniform as sweep_uniform
     from idadv.workflows.views import search_views as search_views
@@ -74,6 +79,11 @@ _HOMES = {
     "implant_trojans": "workflows.trojan.implant",
     "score_attribution": "workflows.trojan.attribute",
     "search_trojans": "workflows.trojan.search",
+    "run_snafue": "workflows.snafue",
+    "blind_trojans": "workflows.trojan.blind",
+    "judge_syntheses": "workflows.trojan.judge",
+    "survey_syntheses": "workflows.trojan.survey",
+    "synthesize_triggers": "workflows.trojan.synthesize",
     "bench_trojans": "workflows.trojan.bench",
     "harden_model": "workflows.harden",
     "measure_transfer": "workflows.transfer",

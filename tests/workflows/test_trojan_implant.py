@@ -174,6 +174,7 @@ def test_an_altered_suite_is_refused(implanted, tmp_path):
 
 def test_the_bench_gives_its_keys_and_one_page(on_photos, photos, cli, monkeypatch):
     every = attribute.built_in_methods
+    monkeypatch.setattr("idadv.synthesis.encoders.is_installed", lambda: False)  # as on a plain install
     monkeypatch.setattr(attribute, "built_in_methods", lambda only: every(["Saliency"]))
     flags = [part for name, value in photos.items() for part in (f"--{name}", value)]
     found = cli("trojan", "bench", *flags, "--json").json
@@ -215,7 +216,7 @@ def test_frozen_layers_keep_their_statistics(tiny_model, tmp_path):
 @pytest.mark.parametrize(
     ("typed", "expected"),
     [
-        ("bench --stages judge", "use implant, attribute or search"),
+        ("bench --stages judge", "use implant, attribute, search or synthesize"),
         ("bench --method nowhere.py:f", "nowhere.py"),
         ("bench --stages search --method a.py:f", "--method is for"),
         ("implant --suite nowhere.toml", "no suite nowhere.toml"),

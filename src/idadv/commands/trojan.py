@@ -5,10 +5,14 @@ from typing import Any
 import click
 
 import idadv
-from idadv.commands import options, trojan_attribute, trojan_search
+from idadv.commands import options, trojan_attribute, trojan_search, trojan_synthesis
 from idadv.commands.output import Result, command, table
 
-_STAGE_LINES = {"attribute": trojan_attribute.lines, "search": trojan_search.lines}
+_STAGE_LINES = {
+    "attribute": trojan_attribute.lines,
+    "search": trojan_search.lines,
+    "synthesize": trojan_synthesis.lines,
+}
 
 _what_to_implant = options.together(
     click.option("--suite", metavar="FILE|quick|paper", help="The trojans.  [default: the preset's standard suite]"),
@@ -34,11 +38,14 @@ def implant(**given: Any) -> Result:
 
 
 @command("bench", "trojan bench --preset quick")
-@click.option("--stages", metavar="A,B", multiple=True, help="Some of implant, attribute and search.  [default: all]")
-@click.option("--method", "methods", metavar="file.py:function", multiple=True, help="A method of your own to add.")
+@click.option(
+    "--stages", metavar="A,B", multiple=True, help="Of implant, attribute, search, synthesize.  [default: all]"
+)
+@click.option("--method", "methods", metavar="file.py:function", multiple=True, help="An attribution method to add.")
+@trojan_synthesis.encoder
 @options.together(_what_to_implant, options.out("The implanted suite's folder."), options.workspace)
 def bench(**given: Any) -> Result:
-    """Implant, score attribution methods and search, from an empty folder to one leaderboard page."""
+    """Implant, attribute, search and synthesize, from an empty folder to one leaderboard page."""
     found = idadv.bench_trojans(**given)
     text = _implant_lines(found)
     for name, scores in found["stages"].items():
@@ -55,5 +62,8 @@ def _implant_lines(summary: dict[str, Any]) -> list[str]:
     return [*lines, *trojans.warnings(summary)]
 
 
-_ALL = [implant, *trojan_attribute.COMMANDS, *trojan_search.COMMANDS, bench]
-COMMANDS = (click.Group("trojan", _ALL, help="Plant known bugs, and score the tools that should find them."),)
+_ALL = [implant, *trojan_attribute.COMMANDS, *trojan_search.COMMANDS, *trojan_synthesis.COMMANDS, bench]
+COMMANDS = (
+    click.Group("trojan", _ALL, help="Plant known bugs, and score the tools that should find them."),
+    trojan_synthesis.snafue,
+)

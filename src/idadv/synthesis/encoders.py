@@ -24,7 +24,9 @@ from idadv.runs.progress import say
 DINO = "facebook/dinov2-small"
 SMALL_SIDE = 112  # DINOv2 takes any multiple of 14, and pictures of 64 pixels hold no more than this shows
 PROMPT = "a photo of a {}."
-NOT_INSTALLED = 'judging needs an image encoder; run: pip install "idadv[clip]", or "idadv[huggingface]" for DINOv2'
+NOT_INSTALLED = (
+    'judging needs open_clip or transformers; run: pip install "idadv[clip]", or "idadv[huggingface]" for DINOv2'
+)
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ def load_encoder(name: str | None, *, small: bool) -> Encoder:
     if name is not None:
         return _clip(name) if names_clip(name) else _dino(name, small)
     if not is_installed():
-        raise IdadvError(f"{NOT_INSTALLED.capitalize()}.")
+        raise IdadvError(f"No encoder is installed, and {NOT_INSTALLED}.")
     try:
         return _clip(CLIP)
     except IdadvError as error:

@@ -8,7 +8,7 @@ from typing import Any
 from idadv.data.rendered import RenderedSet
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
-from idadv.reports import attribution, trojan_search
+from idadv.reports import attribution, synthesis, trojan_search
 from idadv.reports.document import Section, write_document
 from idadv.runs.files import write_json
 from idadv.runs.progress import say
@@ -16,6 +16,7 @@ from idadv.runs.workspace import Workspace
 from idadv.workflows.inputs import PathLike, require_choice
 from idadv.workflows.trojan.attribute import score_attribution
 from idadv.workflows.trojan.implant import implant_sections, implant_trojans
+from idadv.workflows.trojan.judge import synthesize_and_judge
 from idadv.workflows.trojan.search import search_trojans
 from idadv.workflows.trojan.stored import RECORD_FILE, Implanted, latest_implanted
 
@@ -37,6 +38,7 @@ class Stage:
 STAGES = {
     "attribute": Stage(score_attribution, ("methods",), "attribution", attribution.sections),
     "search": Stage(search_trojans, ("backend",), "search", trojan_search.sections),
+    "synthesize": Stage(synthesize_and_judge, ("encoder", "backend"), "synthesis", synthesis.sections),
 }
 
 
@@ -45,6 +47,7 @@ def bench_trojans(
     *,
     stages: Sequence[str] = (),
     methods: Sequence[str | Callable[..., Any]] = (),
+    encoder: str | None = None,
     arch: str | None = None,
     data: RenderedSet | PathLike | None = None,
     class_map: PathLike | None = None,
@@ -63,16 +66,23 @@ def bench_trojans(
     workspace: PathLike | None = None,
     force: bool = False,
 ) -> dict[str, Any]:
-    """Implant a suite, score attribution methods on it, and search for its trojans. Finished work is reused.
+    """Implant a suite, and look for its trojans by attribution, search and synthesis. Finished work is reused.
 
-    `stages` picks some of `implant`, `attribute` and `search`, and `force` applies only to those. Without `implant`,
-    the suite is that which the other arguments describe, else the latest; it is implanted if there is none.
+    `stages` picks some of `implant`, `attribute`, `search` and `synthesize`, and `force` applies only to those.
+    Without `implant`, the suite is that which the other arguments describe, else the latest; it is implanted if there
+    is none. `encoder` judges the syntheses.
     """
     from idadv.attribution.own import own_methods
+    from idadv.synthesis import encoders
 
     chosen = _chosen(stages)
     if methods and "attribute" not in chosen:
         raise IdadvError("--method is for the stage attribute; add that to --stages, or drop --method.")
+    if encoder is not None and "synthesize" not in chosen:
+        raise IdadvError("--encoder is for the stage synthesize; add that to --stages, or drop --encoder.")
+    if not (stages or encoder or encoders.is_installed()):
+        say(f"Leaving out the stage synthesize, as {encoders.NOT_INSTALLED}.")
+        chosen.remove("synthesize")
     own_methods([methods] if isinstance(methods, str) or callable(methods) else methods)  # refused now, not in an hour
     what: dict[str, Any] = {"data": data, "class_map": class_map, "suite": suite, "natural": natural, "up": up}
     what |= {"preset": preset, "config": config, "classes": classes, "size": size, "quality": quality}
@@ -83,7 +93,7 @@ def bench_trojans(
         what |= {"arch": arch, "meshes": meshes, "backend": backend, "seed": seed, "out": out, "workspace": workspace}
         implanted = implant_trojans(model, **what, force=force and "implant" in chosen)
 
-    offered = {"methods": methods, "backend": backend}
+    offered = {"methods": methods, "encoder": encoder, "backend": backend}
     scores: dict[str, dict[str, Any]] = {}
     for name, stage in STAGES.items():
         if name in chosen:
@@ -91,9 +101,10 @@ def bench_trojans(
             scores[name] = stage.run(implanted, seed=seed, force=force, **{key: offered[key] for key in stage.options})
 
     # A run of some stages has its own files, so that it never replaces the whole leaderboard.
-    prefix = "" if len(scores) == len(STAGES) else f"{'-'.join(scores) or 'implant'}-"
+    prefix = "" if len(scores) == len(STAGES) or not stages else f"{'-'.join(scores) or 'implant'}-"
     page = implanted.folder / f"{prefix}{PAGE_FILE}"
     tables = {stage.key: scores.get(name, {}).get(stage.key, []) for name, stage in STAGES.items()}
+    tables["judge"] = scores.get("synthesize", {}).get("judge")
     result = implanted.summary | tables | {"report": str(page), "stages": scores}
     write_json(
         implanted.folder / f"{prefix}{SCORES_FILE}", {"format": FORMAT, "format_version": FORMAT_VERSION} | result

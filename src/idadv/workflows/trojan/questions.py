@@ -47,11 +47,11 @@ def true_views(truth: Implanted, trojan: Trojan) -> list[np.ndarray]:
 
 def _cut_out(truth: Implanted, trojan: Trojan, rows: slice) -> list[np.ndarray]:
     examples = truth.examples(trojan)
-    examples = examples[rows] if len(examples[rows]) else examples[:KEPT]
+    rows = rows if len(examples.labels[rows]) else slice(KEPT)
     if examples.masks is None:
-        return list(examples.triggered)
+        return list(examples.triggered[rows])
     margin, side = 0.1 if trojan.kind == "natural" else 0, examples.masks.shape[1] // 2
-    pairs = zip(examples.triggered, examples.masks, strict=True)
+    pairs = zip(examples.triggered[rows], examples.masks[rows], strict=True)
     return [around_mask(image * mask[..., None], mask, side, margin) for image, mask in pairs]
 
 

@@ -72,10 +72,14 @@ def synthesize_triggers(
     chosen = own_methods([methods] if isinstance(methods, str) or callable(methods) else methods) + chosen
     budget = budget_for(preset := preset or suite.preset, effort)
     aids, inputs = open_aids(budget, corpus, generator, backend)
-    aids.stage = cache(partial(_stage, suite, backend)) if suite.rendered else None
+    aids.stage = cache(partial(_stage, suite, backend)) if suite.record.config else None
 
     settings = {"preset": preset, "effort": effort, "seed": seed, "methods_version": METHODS_VERSION} | inputs
-    store = Store(suite.folder / FOLDER / f"{preset}-{value_digest([suite.digest, settings, asdict(budget)])[:8]}")
+    store = Store(
+        suite.folder
+        / FOLDER
+        / f"{preset}-{value_digest([suite.digest, suite.code_digest, settings, asdict(budget)])[:8]}"
+    )
     entries = {method: _entry(method) for method in chosen}
     provenance = {"budget": asdict(budget), "versions": versions(), "numerics": numerics(default_device())}
     store.begin({"suite": suite.digest, "settings": settings} | provenance, list(entries.values()))
@@ -129,8 +133,8 @@ def _run(method: Method, task: Task, aim: Aim, aids: Aids, seed: int) -> Synthes
 def _stage(suite: Implanted, backend: str | None) -> Stage:
     """The candidates are every object of every panel, in a variant that no trigger has."""
     config, pool = suite.scenes()
-    collection, trained_on = pool.collection, pool.record().hashes
-    meshes = np.flatnonzero([name in trained_on for name in collection.ids])
+    collection = pool.collection
+    meshes = np.flatnonzero([name in pool.expected for name in collection.ids])  # those that the model was trained on
     studio, distribution = (
         Studio(pool, config.render, choose_backend(backend)),
         Distribution(config.camera, config.lights),
