@@ -13,7 +13,7 @@ from idadv.commands.output import Result, command, table
 encoder = click.option(
     "--encoder",
     metavar="NAME",
-    help="clip:ARCH/WEIGHTS or facebook/dinov2-small.  [default: clip:ViT-B-32/openai, and DINOv2 if that will not load]",
+    help="clip:ARCH/WEIGHTS or facebook/dinov2-small.  [default: clip:ViT-B-32/openai if it loads, else DINOv2]",
 )
 _aids = options.together(
     click.option("--corpus", metavar="DIR", help="Photos to take patches from.  [default: built-in pictures]"),
@@ -90,7 +90,8 @@ def survey(**given: Any) -> Result:
 @command("blind", "trojan blind --key ~/secret")
 @click.option("--key", metavar="DIR", required=True, help="A new folder for the triggers. Keep it to yourself.")
 @click.option("--suite", metavar="FILE|quick|paper", help="The suite to train like.  [default: the preset's]")
-@options.together(options.model, options.arch, _data, options.class_map, options.preset, _meshes, options.backend)
+@options.together(options.model, options.arch, _data, options.class_map, options.preset, _meshes)
+@options.together(options.size, options.backend)
 @click.option("--seed", type=int, help="Decides the secret triggers.  [default: random, and kept in the key]")
 @options.together(options.out("The challenge's folder."), options.workspace)
 def blind(**given: Any) -> Result:

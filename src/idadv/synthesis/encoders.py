@@ -24,9 +24,7 @@ from idadv.runs.progress import say
 DINO = "facebook/dinov2-small"
 SMALL_SIDE = 112  # DINOv2 takes any multiple of 14, and pictures of 64 pixels hold no more than this shows
 PROMPT = "a photo of a {}."
-NOT_INSTALLED = (
-    'judging needs open_clip or transformers; run: pip install "idadv[clip]", or "idadv[huggingface]" for DINOv2'
-)
+NOT_INSTALLED = 'judging needs open_clip or transformers; run: pip install "idadv[clip,huggingface]"'
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ class Subject:
             return self(images), torch.cat([_pooled(given) for _, given in seen])
 
     def unit_effects(self, images: Tensor, target: int) -> Tensor:
-        """The mean rise in the target's logit when each unit is doubled: exact for a linear head, else to first order."""
+        """The mean rise in the target's logit if each unit is doubled: to first order, so exact for a linear head."""
         effects = []
         for part in self._parts(images):
             with self._watching([self._head]) as seen:

@@ -38,7 +38,7 @@ def shaken(pictures: Tensor) -> Tensor:
 
 
 def inserted(patches: Tensor, backgrounds: Tensor, sides: tuple[float, float] = PATCH_SIDES) -> Tensor:
-    """Each of P patches in each of B backgrounds, as (P * B, 3, H, W), with the transformations of Casper et al. 2022."""
+    """Each of P patches in each of B backgrounds, as (P * B, 3, H, W), transformed as by Casper et al. 2022."""
     count, side = len(patches) * len(backgrounds), backgrounds.shape[-1]
     largest = math.ceil(sides[1] * side)
     if patches.shape[-1] > largest:  # sampling alone would skip pixels

@@ -34,6 +34,7 @@ def blind_trojans(
     suite: PathLike | None = None,
     preset: str | None = None,
     meshes: PathLike | None = None,
+    size: int | None = None,
     backend: str | None = None,
     seed: int | None = None,
     out: PathLike | None = None,
@@ -49,7 +50,11 @@ def blind_trojans(
     from idadv.trojans.suite import load_suite
 
     require_seed(seed or 0)
-    folder, place, setting = Path(key).expanduser().resolve(), Workspace.at(workspace), Setting(preset, meshes=meshes)
+    folder, place, setting = (
+        Path(key).expanduser().resolve(),
+        Workspace.at(workspace),
+        Setting(preset, meshes=meshes, size=size),
+    )
     setting.over(None)
     _require_apart(folder, place.root / "challenges" if out is None else Path(out).expanduser().resolve())
     known = model or (latest_model(place, arch, setting) if data is None else None)
@@ -61,7 +66,7 @@ def blind_trojans(
     write_text(folder / SUITE_FILE, definition)
 
     what: dict[str, Any] = {"arch": arch, "data": data, "class_map": class_map, "preset": preset, "meshes": meshes}
-    what |= {"backend": backend, "workspace": workspace, "force": force}
+    what |= {"size": size, "backend": backend, "workspace": workspace, "force": force}
     truth = implant_trojans(model, suite=folder / SUITE_FILE, out=folder / SUITE_FOLDER, **what)
     identity = {"blind": _public(truth)}
     path = place.output(out, "challenges", f"{Path(truth.title).name}-{truth.name}", identity)
