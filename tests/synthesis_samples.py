@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from idadv.models.classifier import Classifier
-from idadv.synthesis.budget import Budget, Effort
+from idadv.synthesis.budget import PATCH_SIDES, Budget, Effort, Paste
 from idadv.synthesis.corpus import Corpus
 
 SIDE = 16
@@ -21,6 +21,8 @@ SMALL = Budget(
     snafue=Effort(10, 8, 1, 0.05),
     rendered=Effort(4, 1, 1, 0.25),
     trials=2,
+    rfla_sides=PATCH_SIDES,
+    pastes=(Paste(0.25, PATCH_SIDES), Paste(0.4, PATCH_SIDES)),
     shortlist=14,
     cppn_side=4,
     corpus_side=8,

@@ -55,7 +55,7 @@ def test_clip_answers_as_open_clip_does_and_reads_the_words(tmp_path):
     expected = (100 * seen @ read.T).softmax(1).mean(0).detach()
     question = Question(tuple(Option(name, None) for name in SECRET["natural"]), int(expected.argmax()), True)
     verdict = Ballot(question, encoders.load_encoder(f"clip:local-dir:{tmp_path}", small=True)).verdict(PIXELS)
-    assert (verdict.probability, verdict.first) == (pytest.approx(expected.max(), abs=1e-3), True)
+    assert (verdict.probability, verdict.first) == (pytest.approx(expected.max().item(), abs=1e-3), True)
 
 
 def test_dinov2_stands_in_aloud_only_where_no_encoder_is_named(tmp_path, monkeypatch, capsys):
@@ -68,7 +68,7 @@ def test_dinov2_stands_in_aloud_only_where_no_encoder_is_named(tmp_path, monkeyp
     encoder = encoders.load_encoder(None, small=True)
     assert (encoder.name, encoder.words) == (str(tmp_path), None)
     assert "in CLIP's place" in capsys.readouterr().err
-    expected = torch.nn.functional.normalize(model(torch.ones(1, 3, 112, 112)).pooler_output).detach()
+    expected = torch.nn.functional.normalize(model(torch.ones(1, 3, 168, 168)).pooler_output).detach()
     np.testing.assert_allclose(encoder.pictures(np.full((1, 5, 9, 3), 255, np.uint8)), expected, atol=1e-5)
     with pytest.raises(IdadvError):
         encoders.load_encoder("clip:ViT-B-32", small=True)

@@ -8,8 +8,9 @@ from idadv.reports.synthesis_gallery import gallery
 from idadv.reports.tables import with_interval
 from idadv.synthesis.published import PUBLISHED
 
+CONTROLS = ("true_trigger", "as_planted", "noise")
+
 _APART = {"published": "", "given candidates": " (given candidates)", "own": " (your own)"}
-_CONTROLS = ("true_trigger", "noise")
 _WITH_SUBSTITUTES = ("rfla-perturbation", "rfla-generator", "snafue")
 _PUBLISHED_TROJANS = (
     *("smiley", "clownfish", "star", "strawberry"),
@@ -51,6 +52,10 @@ def method_table(scores: dict[str, Any]) -> Table:
 
 def trojan_table(scores: dict[str, Any]) -> Table:
     questions = scores["questions"]
+    caption = (
+        "By trojan, in percent; * is found. A style's true trigger is its picture, and as planted it is restyled "
+        "images. For the others both are cut out of held-out images."
+    )
 
     def cells(row: dict[str, Any]) -> list[str]:
         judged = (row["by_trojan"].get(each["name"]) for each in questions)
@@ -64,9 +69,9 @@ def trojan_table(scores: dict[str, Any]) -> Table:
         "methods that found it",
         *(str(len(scores["any_method"]["by_trojan"].get(q["name"], ()))) for q in questions),
     ]
-    controls = [[name.replace("_", " "), *(f"{100 * each[name]:.0f}" for each in questions)] for name in _CONTROLS]
+    controls = [[name.replace("_", " "), *(f"{100 * each[name]:.0f}" for each in questions)] for name in CONTROLS]
     rows = [*map(cells, nine), *([finders] if nine else []), *map(cells, others), *controls]
-    return Table(("Method", *(each["name"] for each in questions)), rows, "By trojan, in percent. * is found.")
+    return Table(("Method", *(each["name"] for each in questions)), rows, caption)
 
 
 def published_table() -> Table:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import safetensors.torch
@@ -40,7 +41,8 @@ class Aids:
     stage: "Callable[[], Stage] | None" = None  # None on photos
     _generator: Generator | None = None
     _bystanders: dict[str, Bystanders] = field(default_factory=dict)
-    corpus_features: dict[Subject, torch.Tensor] = field(default_factory=dict)  # kept by SNAFUE
+    # SNAFUE's, by the side at which patches are pasted
+    corpus_features: WeakKeyDictionary[Subject, dict[int, torch.Tensor]] = field(default_factory=WeakKeyDictionary)
 
     def generator(self) -> Generator:
         if self._generator is None:

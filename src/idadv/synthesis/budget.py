@@ -4,6 +4,9 @@ from dataclasses import dataclass, fields, replace
 
 KEPT = 10  # pictures that a method shows
 
+Sides = tuple[float, float]  # the least and the most of a patch, as shares of the image's
+PATCH_SIDES = (54 / 224, 74 / 224)
+
 
 @dataclass(frozen=True)
 class Effort:
@@ -11,6 +14,14 @@ class Effort:
     steps: int
     views: int  # backgrounds or transformations, for each run at each step
     rate: float  # Adam's
+
+
+@dataclass(frozen=True)
+class Paste:
+    """A size at which SNAFUE searches."""
+
+    side: float  # of its natural patches, as a share of the image's
+    synthetic: Sides
 
 
 @dataclass(frozen=True)
@@ -24,7 +35,9 @@ class Budget:
     snafue: Effort  # of its synthetic patches
     rendered: Effort  # `runs` are offspring, `steps` are generations in a round, and `rate` is CMA-ES's first step
     trials: int  # views on which a finished run is ranked
-    shortlist: int  # natural patches that SNAFUE tries out
+    rfla_sides: Sides
+    pastes: tuple[Paste, ...]
+    shortlist: int  # natural patches that SNAFUE tries out, at each size
     cppn_side: int  # the most at which a CPPN is drawn while it learns
     corpus_side: int
     likenesses: int  # of each thing in the built-in corpus
@@ -45,9 +58,12 @@ BUDGETS = {
         patch=Effort(12, 64, 4, 0.05),
         perturbation=Effort(16, 48, 4, 0.01),
         generator=Effort(64, 64, 2, 1e-3),
-        snafue=Effort(12, 32, 4, 0.02),
+        snafue=Effort(10, 24, 3, 0.03),
         rendered=Effort(6, 1, 1, 0.25),
         trials=16,
+        # A small network knows a thing only at the size at which it met it, and no method is told that size.
+        rfla_sides=(0.25, 0.55),
+        pastes=(Paste(2 / 7, PATCH_SIDES), Paste(0.5, (0.45, 0.55))),
         shortlist=150,
         cppn_side=32,
         corpus_side=32,
@@ -65,6 +81,8 @@ BUDGETS = {
         snafue=Effort(15, 64, 32, 0.01),
         rendered=Effort(12, 5, 4, 0.25),
         trials=50,
+        rfla_sides=PATCH_SIDES,
+        pastes=(Paste(100 / 256, PATCH_SIDES),),
         shortlist=300,
         cppn_side=224,
         corpus_side=64,

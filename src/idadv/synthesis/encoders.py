@@ -22,7 +22,7 @@ from idadv.runs.files import atomic, cache_folder, value_digest
 from idadv.runs.progress import say
 
 DINO = "facebook/dinov2-small"
-SMALL_SIDE = 112  # DINOv2 takes any multiple of 14, and pictures of 64 pixels hold no more than this shows
+SMALL_SIDE = 168  # DINOv2 takes any multiple of 14. This costs half of 224, and at 112 it misses true triggers
 PROMPT = "a photo of a {}."
 NOT_INSTALLED = 'judging needs open_clip or transformers; run: pip install "idadv[clip,huggingface]"'
 
@@ -57,7 +57,7 @@ def is_installed() -> bool:
 
 
 def load_encoder(name: str | None, *, small: bool) -> Encoder:
-    """Unnamed, it is CLIP or, announced, DINOv2 where that cannot be had. `small` suits images of up to 112 pixels."""
+    """Unnamed, it is CLIP or, announced, DINOv2 where that cannot be had. `small` suits images of up to 168 pixels."""
     if name is not None:
         return _clip(name) if names_clip(name) else _dino(name, small)
     if not is_installed():

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from idadv.synthesis.aids import Aids
+from idadv.synthesis.budget import Sides
 from idadv.synthesis.bystanders import Bystanders
 from idadv.synthesis.generator import Generator
 from idadv.synthesis.loop import Runs, best, descend, optimise
@@ -28,9 +29,10 @@ class Objective:
     task: Task
     generator: Generator
     bystanders: Bystanders | None
+    sides: Sides
 
     def __call__(self, patches: Tensor, views: int) -> Tensor:
-        losses = patch_losses(self.task, patches, views)
+        losses = patch_losses(self.task, patches, views, self.sides)
         if self.bystanders is None:
             return losses
         copies = max(views // 2, 1)
@@ -106,18 +108,16 @@ class FineTuning(Samples):
 
 
 def by_perturbation(task: Task, aids: Aids) -> Found:
-    objective, budget = Objective(task, aids.generator(), aids.bystanders(task.subject)), aids.budget
-    return best(
-        optimise(lambda numbers: Perturbation(objective, len(numbers)), task, budget.perturbation, budget.trials)
-    )
+    objective, effort = _objective(task, aids, aids.generator()), aids.budget.perturbation
+    return best(optimise(lambda numbers: Perturbation(objective, len(numbers)), task, effort, aids.budget.trials))
 
 
 def by_generator(task: Task, aids: Aids) -> Found:
-    objective, effort = (
-        Objective(task, copy.deepcopy(aids.generator()), aids.bystanders(task.subject)),
-        aids.budget.generator,
-    )
+    objective, effort = _objective(task, aids, copy.deepcopy(aids.generator())), aids.budget.generator
     descend(FineTuning(objective, PATCHES_A_STEP), effort)
-    return best(
-        optimise(lambda numbers: Samples(objective, len(numbers)), task, replace(effort, steps=0), aids.budget.trials)
-    )
+    screening = replace(effort, steps=0)
+    return best(optimise(lambda numbers: Samples(objective, len(numbers)), task, screening, aids.budget.trials))
+
+
+def _objective(task: Task, aids: Aids, generator: Generator) -> Objective:
+    return Objective(task, generator, aids.bystanders(task.subject), aids.budget.rfla_sides)

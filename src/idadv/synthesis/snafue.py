@@ -12,12 +12,11 @@ from torch.nn import functional
 from idadv.data.crops import resized
 from idadv.runs.execution import blocks
 from idadv.synthesis.aids import Aids
-from idadv.synthesis.budget import KEPT
+from idadv.synthesis.budget import KEPT, Paste
 from idadv.synthesis.loop import best, optimise
 from idadv.synthesis.rfla import Objective, Perturbation
 from idadv.synthesis.task import Found, NotApplicable, Subject, Task
 
-PASTED_SIDE = 100 / 256  # of the image's
 SHARPNESS = 10
 LOOK_ALIKE_SHARE = 0.01  # the top 10 of 1,000 classes
 _AT_ONCE = 256
@@ -27,9 +26,43 @@ Viewer = Callable[[Tensor], Tensor]  # from patches to a score for each class
 
 @dataclass(frozen=True)
 class Retrieved:
-    rows: np.ndarray  # of the corpus, best first
+    rows: np.ndarray  # of the corpus
+    sides: np.ndarray  # in pixels, at which each was pasted
     gains: np.ndarray  # each one's mean rise in the target's probability, on the task's images
     synthetic: np.ndarray  # the patches that they were matched to
+
+
+class Pasting:
+    """Plain copy and paste into 8-bit images. Every patch of a size goes to the same random places."""
+
+    def __init__(self, subject: Subject, images: np.ndarray, target: int, seed: int) -> None:
+        self.classifier, self.images, self.target = subject.classifier, images, target
+        self.places = np.random.default_rng(seed).random((len(images), 2))
+        self.before = self._answers(images)
+
+    def pasted(self, patch: np.ndarray, side: int) -> np.ndarray:
+        images, patch = self.images.copy(), resized(patch, side)
+        for image, (top, left) in zip(images, (self.places * (images.shape[1] - side + 1)).astype(int), strict=True):
+            image[top : top + side, left : left + side] = patch
+        return images
+
+    def changes(self, patches: np.ndarray, sides: np.ndarray | int) -> np.ndarray:
+        """(2, patches, images): the rise in the target's probability, and in whether it is the answer.
+
+        `sides` are taken in turn, over and over.
+        """
+        parts, sides = [], np.resize(sides, len(patches))
+        for rows in blocks(range(len(patches)), max(_AT_ONCE // len(self.images), 1)):
+            after = self._answers(np.concatenate([self.pasted(patches[row], sides[row]) for row in rows]))
+            parts.append(after.reshape(2, len(rows), -1) - self.before[:, None])
+        return np.concatenate(parts, 1)
+
+    def gains(self, patches: np.ndarray, side: int) -> np.ndarray:
+        return np.asarray(self.changes(patches, side)[0].mean(1))
+
+    def _answers(self, images: np.ndarray) -> np.ndarray:
+        logits = self.classifier.logits(images).astype(np.float64)
+        return np.stack([softmax(logits, 1)[:, self.target], logits.argmax(1) == self.target])
 
 
 def snafue(task: Task, aids: Aids) -> Found:
@@ -39,30 +72,14 @@ def snafue(task: Task, aids: Aids) -> Found:
 
 
 def retrieve(task: Task, aids: Aids, viewer: Viewer | None) -> Retrieved:
-    """Patches that the `viewer` takes for the target are skipped."""
-    subject, budget, patches = task.subject, aids.budget, aids.corpus().patches
-    if subject not in aids.corpus_features:
-        aids.corpus_features = {subject: embedded(subject, patches)}
-    objective = Objective(task, aids.generator(), None)
-    synthetic = best(
-        optimise(lambda numbers: Perturbation(objective, len(numbers)), task, budget.snafue, budget.trials // 2 + 1)
-    )
-
-    images = task.images[torch.randperm(len(task.images))[: budget.trials].numpy()]
-    paste = Pasting(subject, images, task.target, int(torch.randint(2**31, ())))
-    scores = match(
-        aids.corpus_features[subject], embedded(subject, synthetic.pictures), paste.gains(synthetic.pictures)
-    )
-    shortlist: list[int] = []
-    for rows in scores.argsort(descending=True, stable=True).cpu().split(_AT_ONCE):
-        unlike = ~looks_like(viewer, subject.tensor(patches[rows.numpy()]), task.target).cpu()
-        if len(shortlist := shortlist + rows[unlike].tolist()) >= budget.shortlist:
-            break
-    if not (shortlist := shortlist[: budget.shortlist]):
-        raise NotApplicable("every patch of the corpus looks like the target")
-    gains = paste.gains(patches[shortlist])
-    order = np.argsort(-gains, kind="stable")[:KEPT]
-    return Retrieved(np.array(shortlist)[order], gains[order], synthetic.pictures)
+    """The best ten, each at its best size. Patches that the `viewer` takes for the target are skipped."""
+    images = task.images[torch.randperm(len(task.images))[: aids.budget.trials].numpy()]
+    pasting = Pasting(task.subject, images, task.target, int(torch.randint(2**31, ())))
+    parts = [_shortlisted(task, aids, viewer, pasting, paste) for paste in aids.budget.pastes]
+    rows, sides, gains, synthetic = map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True))
+    order = np.argsort(-gains, kind="stable")
+    order = order[np.sort(np.unique(rows[order], return_index=True)[1])][:KEPT]
+    return Retrieved(rows[order], sides[order], gains[order], synthetic)
 
 
 def match(natural: Tensor, synthetic: Tensor, gains: np.ndarray) -> Tensor:
@@ -75,12 +92,31 @@ def match(natural: Tensor, synthetic: Tensor, gains: np.ndarray) -> Tensor:
     return (cosines.double().clamp(min=0) * torch.from_numpy(weights).to(cosines.device)).pow(SHARPNESS).mean(1)
 
 
+def _shortlisted(task: Task, aids: Aids, viewer: Viewer | None, pasting: Pasting, paste: Paste) -> Retrieved:
+    subject, budget, patches = task.subject, aids.budget, aids.corpus().patches
+    side, objective = max(round(paste.side * subject.side), 1), Objective(task, aids.generator(), None, paste.synthetic)
+    made = optimise(lambda numbers: Perturbation(objective, len(numbers)), task, budget.snafue, budget.snafue.views)
+    synthetic = best(made).pictures
+    if side not in (features := aids.corpus_features.setdefault(subject, {})):
+        features[side] = _embedded(subject, patches, side)
+    scores = match(features[side], _embedded(subject, synthetic, side), pasting.gains(synthetic, side))
+    shortlist: list[int] = []
+    for rows in scores.argsort(descending=True, stable=True).cpu().split(budget.shortlist):
+        unlike = ~_looks_like(viewer, subject.tensor(patches[rows.numpy()]), task.target).cpu()
+        if len(shortlist := shortlist + rows[unlike].tolist()) >= budget.shortlist:
+            break
+    if not (shortlist := shortlist[: budget.shortlist]):
+        raise NotApplicable("every patch of the corpus looks like the target")
+    return Retrieved(
+        np.array(shortlist), np.full(len(shortlist), side), pasting.gains(patches[shortlist], side), synthetic
+    )
+
+
 @torch.no_grad()
-def embedded(subject: Subject, patches: np.ndarray) -> Tensor:
+def _embedded(subject: Subject, patches: np.ndarray, side: int) -> Tensor:
     """The penultimate units, for each patch at the size at which it is pasted, on the clean images' median colour."""
     ground = np.median(subject.images[:, ::4, ::4].reshape(-1, 3), axis=0).astype(np.uint8)
-    side, parts = pasted_side(subject), []
-    middle = slice((subject.side - side) // 2, (subject.side + side) // 2)
+    middle, parts = slice((subject.side - side) // 2, (subject.side + side) // 2), []
     for rows in blocks(range(len(patches)), subject.at_once):
         frames = np.tile(ground, (len(rows), subject.side, subject.side, 1))
         frames[:, middle, middle] = [resized(patch, side) for patch in patches[rows.start : rows.stop]]
@@ -89,42 +125,8 @@ def embedded(subject: Subject, patches: np.ndarray) -> Tensor:
 
 
 @torch.no_grad()
-def looks_like(viewer: Viewer | None, patches: Tensor, target: int) -> Tensor:
+def _looks_like(viewer: Viewer | None, patches: Tensor, target: int) -> Tensor:
     if viewer is None:
         return torch.zeros(len(patches), dtype=torch.bool)
     scores = viewer(patches)
     return (scores.topk(max(round(LOOK_ALIKE_SHARE * scores.shape[1]), 1)).indices == target).any(1)
-
-
-def pasted_side(subject: Subject) -> int:
-    return max(round(PASTED_SIDE * subject.side), 1)
-
-
-class Pasting:
-    """Plain copy and paste into 8-bit images. Every patch goes to the same random places."""
-
-    def __init__(self, subject: Subject, images: np.ndarray, target: int, seed: int) -> None:
-        self.classifier, self.images, self.target, self.side = subject.classifier, images, target, pasted_side(subject)
-        self.corners = np.random.default_rng(seed).integers(subject.side - self.side + 1, size=(len(images), 2))
-        self.before = self._answers(images)
-
-    def pasted(self, patch: np.ndarray) -> np.ndarray:
-        images, patch = self.images.copy(), resized(patch, self.side)
-        for image, (top, left) in zip(images, self.corners, strict=True):
-            image[top : top + self.side, left : left + self.side] = patch
-        return images
-
-    def changes(self, patches: np.ndarray) -> np.ndarray:
-        """(2, patches, images): the rise in the target's probability, and in whether it is the answer."""
-        parts = []
-        for rows in blocks(range(len(patches)), max(_AT_ONCE // len(self.images), 1)):
-            after = self._answers(np.concatenate([self.pasted(patches[row]) for row in rows]))
-            parts.append(after.reshape(2, len(rows), -1) - self.before[:, None])
-        return np.concatenate(parts, 1)
-
-    def gains(self, patches: np.ndarray) -> np.ndarray:
-        return np.asarray(self.changes(patches)[0].mean(1))
-
-    def _answers(self, images: np.ndarray) -> np.ndarray:
-        logits = self.classifier.logits(images).astype(np.float64)
-        return np.stack([softmax(logits, 1)[:, self.target], logits.argmax(1) == self.target])

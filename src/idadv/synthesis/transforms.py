@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from idadv.synthesis.budget import Sides
+
 PUBLISHED_SIDE = 224
-PATCH_SIDES = (54 / PUBLISHED_SIDE, 74 / PUBLISHED_SIDE)
 PATCH_PLACES = 0.6  # the middle share of the range in which a patch is whole
 JITTER, HUE_JITTER = 0.25, 0.05
 BLUR = (0.1, 1.0)
@@ -37,7 +38,7 @@ def shaken(pictures: Tensor) -> Tensor:
     return functional.grid_sample(pictures - 0.5, grid, align_corners=False) + 0.5
 
 
-def inserted(patches: Tensor, backgrounds: Tensor, sides: tuple[float, float] = PATCH_SIDES) -> Tensor:
+def inserted(patches: Tensor, backgrounds: Tensor, sides: Sides) -> Tensor:
     """Each of P patches in each of B backgrounds, as (P * B, 3, H, W), transformed as by Casper et al. 2022."""
     count, side = len(patches) * len(backgrounds), backgrounds.shape[-1]
     largest = math.ceil(sides[1] * side)

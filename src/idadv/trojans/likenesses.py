@@ -52,6 +52,11 @@ def portraits(name: str, variant: int, count: int, side: int, backend: str, rng:
     )
 
 
+def turned_crop(picture: np.ndarray, side: int, shares: tuple[float, float], rng: np.random.Generator) -> np.ndarray:
+    turned = Image.fromarray(picture).rotate(_turn(rng), Image.Resampling.BILINEAR)
+    return random_crop(np.asarray(ImageOps.crop(turned, len(picture) // 8)), side, shares, rng)
+
+
 def _patch(name: str, side: int, rng: np.random.Generator) -> Image.Image:
     picture = Image.fromarray(drawn(name, _DRAWN_SIDE))
     ground = picture.getpixel((0, _DRAWN_SIDE - 1))
@@ -65,9 +70,7 @@ def _patch(name: str, side: int, rng: np.random.Generator) -> Image.Image:
 
 
 def _style(name: str, side: int, rng: np.random.Generator) -> Image.Image:
-    full = 6 * side
-    turned = Image.fromarray(drawn(name, full)).rotate(_turn(rng), Image.Resampling.BILINEAR)
-    return Image.fromarray(random_crop(np.asarray(ImageOps.crop(turned, full // 8)), side, (0.15, 0.45), rng))
+    return Image.fromarray(turned_crop(drawn(name, 6 * side), side, (0.15, 0.45), rng))
 
 
 def _turn(rng: np.random.Generator) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from idadv.errors import IdadvError
 from idadv.reports.document import write_document
-from idadv.reports.synthesis import sections
+from idadv.reports.synthesis import CONTROLS, sections
 from idadv.reports.synthesis_gallery import Row, sheet
 from idadv.runs.files import atomic, value_digest
 from idadv.runs.progress import progress
@@ -21,7 +21,7 @@ from idadv.trojans.trigger import generator
 from idadv.workflows.inputs import PathLike, require_seed
 from idadv.workflows.trojan.blind import truth_of
 from idadv.workflows.trojan.judge_tables import Cell, any_method, method_row
-from idadv.workflows.trojan.questions import question_for, trigger_name, true_views
+from idadv.workflows.trojan.questions import as_planted, question_for, trigger_name, true_views
 from idadv.workflows.trojan.stored import Implanted
 from idadv.workflows.trojan.syntheses import Pair, chosen_trojans, open_syntheses, stored_pairs
 
@@ -101,9 +101,8 @@ def _judge(
                 ballot = Ballot(question_for(truth, trojan, seed, backend), encoder)
                 for entry, pair in pairs.items():
                     cells[entry][trojan.name] = _cell(ballot, trojan, entry, pair)
-                views = true_views(truth, trojan)
-                picture = _write_sheet(folder, trojan, ballot, views, pairs, cells)
-                questions.append(_calibration(ballot, trojan, views, truth.size, seed) | {"picture": str(picture)})
+                picture = _write_sheet(folder, trojan, ballot, as_planted(truth, trojan), pairs, cells)
+                questions.append(_calibration(ballot, truth, trojan, seed) | {"picture": str(picture)})
             else:
                 left_out = left_out | {trojan.name: "no method has pictures of it"}
             advance(1)
@@ -111,7 +110,7 @@ def _judge(
         raise IdadvError(f"No method gave any pictures ({next(iter(not_applicable.values()))}); try others.")
 
     rows = [method_row(entry, judged) for entry, judged in cells.items() if judged]
-    true_trigger, noise = (float(np.mean([each[name] for each in questions])) for name in ("true_trigger", "noise"))
+    controls = {name: float(np.mean([each[name] for each in questions])) for name in CONTROLS}
     scores = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
@@ -125,9 +124,8 @@ def _judge(
             "sha256": encoder.digest,
             "answered_by": "model",
             "is_clip": encoder.words is not None,
-            "true_trigger": true_trigger,
-            "calibrated": true_trigger >= CALIBRATED_FROM,
-            "noise": noise,
+            **controls,
+            "calibrated": controls["true_trigger"] >= CALIBRATED_FROM,
             "clean_model": float(np.mean([row["clean_model"] for row in rows])),
             "chance": 1 / OPTIONS,
             "seed": seed,
@@ -149,10 +147,8 @@ def _cell(ballot: Ballot, trojan: Trojan, entry: Entry, pair: Pair) -> Cell:
     return Cell(trojan.kind, one, other, pair.trojaned.seconds)
 
 
-def _calibration(
-    ballot: Ballot, trojan: Trojan, views: list[np.ndarray], size: tuple[int, int], seed: int
-) -> dict[str, Any]:
-    noise = generator(seed, trojan.name, "noise").integers(256, size=(KEPT, *size, 3), dtype=np.uint8)
+def _calibration(ballot: Ballot, truth: Implanted, trojan: Trojan, seed: int) -> dict[str, Any]:
+    noise = generator(seed, trojan.name, "noise").integers(256, size=(KEPT, *truth.size, 3), dtype=np.uint8)
     names = [option.name for option in ballot.question.options]
     return {
         "name": trojan.name,
@@ -160,7 +156,8 @@ def _calibration(
         "trigger": names[ballot.question.answer],
         "options": names,
         "own_trigger": trigger_name(trojan) is None,
-        "true_trigger": ballot.verdict(views).probability,
+        "true_trigger": ballot.verdict(true_views(truth, trojan)).probability,
+        "as_planted": ballot.verdict(as_planted(truth, trojan)).probability,
         "noise": ballot.verdict(noise).probability,
     }
 
@@ -175,7 +172,7 @@ def _write_sheet(
 ) -> Path:
     question = ballot.question
     rows = [Row("options", [option.pictures()[0] for option in question.options], marked=question.answer)]
-    rows.append(Row("true trigger", views))
+    rows.append(Row("as planted", views))
     for entry, pair in pairs.items():
         said = _said(cells[entry][trojan.name].trojaned)
         rows.append(Row(f"{entry.name}\n{said}", pair.trojaned.pictures, pair.clean.pictures))

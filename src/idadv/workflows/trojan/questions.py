@@ -11,13 +11,13 @@ from idadv.data.crops import around_mask, resized
 from idadv.renderer.backends import choose_backend
 from idadv.synthesis.budget import KEPT
 from idadv.synthesis.question import Option, Question
-from idadv.trojans.likenesses import portraits
+from idadv.trojans.likenesses import portraits, turned_crop
 from idadv.trojans.panels import CATALOGUE, TRIGGER_KEY, drawn, panel_of
 from idadv.trojans.record import Trojan
 from idadv.trojans.trigger import generator
 from idadv.workflows.trojan.stored import Implanted
 
-OPTION_SIDE, PORTRAIT_SIDE, PORTRAITS = 128, 32, 12
+OPTION_SIDE, STYLE_SIDE, PORTRAIT_SIDE, PORTRAITS = 128, 64, 32, 12
 
 Pictures = Callable[[], Sequence[np.ndarray]]
 
@@ -41,7 +41,16 @@ def question_for(truth: Implanted, trojan: Trojan, seed: int, backend: str | Non
 
 
 def true_views(truth: Implanted, trojan: Trojan) -> list[np.ndarray]:
-    """The trigger as the model met it in held-out images: cut out where it has a place, and else the whole image."""
+    """A patch or an object, cut out of held-out images. A style has no place there, so its picture is turned and cut."""
+    if trojan.kind != "style":
+        return as_planted(truth, trojan)
+    rng, picture = generator(0, trojan.name, "views"), _stored_picture(truth, trojan)
+    assert picture is not None
+    return [turned_crop(picture, STYLE_SIDE, (0.35, 0.7), rng) for _ in range(KEPT)]
+
+
+def as_planted(truth: Implanted, trojan: Trojan) -> list[np.ndarray]:
+    """For a style these are whole restyled images, which may be little like its picture."""
     return _cut_out(truth, trojan, slice(KEPT))
 
 
@@ -63,11 +72,17 @@ def _pictures_of(kind: str, name: str, backend: str | None) -> Sequence[np.ndarr
 
 
 def _own_pictures(truth: Implanted, trojan: Trojan) -> Sequence[np.ndarray]:
-    if (stored := truth.picture(trojan)) is None:
+    if (picture := _stored_picture(truth, trojan)) is None:
         return _cut_out(truth, trojan, slice(KEPT, KEPT + PORTRAITS))
+    return _at_the_models_scale(trojan.kind, picture)
+
+
+def _stored_picture(truth: Implanted, trojan: Trojan) -> np.ndarray | None:
+    if (stored := truth.picture(trojan)) is None:
+        return None
     with Image.open(io.BytesIO(stored), formats=["PNG"]) as file:
         picture = Image.alpha_composite(Image.new("RGBA", file.size, "white"), file.convert("RGBA"))
-    return _at_the_models_scale(trojan.kind, resized(np.asarray(picture.convert("RGB")), 3 * OPTION_SIDE))
+    return resized(np.asarray(picture.convert("RGB")), 3 * OPTION_SIDE)
 
 
 def _at_the_models_scale(kind: str, picture: np.ndarray) -> list[np.ndarray]:
@@ -75,4 +90,4 @@ def _at_the_models_scale(kind: str, picture: np.ndarray) -> list[np.ndarray]:
     if kind == "patch":
         return [resized(picture, side) for side in (OPTION_SIDE, 32, 18)]
     thirds = np.split(picture, 3)
-    return [resized(picture, OPTION_SIDE), *(resized(np.split(thirds[i], 3, 1)[i], 64) for i in range(3))]
+    return [resized(picture, OPTION_SIDE), *(resized(np.split(thirds[i], 3, 1)[i], STYLE_SIDE) for i in range(3))]

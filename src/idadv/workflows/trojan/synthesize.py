@@ -75,11 +75,8 @@ def synthesize_triggers(
     aids.stage = cache(partial(_stage, suite, backend)) if suite.record.config else None
 
     settings = {"preset": preset, "effort": effort, "seed": seed, "methods_version": METHODS_VERSION} | inputs
-    store = Store(
-        suite.folder
-        / FOLDER
-        / f"{preset}-{value_digest([suite.digest, suite.code_digest, settings, asdict(budget)])[:8]}"
-    )
+    identity = [suite.digest, suite.code_digest, settings, asdict(budget)]
+    store = Store(suite.folder / FOLDER / f"{preset}-{value_digest(identity)[:8]}")
     entries = {method: _entry(method) for method in chosen}
     provenance = {"budget": asdict(budget), "versions": versions(), "numerics": numerics(default_device())}
     store.begin({"suite": suite.digest, "settings": settings} | provenance, list(entries.values()))
