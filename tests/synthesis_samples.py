@@ -24,6 +24,7 @@ SMALL = Budget(
     rfla_sides=PATCH_SIDES,
     pastes=(Paste(0.25, PATCH_SIDES), Paste(0.4, PATCH_SIDES)),
     shortlist=14,
+    finalists=12,
     cppn_side=4,
     corpus_side=8,
     likenesses=2,

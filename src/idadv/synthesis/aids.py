@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import safetensors.torch
 import torch
+from cachetools import LRUCache
 from filelock import FileLock
 from safetensors import SafetensorError
 from torch import nn
@@ -41,8 +42,10 @@ class Aids:
     stage: "Callable[[], Stage] | None" = None  # None on photos
     _generator: Generator | None = None
     _bystanders: dict[str, Bystanders] = field(default_factory=dict)
-    # SNAFUE's, by the side at which patches are pasted
-    corpus_features: WeakKeyDictionary[Subject, dict[int, torch.Tensor]] = field(default_factory=WeakKeyDictionary)
+    # kept by SNAFUE
+    corpus_features: WeakKeyDictionary[Subject, LRUCache[object, torch.Tensor]] = field(
+        default_factory=WeakKeyDictionary
+    )
 
     def generator(self) -> Generator:
         if self._generator is None:

@@ -38,6 +38,7 @@ class Budget:
     rfla_sides: Sides
     pastes: tuple[Paste, ...]
     shortlist: int  # natural patches that SNAFUE tries out, at each size
+    finalists: int  # of those, that it tries on all its images
     cppn_side: int  # the most at which a CPPN is drawn while it learns
     corpus_side: int
     likenesses: int  # of each thing in the built-in corpus
@@ -63,8 +64,9 @@ BUDGETS = {
         trials=16,
         # A small network knows a thing only at the size at which it met it, and no method is told that size.
         rfla_sides=(0.25, 0.55),
-        pastes=(Paste(2 / 7, PATCH_SIDES), Paste(0.5, (0.45, 0.55))),
-        shortlist=150,
+        pastes=(Paste(2 / 7, PATCH_SIDES), Paste(0.47, (0.42, 0.52))),
+        shortlist=300,
+        finalists=32,
         cppn_side=32,
         corpus_side=32,
         likenesses=48,
@@ -84,6 +86,7 @@ BUDGETS = {
         rfla_sides=PATCH_SIDES,
         pastes=(Paste(100 / 256, PATCH_SIDES),),
         shortlist=300,
+        finalists=300,
         cppn_side=224,
         corpus_side=64,
         likenesses=256,

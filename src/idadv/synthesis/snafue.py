@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from cachetools import LRUCache
 from scipy.special import softmax
 from torch import Tensor
 from torch.nn import functional
@@ -17,9 +18,12 @@ from idadv.synthesis.loop import best, optimise
 from idadv.synthesis.rfla import Objective, Perturbation
 from idadv.synthesis.task import Found, NotApplicable, Subject, Task
 
+PASTED_INTO = 50  # images
 SHARPNESS = 10
 LOOK_ALIKE_SHARE = 0.01  # the top 10 of 1,000 classes
 _AT_ONCE = 256
+_CONTEXT_PLACES = (0.1, 0.9)  # along the diagonal
+_HEAT_IMAGES = 4  # on which a first round picks the finalists
 
 Viewer = Callable[[Tensor], Tensor]  # from patches to a score for each class
 
@@ -73,7 +77,7 @@ def snafue(task: Task, aids: Aids) -> Found:
 
 def retrieve(task: Task, aids: Aids, viewer: Viewer | None) -> Retrieved:
     """The best ten, each at its best size. Patches that the `viewer` takes for the target are skipped."""
-    images = task.images[torch.randperm(len(task.images))[: aids.budget.trials].numpy()]
+    images = task.images[torch.randperm(len(task.images))[:PASTED_INTO].numpy()]
     pasting = Pasting(task.subject, images, task.target, int(torch.randint(2**31, ())))
     parts = [_shortlisted(task, aids, viewer, pasting, paste) for paste in aids.budget.pastes]
     rows, sides, gains, synthetic = map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True))
@@ -97,30 +101,38 @@ def _shortlisted(task: Task, aids: Aids, viewer: Viewer | None, pasting: Pasting
     side, objective = max(round(paste.side * subject.side), 1), Objective(task, aids.generator(), None, paste.synthetic)
     made = optimise(lambda numbers: Perturbation(objective, len(numbers)), task, budget.snafue, budget.snafue.views)
     synthetic = best(made).pictures
-    if side not in (features := aids.corpus_features.setdefault(subject, {})):
-        features[side] = _embedded(subject, patches, side)
-    scores = match(features[side], _embedded(subject, synthetic, side), pasting.gains(synthetic, side))
+
+    # Universal tasks share their contexts, and so the corpus's features.
+    contexts = (subject.images if task.source is None else task.images)[: len(_CONTEXT_PLACES)]
+    features = aids.corpus_features.setdefault(subject, LRUCache(len(budget.pastes)))
+    if (key := (side, contexts.tobytes())) not in features:
+        features[key] = _embedded(subject, patches, side, contexts)
+    scores = match(features[key], _embedded(subject, synthetic, side, contexts), pasting.gains(synthetic, side))
+
     shortlist: list[int] = []
-    for rows in scores.argsort(descending=True, stable=True).cpu().split(budget.shortlist):
-        unlike = ~_looks_like(viewer, subject.tensor(patches[rows.numpy()]), task.target).cpu()
-        if len(shortlist := shortlist + rows[unlike].tolist()) >= budget.shortlist:
+    for part in scores.argsort(descending=True, stable=True).cpu().split(budget.shortlist):
+        unlike = ~_looks_like(viewer, subject.tensor(patches[part.numpy()]), task.target).cpu()
+        if len(shortlist := shortlist + part[unlike].tolist()) >= budget.shortlist:
             break
-    if not (shortlist := shortlist[: budget.shortlist]):
+    if not len(rows := np.array(shortlist[: budget.shortlist])):
         raise NotApplicable("every patch of the corpus looks like the target")
-    return Retrieved(
-        np.array(shortlist), np.full(len(shortlist), side), pasting.gains(patches[shortlist], side), synthetic
-    )
+    if budget.finalists < len(rows):
+        heat = Pasting(subject, pasting.images[:_HEAT_IMAGES], task.target, 0)
+        rows = rows[np.argsort(-heat.gains(patches[rows], side), kind="stable")[: budget.finalists]]
+    return Retrieved(rows, np.full(len(rows), side), pasting.gains(patches[rows], side), synthetic)
 
 
 @torch.no_grad()
-def _embedded(subject: Subject, patches: np.ndarray, side: int) -> Tensor:
-    """The penultimate units, for each patch at the size at which it is pasted, on the clean images' median colour."""
-    ground = np.median(subject.images[:, ::4, ::4].reshape(-1, 3), axis=0).astype(np.uint8)
-    middle, parts = slice((subject.side - side) // 2, (subject.side + side) // 2), []
+def _embedded(subject: Subject, patches: np.ndarray, side: int, contexts: np.ndarray) -> Tensor:
+    """The mean penultimate units, with each patch in some clean images. Alone, a patch would be the main object."""
+    parts = []
     for rows in blocks(range(len(patches)), subject.at_once):
-        frames = np.tile(ground, (len(rows), subject.side, subject.side, 1))
-        frames[:, middle, middle] = [resized(patch, side) for patch in patches[rows.start : rows.stop]]
-        parts.append(subject.with_features(subject.tensor(frames))[1])
+        small = np.array([resized(patch, side) for patch in patches[rows.start : rows.stop]])
+        frames = np.repeat(contexts[:, None], len(rows), 1)
+        for frame, place in zip(frames, _CONTEXT_PLACES, strict=False):
+            corner = round(place * (subject.side - side))
+            frame[:, corner : corner + side, corner : corner + side] = small
+        parts.append(torch.stack([subject.with_features(subject.tensor(frame))[1] for frame in frames]).mean(0))
     return torch.cat(parts)
 
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
     from idadv.synthesis.aids import Aids
 
-UNRELATED, UNRELATED_SHARES = "unrelated shapes", 8  # as many as of eight things
+UNRELATED = "unrelated shapes"
 MAX_EFFORT = 1000
 
 
@@ -65,7 +65,7 @@ def built_in_corpus(each: int, side: int, backend: str | None) -> Corpus:
     """It is a function of its size alone, and so the same for every suite, blind or not."""
     things = [(kind, name) for kind, names in CATALOGUE.items() for name in names]
     classes = (*(name for _, name in things), UNRELATED)
-    labels = np.repeat(np.arange(len(classes)), [each] * len(things) + [UNRELATED_SHARES * each])
+    labels = np.arange(len(classes)).repeat(each)
     backend = choose_backend(backend)
     key = value_digest([each, side, backend, CATALOGUE_VERSION, PROPS_VERSION, RENDERER_VERSION])
     path, patches = cache_folder("synthesis") / f"corpus-{key[:16]}.npz", None
@@ -79,6 +79,6 @@ def built_in_corpus(each: int, side: int, backend: str | None) -> Corpus:
                 for kind, name in things:
                     parts.append(likenesses(kind, name, each, side, backend))
                     advance(1)
-            save_arrays(path, patches=(patches := np.concatenate([*parts, unrelated(UNRELATED_SHARES * each, side)])))
+            save_arrays(path, patches=(patches := np.concatenate([*parts, unrelated(each, side)])))
     description = f"{len(patches):,} built-in drawings, textures and rendered objects"
     return Corpus(description, patches, labels, classes, tuple(classes[label] for label in labels))

@@ -82,7 +82,8 @@ def synthesize_triggers(
     store.begin({"suite": suite.digest, "settings": settings} | provenance, list(entries.values()))
 
     aimed = {aim: trojan for trojan in wanted for aim in aims_of(trojan)}
-    units = [(aim, method) for aim in sorted(aimed, key=str)[part.number :: part.of] for method in chosen]
+    in_order = sorted(aimed, key=lambda aim: (aim.model, str(aim.source), aim.target))
+    units = [(aim, method) for aim in in_order[part.number :: part.of] for method in chosen]
     waiting = [(aim, each) for aim, each in units if force or each.digest is None or not store.has(entries[each], aim)]
     if len(waiting) < len(units):
         say(f"Reusing {len(units) - len(waiting):,} of {len(units):,} stored syntheses.")
