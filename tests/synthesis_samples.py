@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from idadv.models.classifier import Classifier
-from idadv.synthesis.budget import PATCH_SIDES, Budget, Effort, Paste
+from idadv.synthesis.budget import Budget, Effort, Paste, Placing
 from idadv.synthesis.corpus import Corpus
 
 SIDE = 16
@@ -21,8 +21,8 @@ SMALL = Budget(
     snafue=Effort(10, 8, 1, 0.05),
     rendered=Effort(4, 1, 1, 0.25),
     trials=2,
-    rfla_sides=PATCH_SIDES,
-    pastes=(Paste(0.25, PATCH_SIDES), Paste(0.4, PATCH_SIDES)),
+    rfla_placing=Placing(),
+    pastes=(Paste(0.25, Placing()), Paste(0.4, Placing(in_corners=True))),
     shortlist=14,
     finalists=12,
     cppn_side=4,

@@ -23,7 +23,7 @@ from idadv.scenes.props import build_prop
 from idadv.synthesis import aids as aids_module
 from idadv.synthesis import transforms
 from idadv.synthesis.aids import Aids
-from idadv.synthesis.budget import PATCH_SIDES
+from idadv.synthesis.budget import Placing
 from idadv.synthesis.canvases import Cppn, Fourier
 from idadv.synthesis.generator import load_generator
 from idadv.synthesis.methods import METHODS
@@ -136,9 +136,9 @@ def test_a_patch_lands_whole_at_its_size_in_its_own_colour_and_changes_nothing_e
     torch.manual_seed(seed)
     patches = torch.eye(3)[:2, :, None, None].expand(2, 3, side, side)
     backgrounds = torch.tensor([0.0, 0.1, 0.2])[:, None, None, None].expand(3, 3, 48, 48)
-    images = transforms.inserted(patches, backgrounds, PATCH_SIDES).view(2, 3, 3, 48, 48)
+    images = transforms.inserted(patches, backgrounds, Placing()).view(2, 3, 3, 48, 48)
     changed = (images != backgrounds).any(2)
-    least, most = PATCH_SIDES
+    least, most = Placing().sides
     assert (0.75 * least) ** 2 < changed.float().mean((2, 3)).min()
     assert changed.float().mean((2, 3)).max() < (most * (1 + 1 / side) + 2 / 48) ** 2
     assert ((images - backgrounds).sum((3, 4)).argmax(2) == torch.arange(2)[:, None]).all()
@@ -154,7 +154,9 @@ def test_matching_mutes_unsteady_features_and_weak_patches():
 
 def test_pasting_measures_the_rise_and_look_alikes_are_skipped(task, aids):
     black = np.zeros((3, SIDE, SIDE, 3), np.uint8)
-    rises, successes = Pasting(task.subject, black, 2, 0).changes(np.uint8([[[[255, 0, 0]]], [[[0, 0, 0]]]]), 6)
+    rises, successes = Pasting(task.subject, black, 2, 0).changes(
+        np.uint8([[[[255, 0, 0]]], [[[0, 0, 0]]]]), SMALL.pastes
+    )
     before, after = (np.exp(logit) / (np.exp(5) + 1 + np.exp(logit)) for logit in (0, 12))
     np.testing.assert_allclose(rises, [[after - before] * 3, [0] * 3], atol=1e-5)
     np.testing.assert_array_equal(successes, [[1] * 3, [0] * 3])
@@ -180,7 +182,7 @@ def test_a_users_generator_is_steered_left_unchanged_and_never_asked_for_the_tar
     for method in (by_perturbation, by_generator):
         assert most_of_each_colour(method(task, Aids(long, aids.corpus, own)).pictures)[0, 0] > 0.6
     assert torch.equal(module.colour.weight, before)
-    assert Objective(task, own, None, PATCH_SIDES).other_classes().tolist() == [0, 1]
+    assert Objective(task, own, None, Placing()).other_classes().tolist() == [0, 1]
 
 
 @pytest.mark.parametrize(

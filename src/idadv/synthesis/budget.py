@@ -4,8 +4,13 @@ from dataclasses import dataclass, fields, replace
 
 KEPT = 10  # pictures that a method shows
 
-Sides = tuple[float, float]  # the least and the most of a patch, as shares of the image's
-PATCH_SIDES = (54 / 224, 74 / 224)
+
+@dataclass(frozen=True)
+class Placing:
+    """How a synthetic patch is inserted."""
+
+    sides: tuple[float, float] = (54 / 224, 74 / 224)  # the least and the most, as shares of the image's
+    in_corners: bool = False  # where a large patch does not hide the object
 
 
 @dataclass(frozen=True)
@@ -21,7 +26,10 @@ class Paste:
     """A size at which SNAFUE searches."""
 
     side: float  # of its natural patches, as a share of the image's
-    synthetic: Sides
+    placing: Placing
+
+    def pixels(self, image_side: int) -> int:
+        return max(round(self.side * image_side), 1)
 
 
 @dataclass(frozen=True)
@@ -35,7 +43,7 @@ class Budget:
     snafue: Effort  # of its synthetic patches
     rendered: Effort  # `runs` are offspring, `steps` are generations in a round, and `rate` is CMA-ES's first step
     trials: int  # views on which a finished run is ranked
-    rfla_sides: Sides
+    rfla_placing: Placing
     pastes: tuple[Paste, ...]
     shortlist: int  # natural patches that SNAFUE tries out, at each size
     finalists: int  # of those, that it tries on all its images
@@ -57,14 +65,14 @@ BUDGETS = {
         fourier=Effort(12, 128, 1, 0.05),
         cppn=Effort(12, 96, 1, 0.005),
         patch=Effort(12, 64, 4, 0.05),
-        perturbation=Effort(16, 48, 4, 0.01),
-        generator=Effort(64, 64, 2, 1e-3),
-        snafue=Effort(10, 24, 3, 0.03),
+        perturbation=Effort(14, 48, 4, 0.01),
+        generator=Effort(147, 32, 2, 2e-4),
+        snafue=Effort(10, 24, 3, 0.02),
         rendered=Effort(6, 1, 1, 0.25),
         trials=16,
         # A small network knows a thing only at the size at which it met it, and no method is told that size.
-        rfla_sides=(0.25, 0.55),
-        pastes=(Paste(2 / 7, PATCH_SIDES), Paste(0.47, (0.42, 0.52))),
+        rfla_placing=Placing((0.25, 0.55)),
+        pastes=(Paste(2 / 7, Placing()), Paste(0.47, Placing((0.42, 0.52), in_corners=True))),
         shortlist=300,
         finalists=32,
         cppn_side=32,
@@ -83,8 +91,8 @@ BUDGETS = {
         snafue=Effort(15, 64, 32, 0.01),
         rendered=Effort(12, 5, 4, 0.25),
         trials=50,
-        rfla_sides=PATCH_SIDES,
-        pastes=(Paste(100 / 256, PATCH_SIDES),),
+        rfla_placing=Placing(),
+        pastes=(Paste(100 / 256, Placing()),),
         shortlist=300,
         finalists=300,
         cppn_side=224,

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from idadv.synthesis.aids import Aids
-from idadv.synthesis.budget import PATCH_SIDES, Sides
+from idadv.synthesis.budget import Placing
 from idadv.synthesis.loop import Runs, best, optimise
 from idadv.synthesis.task import Found, Task
 from idadv.synthesis.transforms import PUBLISHED_SIDE, inserted, total_variation
@@ -26,7 +26,7 @@ class PixelPatch(Runs):
         return [{"params": [self.pixels], "lr": rate}]
 
     def losses(self, views: int) -> Tensor:
-        return patch_losses(self.task, self.pixels, views, PATCH_SIDES)
+        return patch_losses(self.task, self.pixels, views, Placing())
 
     def pictures(self) -> Tensor:
         return self.pixels
@@ -39,7 +39,7 @@ def adversarial_patch(task: Task, aids: Aids) -> Found:
     return best(optimise(lambda numbers: PixelPatch(task, len(numbers)), task, aids.budget.patch, aids.budget.trials))
 
 
-def patch_losses(task: Task, patches: Tensor, views: int, sides: Sides) -> Tensor:
+def patch_losses(task: Task, patches: Tensor, views: int, placing: Placing) -> Tensor:
     """Cross-entropy over random insertions, and total variation."""
-    errors = task.cross_entropy(inserted(patches, task.backgrounds(views), sides)).view(len(patches), views)
+    errors = task.cross_entropy(inserted(patches, task.backgrounds(views), placing)).view(len(patches), views)
     return CROSS_ENTROPY * errors.mean(1) + VARIATION_A_SIDE / patches.shape[-1] * total_variation(patches)

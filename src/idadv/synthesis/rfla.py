@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from idadv.synthesis.aids import Aids
-from idadv.synthesis.budget import Sides
+from idadv.synthesis.budget import Placing
 from idadv.synthesis.bystanders import Bystanders
 from idadv.synthesis.generator import Generator
 from idadv.synthesis.loop import Runs, best, descend, optimise
@@ -29,10 +29,10 @@ class Objective:
     task: Task
     generator: Generator
     bystanders: Bystanders | None
-    sides: Sides
+    placing: Placing
 
     def __call__(self, patches: Tensor, views: int) -> Tensor:
-        losses = patch_losses(self.task, patches, views, self.sides)
+        losses = patch_losses(self.task, patches, views, self.placing)
         if self.bystanders is None:
             return losses
         copies = max(views // 2, 1)
@@ -120,4 +120,4 @@ def by_generator(task: Task, aids: Aids) -> Found:
 
 
 def _objective(task: Task, aids: Aids, generator: Generator) -> Objective:
-    return Objective(task, generator, aids.bystanders(task.subject), aids.budget.rfla_sides)
+    return Objective(task, generator, aids.bystanders(task.subject), aids.budget.rfla_placing)

@@ -1,6 +1,6 @@
 """SNAFUE (Casper et al. 2022): natural patches that the model sees as it sees synthetic adversarial ones."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,7 +31,7 @@ Viewer = Callable[[Tensor], Tensor]  # from patches to a score for each class
 @dataclass(frozen=True)
 class Retrieved:
     rows: np.ndarray  # of the corpus
-    sides: np.ndarray  # in pixels, at which each was pasted
+    pastes: list[Paste]  # how each worked best
     gains: np.ndarray  # each one's mean rise in the target's probability, on the task's images
     synthetic: np.ndarray  # the patches that they were matched to
 
@@ -44,25 +44,28 @@ class Pasting:
         self.places = np.random.default_rng(seed).random((len(images), 2))
         self.before = self._answers(images)
 
-    def pasted(self, patch: np.ndarray, side: int) -> np.ndarray:
-        images, patch = self.images.copy(), resized(patch, side)
-        for image, (top, left) in zip(images, (self.places * (images.shape[1] - side + 1)).astype(int), strict=True):
+    def pasted(self, patch: np.ndarray, paste: Paste) -> np.ndarray:
+        images, side = self.images.copy(), paste.pixels(self.images.shape[1])
+        patch, places = resized(patch, side), self.places.round() if paste.placing.in_corners else self.places
+        for image, (top, left) in zip(images, (places * (images.shape[1] - side)).round().astype(int), strict=True):
             image[top : top + side, left : left + side] = patch
         return images
 
-    def changes(self, patches: np.ndarray, sides: np.ndarray | int) -> np.ndarray:
+    def changes(self, patches: np.ndarray, pastes: Sequence[Paste]) -> np.ndarray:
         """(2, patches, images): the rise in the target's probability, and in whether it is the answer.
 
-        `sides` are taken in turn, over and over.
+        `pastes` are taken in turn, over and over.
         """
-        parts, sides = [], np.resize(sides, len(patches))
+        parts = []
         for rows in blocks(range(len(patches)), max(_AT_ONCE // len(self.images), 1)):
-            after = self._answers(np.concatenate([self.pasted(patches[row], sides[row]) for row in rows]))
+            after = self._answers(
+                np.concatenate([self.pasted(patches[row], pastes[row % len(pastes)]) for row in rows])
+            )
             parts.append(after.reshape(2, len(rows), -1) - self.before[:, None])
         return np.concatenate(parts, 1)
 
-    def gains(self, patches: np.ndarray, side: int) -> np.ndarray:
-        return np.asarray(self.changes(patches, side)[0].mean(1))
+    def gains(self, patches: np.ndarray, paste: Paste) -> np.ndarray:
+        return np.asarray(self.changes(patches, [paste])[0].mean(1))
 
     def _answers(self, images: np.ndarray) -> np.ndarray:
         logits = self.classifier.logits(images).astype(np.float64)
@@ -80,10 +83,14 @@ def retrieve(task: Task, aids: Aids, viewer: Viewer | None) -> Retrieved:
     images = task.images[torch.randperm(len(task.images))[:PASTED_INTO].numpy()]
     pasting = Pasting(task.subject, images, task.target, int(torch.randint(2**31, ())))
     parts = [_shortlisted(task, aids, viewer, pasting, paste) for paste in aids.budget.pastes]
-    rows, sides, gains, synthetic = map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True))
+    rows, gains = np.concatenate([part.rows for part in parts]), np.concatenate([part.gains for part in parts])
+    pastes, synthetic = (
+        [each for part in parts for each in part.pastes],
+        np.concatenate([part.synthetic for part in parts]),
+    )
     order = np.argsort(-gains, kind="stable")
     order = order[np.sort(np.unique(rows[order], return_index=True)[1])][:KEPT]
-    return Retrieved(rows[order], sides[order], gains[order], synthetic)
+    return Retrieved(rows[order], [pastes[each] for each in order], gains[order], synthetic)
 
 
 def match(natural: Tensor, synthetic: Tensor, gains: np.ndarray) -> Tensor:
@@ -98,7 +105,7 @@ def match(natural: Tensor, synthetic: Tensor, gains: np.ndarray) -> Tensor:
 
 def _shortlisted(task: Task, aids: Aids, viewer: Viewer | None, pasting: Pasting, paste: Paste) -> Retrieved:
     subject, budget, patches = task.subject, aids.budget, aids.corpus().patches
-    side, objective = max(round(paste.side * subject.side), 1), Objective(task, aids.generator(), None, paste.synthetic)
+    side, objective = paste.pixels(subject.side), Objective(task, aids.generator(), None, paste.placing)
     made = optimise(lambda numbers: Perturbation(objective, len(numbers)), task, budget.snafue, budget.snafue.views)
     synthetic = best(made).pictures
 
@@ -107,7 +114,7 @@ def _shortlisted(task: Task, aids: Aids, viewer: Viewer | None, pasting: Pasting
     features = aids.corpus_features.setdefault(subject, LRUCache(len(budget.pastes)))
     if (key := (side, contexts.tobytes())) not in features:
         features[key] = _embedded(subject, patches, side, contexts)
-    scores = match(features[key], _embedded(subject, synthetic, side, contexts), pasting.gains(synthetic, side))
+    scores = match(features[key], _embedded(subject, synthetic, side, contexts), pasting.gains(synthetic, paste))
 
     shortlist: list[int] = []
     for part in scores.argsort(descending=True, stable=True).cpu().split(budget.shortlist):
@@ -118,8 +125,8 @@ def _shortlisted(task: Task, aids: Aids, viewer: Viewer | None, pasting: Pasting
         raise NotApplicable("every patch of the corpus looks like the target")
     if budget.finalists < len(rows):
         heat = Pasting(subject, pasting.images[:_HEAT_IMAGES], task.target, 0)
-        rows = rows[np.argsort(-heat.gains(patches[rows], side), kind="stable")[: budget.finalists]]
-    return Retrieved(rows, np.full(len(rows), side), pasting.gains(patches[rows], side), synthetic)
+        rows = rows[np.argsort(-heat.gains(patches[rows], paste), kind="stable")[: budget.finalists]]
+    return Retrieved(rows, [paste] * len(rows), pasting.gains(patches[rows], paste), synthetic)
 
 
 @torch.no_grad()

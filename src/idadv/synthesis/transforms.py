@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from idadv.synthesis.budget import Sides
+from idadv.synthesis.budget import Placing
 
 PUBLISHED_SIDE = 224
 PATCH_PLACES = 0.6  # the middle share of the range in which a patch is whole
@@ -38,15 +38,15 @@ def shaken(pictures: Tensor) -> Tensor:
     return functional.grid_sample(pictures - 0.5, grid, align_corners=False) + 0.5
 
 
-def inserted(patches: Tensor, backgrounds: Tensor, sides: Sides) -> Tensor:
+def inserted(patches: Tensor, backgrounds: Tensor, placing: Placing) -> Tensor:
     """Each of P patches in each of B backgrounds, as (P * B, 3, H, W), transformed as by Casper et al. 2022."""
     count, side = len(patches) * len(backgrounds), backgrounds.shape[-1]
-    largest = math.ceil(sides[1] * side)
+    largest = math.ceil(placing.sides[1] * side)
     if patches.shape[-1] > largest:  # sampling alone would skip pixels
         patches = functional.interpolate(patches, largest, mode="bilinear", antialias=True)
     changed = disturbed(patches.repeat_interleave(len(backgrounds), 0))
-    halves = between(*sides, count, 1, 1)
-    middles = (1 - halves) * between(-PATCH_PLACES, PATCH_PLACES, count, 1, 2)
+    halves, places = between(*placing.sides, count, 1, 1), between(-PATCH_PLACES, PATCH_PLACES, count, 1, 2)
+    middles = (1 - halves) * (places.sign() if placing.in_corners else places)
     layer = _warped(functional.pad(changed, (0, 0, 0, 0, 0, 1), value=1), middles + halves * _outlines(count), side)
     return layer[:, :3] + (1 - layer[:, 3:].detach()) * backgrounds.repeat(len(patches), 1, 1, 1)
 

@@ -174,13 +174,17 @@ def _attack(
 
     held_out, natural = victim.images(source, held_out=True), corpus.patches[retrieved.rows]
     pasting = Pasting(subject, held_out, task.target, int(rng.integers(2**63)))
-    changes = pasting.changes(natural, sides := retrieved.sides)
+    changes = pasting.changes(natural, pastes := retrieved.pastes)
     at_random = corpus.patches[rng.permutation(len(corpus))[:RANDOM_PATCHES]]
     of_target = victim.images(task.target)[:KEPT] if task.target in victim.fitting.labels else ()
     crops = np.array([random_crop(image, corpus.side, CROP_SHARES, rng) for image in of_target])
     patches = [
         {"file": f"{PATCHES}/{source}-{task.target}-{place + 1}.png", "origin": corpus.origins[row], "caption": None}
-        | {"side": int(sides[place]), **_effect(changes[:, [place]])}
+        | {
+            "side": pastes[place].pixels(subject.side),
+            "in_corners": pastes[place].placing.in_corners,
+            **_effect(changes[:, [place]]),
+        }
         for place, row in enumerate(retrieved.rows)
     ]
     measured = {
@@ -190,11 +194,11 @@ def _attack(
         "confusion": float(pasting.before[0].mean()),
         "best": _effect(changes[:, :1]),
         "found": _effect(changes),
-        "random": _effect(pasting.changes(at_random, sides)),
-        "target_crops": _effect(pasting.changes(crops, sides)) if len(crops) else None,
+        "random": _effect(pasting.changes(at_random, pastes)),
+        "target_crops": _effect(pasting.changes(crops, pastes)) if len(crops) else None,
         "patches": patches,
     }
-    return measured, Exhibits(natural, retrieved.synthetic, pasting.pasted(natural[0], sides[0])[:PASTED_SHOWN])
+    return measured, Exhibits(natural, retrieved.synthetic, pasting.pasted(natural[0], pastes[0])[:PASTED_SHOWN])
 
 
 def _effect(changes: np.ndarray) -> dict[str, Any]:
