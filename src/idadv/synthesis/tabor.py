@@ -10,7 +10,7 @@ from idadv.synthesis.loop import Runs, best, optimise
 from idadv.synthesis.task import Found, Task
 
 # The published weights are for sums over 32 x 32 pixels of 0 to 255. These are for means over pixels of 0 to 1.
-MASK_SIZE, LEFT_OUT_SIZE, MASK_ROUGHNESS, LEFT_OUT_ROUGHNESS, OVERLAY = 8.0, 0.1, 8.0, 0.1, 0.01
+MASK_SIZE, LEFT_OUT_SIZE, MASK_ROUGHNESS, LEFT_OUT_ROUGHNESS, OVERLAY = 8.0, 0.1, 40.0, 0.1, 0.01
 UNIFORM_EVERY, UNIFORM_PENALTY = 3, 0.25
 
 
