@@ -98,7 +98,7 @@ def test_a_units_effect_is_what_doubling_it_adds_and_folding_changes_no_logit():
     with torch.no_grad():
         units = nn.Sequential(*layers[:-1])(images)
         doubled = torch.stack([layers[-1](units * (1 + one)) - layers[-1](units) for one in torch.eye(5)])
-    torch.testing.assert_close(subject.with_features(images), (layers[-1](units), units))
+    torch.testing.assert_close((subject(images), subject.features(images)), (layers[-1](units), units))
     torch.testing.assert_close(subject.unit_effects(images, 1), doubled[..., 1].mean(1))
     assert all(weight.requires_grad for weight in subject.classifier.parameters()), "the caller's model is left alone"
 
@@ -106,7 +106,7 @@ def test_a_units_effect_is_what_doubling_it_adds_and_folding_changes_no_logit():
 def test_a_linear_model_has_no_inner_units():
     subject = Subject(Classifier(nn.Sequential(nn.Flatten(), nn.Linear(3 * SIDE**2, 3)), "abc"), *greys())
     with pytest.raises(NotApplicable, match="penultimate"):
-        subject.with_features(subject.tensor(subject.images))
+        subject.features(subject.tensor(subject.images))
 
 
 def test_one_fourier_coefficient_is_a_wave_that_falls_with_its_frequency():

@@ -51,17 +51,6 @@ class InferenceCopy:
         return forward
 
 
-def with_folded_norms(network: nn.Module, probe: torch.Tensor) -> nn.Module:
-    """A folded copy that gradients pass through, or the network itself if that answers differently on `probe`."""
-    if any(type(module) is nn.BatchNorm2d for module in network.modules()):
-        with suppress(Exception), true_float32(probe.device), warnings.catch_warnings(action="ignore"):
-            folded = _folded(network)
-            found, expected = (as_logits(each(probe.contiguous()), len(probe)) for each in (folded, network))
-            if (found - expected).abs().max() <= AGREEMENT * expected.abs().max():
-                return folded
-    return network
-
-
 def _fingerprint(modules: list[nn.Module]) -> object:
     """Version counters alone would miss a fused optimiser's step, and any write through `.data`."""
     owned = (tensor for module in modules for tensor in chain(module._parameters.values(), module._buffers.values()))
@@ -79,14 +68,14 @@ def _checked_copy(network: nn.Module, plain: Forward, size: torch.Size, device: 
         # Tracing fails in many ways, and packing uses operators that PyTorch may change. Neither is the user's fault.
         for pack in (True, False) if can_pack else (False,):
             with suppress(Exception):
-                faster = pack_convolutions(_folded(network)) if pack else _folded(network)
+                faster = pack_convolutions(folded_copy(network)) if pack else folded_copy(network)
                 found = as_logits(faster(probe.contiguous(memory_format=torch.channels_last)), len(probe))
                 if (found - expected).abs().max() <= AGREEMENT * expected.abs().max():
                     return faster
     return None
 
 
-def _folded(network: nn.Module) -> fx.GraphModule:
+def folded_copy(network: nn.Module) -> fx.GraphModule:
     from torch.fx.experimental.optimization import fuse
 
     with torch.inference_mode(False), torch.no_grad():

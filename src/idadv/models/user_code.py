@@ -4,7 +4,7 @@ import importlib
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -30,7 +30,7 @@ def find_function(name: str) -> Callable[..., Any]:
     if _is_file(name) or not wanted:
         raise IdadvError(f"{name} names no function; write {name.rstrip(':')}:FUNCTION.")
     with _running(f"Importing {source} failed"):
-        module = _import_file(Path(source).expanduser()) if _is_file(source) else _import_module(source)
+        module = import_file(Path(source).expanduser()) if _is_file(source) else _import_module(source)
     function: object = getattr(module, wanted, None)
     if isinstance(function, nn.Module):
         return lambda: function
@@ -62,18 +62,26 @@ def source_digest(name: str) -> str | None:
     return file_digest(Path(source).expanduser()) if _is_file(source) else None
 
 
+def function_digest(name: str) -> str | None:
+    """Of the file or the module that `find_function` took a function from. None if it has no source."""
+    with suppress(TypeError, OSError):
+        return source_digest(name) or file_digest(Path(inspect.getfile(sys.modules[name.rpartition(":")[0]])))
+    return None
+
+
 def _is_file(source: str) -> bool:
     return source.lower().endswith(".py")
 
 
-def _import_file(path: Path) -> ModuleType:
+def import_file(path: Path, package: str | None = None) -> ModuleType:
+    """A member of a `package` under the current folder imports as it would for a script in that folder."""
     if not path.is_file():
         raise IdadvError(f"There is no file {path}; give the path of the Python file, then :FUNCTION.")
     path = path.resolve()
     module = ModuleType(f"idadv_user_{value_digest(str(path))[:12]}")
-    module.__file__ = str(path)
+    module.__file__, module.__package__ = str(path), package
     sys.modules[module.__name__] = module  # dataclasses look their module up there
-    with _searching_first(path.parent):
+    with _searching_first(Path.cwd() if package else path.parent):
         # From the source each time: cached bytecode misses an edit made within a second.
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
     return module

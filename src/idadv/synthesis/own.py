@@ -15,7 +15,7 @@ from torch import Tensor
 from idadv.config.schema import MAX_IMAGE_SIZE
 from idadv.errors import IdadvError
 from idadv.models.failures import explained
-from idadv.models.user_code import find_function, names_user_code, source_digest
+from idadv.models.user_code import find_function, function_digest, names_user_code
 from idadv.synthesis.aids import Aids
 from idadv.synthesis.budget import KEPT
 from idadv.synthesis.methods import METHODS, Method
@@ -48,7 +48,7 @@ def _resolved(given: str | Function) -> tuple[str, Function, str | None]:
         return getattr(given, "__name__", type(given).__name__).strip("<>"), given, None
     if not names_user_code(given):
         raise IdadvError(f"--method is {given!r}; write file.py:function, or name built-in methods with --only.")
-    return given.rpartition(":")[2], find_function(given), source_digest(given)
+    return given.rpartition(":")[2], find_function(given), function_digest(given)
 
 
 def _call(name: str, function: Function, task: Task, aids: Aids) -> Found:

@@ -139,7 +139,7 @@ def _embedded(subject: Subject, patches: np.ndarray, side: int, contexts: np.nda
         for frame, place in zip(frames, _CONTEXT_PLACES, strict=False):
             corner = round(place * (subject.side - side))
             frame[:, corner : corner + side, corner : corner + side] = small
-        parts.append(torch.stack([subject.with_features(subject.tensor(frame))[1] for frame in frames]).mean(0))
+        parts.append(torch.stack([subject.features(subject.tensor(frame)) for frame in frames]).mean(0))
     return torch.cat(parts)
 
 

@@ -1,7 +1,7 @@
 """All that a method is told, and what it gives back."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from idadv.models.classifier import CPU_CHUNK_PIXELS, CUDA_CHUNK_PIXELS, Classifier
-from idadv.models.inference import with_folded_norms
+from idadv.models.gradients import WhiteBox
 from idadv.models.preprocess import to_float
 
 
@@ -30,20 +30,17 @@ class Subject:
 
     def __call__(self, images: Tensor) -> Tensor:
         """Logits, with gradients for the images alone."""
-        return torch.cat([self._frozen(part) for part in self._parts(images)])
+        return torch.cat([self._fastest(part) for part in self._parts(images)])
 
-    def with_features(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits, and the penultimate units: what enters the last linear or convolutional layer, pooled."""
-        with self._watching([self._head]) as seen:
-            return self(images), torch.cat([_pooled(given) for _, given in seen])
+    def features(self, images: Tensor) -> Tensor:
+        """The penultimate units: what enters the last linear or convolutional layer, pooled."""
+        return torch.cat([_pooled(self._with_units(part)[1]) for part in self._parts(images)])
 
     def unit_effects(self, images: Tensor, target: int) -> Tensor:
         """The mean rise in the target's logit if each unit is doubled: to first order, so exact for a linear head."""
         effects = []
         for part in self._parts(images):
-            with self._watching([self._head]) as seen:
-                logits = self._frozen(part.clone().requires_grad_())
-            units = seen[-1][1]
+            logits, units = self._with_units(part.clone().requires_grad_())
             (slopes,) = torch.autograd.grad(logits[:, target].sum(), units)
             effects.append(_pooled(slopes * units.detach()))
         return torch.cat(effects).mean(0)
@@ -53,31 +50,29 @@ class Subject:
 
     @cached_property
     def _frozen(self) -> Classifier:
-        frozen = copy.deepcopy(self.classifier).eval()
-        with torch.no_grad():
-            frozen.network = with_folded_norms(frozen.network, frozen.preprocess(self.tensor(self.images[:2])))
-        return frozen.requires_grad_(False)
+        return copy.deepcopy(self.classifier).eval().requires_grad_(False)
 
     @cached_property
-    def _head(self) -> nn.Module:
-        layers = [each for each in self._frozen.network.modules() if isinstance(each, nn.Linear | nn.Conv2d)]
-        with self._watching(layers) as seen, torch.no_grad():
-            self._frozen(self.tensor(self.images[:2]))
-        if len(seen) < 2 or [layer for layer, _ in seen].count(seen[-1][0]) > 1:
-            raise NotApplicable("the model has no penultimate layer")
-        return seen[-1][0]
+    def _fastest(self) -> Classifier:
+        return WhiteBox(self._frozen, (self.side, self.side)).fastest
 
-    @contextmanager
-    def _watching(
-        self, layers: list[nn.Module] | list[nn.Linear | nn.Conv2d]
-    ) -> Iterator[list[tuple[nn.Module, Tensor]]]:
-        seen: list[tuple[nn.Module, Tensor]] = []
-        hooks = [each.register_forward_pre_hook(lambda layer, given: seen.append((layer, given[0]))) for each in layers]
-        try:
-            yield seen
-        finally:
-            for hook in hooks:
-                hook.remove()
+    @cached_property
+    def _head(self) -> tuple[Classifier, nn.Module]:
+        """With the copy that it is in. The fastest has no plain convolutions left."""
+        modules = self._frozen.network.named_modules()
+        names: dict[nn.Module, str] = {each: name for name, each in modules if isinstance(each, nn.Linear | nn.Conv2d)}
+        with _watching(names) as seen, torch.no_grad():
+            self._frozen(self.tensor(self.images[:2]))
+        if len(seen) < 2:
+            raise NotApplicable("the model has no penultimate layer")
+        last = seen[-1][0]
+        faster = dict(self._fastest.network.named_modules()).get(names[last])
+        return (self._fastest, faster) if isinstance(faster, nn.Linear) else (self._frozen, last)
+
+    def _with_units(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        classifier, head = self._head
+        with _watching([head]) as seen:
+            return classifier(images), seen[-1][1]
 
     def _parts(self, images: Tensor) -> tuple[Tensor, ...]:
         return images.tensor_split(-(-len(images) // self.at_once))
@@ -111,6 +106,18 @@ class Found:
 
 def as_pixels(pictures: Tensor) -> np.ndarray:
     return pictures.detach().clamp(0, 1).mul(255).round().byte().permute(0, 2, 3, 1).contiguous().cpu().numpy()
+
+
+@contextmanager
+def _watching(layers: Iterable[nn.Module]) -> Iterator[list[tuple[nn.Module, Tensor]]]:
+    """Yields each call of the layers, with its input."""
+    seen: list[tuple[nn.Module, Tensor]] = []
+    hooks = [each.register_forward_pre_hook(lambda layer, given: seen.append((layer, given[0]))) for each in layers]
+    try:
+        yield seen
+    finally:
+        for hook in hooks:
+            hook.remove()
 
 
 def _pooled(units: Tensor) -> Tensor:

@@ -33,7 +33,7 @@ class Visualisation(Runs):
         if self.units is None:
             values = subject(shown)[:, self.task.target]
         else:
-            values = subject.with_features(shown)[1].gather(1, self.units.repeat_interleave(views)[:, None])
+            values = subject.features(shown).gather(1, self.units.repeat_interleave(views)[:, None])
         return -values.view(len(pictures), views).mean(1)
 
     def pictures(self) -> Tensor:

@@ -42,7 +42,7 @@ def open_aids(
 ) -> tuple["Aids", dict[str, Any]]:
     """Also what tells these aids from others. The user's are read at once, and the built-in ones when needed."""
     from idadv.models.device import default_device
-    from idadv.models.user_code import source_digest
+    from idadv.models.user_code import function_digest
     from idadv.models.weights import tensors_digest
     from idadv.synthesis.aids import NETWORKS_VERSION, Aids
     from idadv.synthesis.generator import load_generator
@@ -50,7 +50,7 @@ def open_aids(
     own = None if generator is None else load_generator(generator, default_device())
     made = partial(built_in_corpus, budget.likenesses, budget.corpus_side, backend)
     aids = Aids(budget, cache(made if corpus is None else partial(read_corpus, corpus, budget.corpus_side)), own)
-    code = source_digest(generator) if isinstance(generator, str) else None
+    code = function_digest(generator) if isinstance(generator, str) else None
     return aids, {
         "corpus": "built-in" if corpus is None else aids.corpus().description,
         "corpus_sha256": None if corpus is None else aids.corpus().digest,
