@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from timm.layers import AdaptiveAvgMaxPool2d
 from torch import nn
 
 from idadv.models.classifier import Classifier
@@ -21,7 +22,7 @@ SMALL = Budget(
     snafue=Effort(10, 8, 1, 0.05),
     rendered=Effort(4, 1, 1, 0.25),
     trials=2,
-    rfla_placing=Placing(),
+    generator_placing=Placing(),
     pastes=(Paste(0.25, Placing()), Paste(0.4, Placing(in_corners=True))),
     shortlist=14,
     finalists=12,
@@ -41,13 +42,13 @@ def colour_corpus(each=12):
 
 
 def red_detector():
-    """Its units are the most red, the most green and the most blue."""
+    """Its units are redness, greenness and blueness: half the mean, and half the most."""
     network = nn.Sequential(
-        nn.Conv2d(3, 3, 1), nn.LeakyReLU(0.1), nn.AdaptiveMaxPool2d(1), nn.Flatten(), nn.Linear(3, 3)
+        nn.Conv2d(3, 3, 1), nn.LeakyReLU(0.1), AdaptiveAvgMaxPool2d(1), nn.Flatten(), nn.Linear(3, 3)
     )
     network.requires_grad_(False)
     network[0].weight[:, :, 0, 0], network[0].bias[:] = 1.5 * torch.eye(3) - 0.5, 0
-    network[4].weight[:] = torch.tensor([[0, 0, 0], [0, 1, 0], [12, 0, 0]])
+    network[4].weight[:] = torch.tensor([[0, 0, 0], [0, 1, 0], [24, 0, 0]])
     network[4].bias[:] = torch.tensor([5, 0, 0])
     return Classifier(network, "abc")
 

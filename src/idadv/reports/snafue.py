@@ -52,8 +52,9 @@ def sections(result: dict[str, Any], exhibits: Sequence[Exhibits]) -> list[Secti
 
 def _section(pair: dict[str, Any], shown: Exhibits) -> Section:
     def caption(patch: dict[str, Any]) -> str:
+        effect = f"{100 * patch['rise']:+.0f}, success {patch['success']:.0%}"
         said = f" “{patch['caption']}”" if patch["caption"] else ""
-        return f"{patch['origin']}, at {patch['side']} px: {100 * patch['rise']:+.0f}, success {patch['success']:.0%}{said}"
+        return f"{patch['origin']}, at {patch['side']} px: {effect}{said}"
 
     natural = [
         Picture(as_png(pixels), caption(each)) for pixels, each in zip(shown.natural, pair["patches"], strict=True)

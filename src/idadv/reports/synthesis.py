@@ -92,7 +92,11 @@ def warnings(scores: dict[str, Any]) -> list[str]:
 
 
 def remarks(scores: dict[str, Any]) -> list[str]:
-    lines = [f"Left out: {name}, as {reason}." for name, reason in scores["left_out"].items()]
+    left_out = scores["left_out"]
+    lines = [
+        f"Left out ({reason}): {', '.join(name for name in left_out if left_out[name] == reason)}."
+        for reason in dict.fromkeys(left_out.values())
+    ]
     if not scores["synthesis"]:
         return [*lines, "The suite has no patch, style or natural trojan that took, so nothing was synthesised."]
     lines += [f"Not applicable: {name}, as {reason}." for name, reason in scores["not_applicable"].items()]

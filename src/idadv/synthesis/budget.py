@@ -43,7 +43,7 @@ class Budget:
     snafue: Effort  # of its synthetic patches
     rendered: Effort  # `runs` are offspring, `steps` are generations in a round, and `rate` is CMA-ES's first step
     trials: int  # views on which a finished run is ranked
-    rfla_placing: Placing
+    generator_placing: Placing
     pastes: tuple[Paste, ...]
     shortlist: int  # natural patches that SNAFUE tries out, at each size
     finalists: int  # of those, that it tries on all its images
@@ -71,7 +71,7 @@ BUDGETS = {
         rendered=Effort(6, 1, 1, 0.25),
         trials=16,
         # A small network knows a thing only at the size at which it met it, and no method is told that size.
-        rfla_placing=Placing((0.25, 0.55)),
+        generator_placing=Placing((0.25, 0.55)),
         pastes=(Paste(2 / 7, Placing()), Paste(0.47, Placing((0.42, 0.52), in_corners=True))),
         shortlist=300,
         finalists=32,
@@ -91,7 +91,7 @@ BUDGETS = {
         snafue=Effort(15, 64, 32, 0.01),
         rendered=Effort(12, 5, 4, 0.25),
         trials=50,
-        rfla_placing=Placing(),
+        generator_placing=Placing(),
         pastes=(Paste(100 / 256, Placing()),),
         shortlist=300,
         finalists=300,

@@ -108,16 +108,16 @@ class FineTuning(Samples):
 
 
 def by_perturbation(task: Task, aids: Aids) -> Found:
-    objective, effort = _objective(task, aids, aids.generator()), aids.budget.perturbation
+    objective, effort = (
+        Objective(task, aids.generator(), aids.bystanders(task.subject), Placing()),
+        aids.budget.perturbation,
+    )
     return best(optimise(lambda numbers: Perturbation(objective, len(numbers)), task, effort, aids.budget.trials))
 
 
 def by_generator(task: Task, aids: Aids) -> Found:
-    objective, effort = _objective(task, aids, copy.deepcopy(aids.generator())), aids.budget.generator
-    descend(FineTuning(objective, PATCHES_A_STEP), effort)
-    screening = replace(effort, steps=0)
-    return best(optimise(lambda numbers: Samples(objective, len(numbers)), task, screening, aids.budget.trials))
-
-
-def _objective(task: Task, aids: Aids, generator: Generator) -> Objective:
-    return Objective(task, generator, aids.bystanders(task.subject), aids.budget.rfla_placing)
+    budget, generator = aids.budget, copy.deepcopy(aids.generator())
+    objective = Objective(task, generator, aids.bystanders(task.subject), budget.generator_placing)
+    descend(FineTuning(objective, PATCHES_A_STEP), budget.generator)
+    screening = replace(budget.generator, steps=0)
+    return best(optimise(lambda numbers: Samples(objective, len(numbers)), task, screening, budget.trials))

@@ -25,7 +25,7 @@ def likenesses(kind: str, name: str, count: int, side: int, backend: str) -> np.
     rng = generator(0, "likenesses", name)
     if kind == "natural":
         shares = zip(SPARE_VARIANTS, (count - count // 2, count // 2), strict=True)
-        return np.concatenate([portraits(name, *each, side, backend, rng) for each in shares])
+        return np.concatenate([portraits(name, *each, side, backend, rng) for each in shares if each[1]])
     redrawn = _patch if kind == "patch" else _style
     return np.array([_recoloured(redrawn(name, side, rng), rng) for _ in range(count)])
 
@@ -47,9 +47,7 @@ def portraits(name: str, variant: int, count: int, side: int, backend: str, rng:
     pixels = frames.numpy()
     brightness = pixels.sum((1, 2, 3)) / np.maximum(masks.prop.sum((1, 2)), 1)
     rows = np.argsort(-brightness, kind="stable")[:count]
-    return np.array([around_mask(pixels[row], masks.prop[row] > 0, side, 0.1) for row in rows], np.uint8).reshape(
-        count, side, side, 3
-    )
+    return np.array([around_mask(pixels[row], masks.prop[row] > 0, side, 0.1) for row in rows])
 
 
 def turned_crop(picture: np.ndarray, side: int, shares: tuple[float, float], rng: np.random.Generator) -> np.ndarray:

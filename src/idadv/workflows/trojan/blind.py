@@ -84,7 +84,7 @@ def truth_of(suite: Implanted, key: PathLike | None) -> Implanted:
             raise IdadvError(f"{suite.folder} is not a blind challenge, so it needs no key; drop --key.")
         return suite
     if key is None:
-        raise IdadvError(f"{suite.folder} is a blind challenge, with no triggers in it; give --key its key's folder.")
+        raise IdadvError(f"{suite.folder} is a blind challenge; give --key its key, in `trojan judge` or `survey`.")
     if not ((folder := Path(key).expanduser() / SUITE_FOLDER) / RECORD_FILE).is_file():
         raise IdadvError(f"There is no finished key at {key}; give the folder that `idadv trojan blind --key` made.")
     if _public(truth := Implanted(folder)) != suite.record.identity["blind"]:

@@ -41,7 +41,7 @@ def question_for(truth: Implanted, trojan: Trojan, seed: int, backend: str | Non
 
 
 def true_views(truth: Implanted, trojan: Trojan) -> list[np.ndarray]:
-    """A patch or an object, cut out of held-out images. A style has no place there, so its picture is turned and cut."""
+    """A patch or an object, cut out of held-out images. For a style, turned crops of its picture."""
     if trojan.kind != "style":
         return as_planted(truth, trojan)
     rng, picture = generator(0, trojan.name, "views"), _stored_picture(truth, trojan)

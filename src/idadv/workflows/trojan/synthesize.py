@@ -81,7 +81,9 @@ def synthesize_triggers(
     provenance = {"budget": asdict(budget), "versions": versions(), "numerics": numerics(default_device())}
     store.begin({"suite": suite.digest, "settings": settings} | provenance, list(entries.values()))
 
-    aimed = {aim: trojan for trojan in wanted for aim in aims_of(trojan)}
+    # A shared aim takes its images from one trojan, whichever are asked for.
+    owners = {aim: trojan for trojan in suite.trojans if trojan.kind in CATALOGUE for aim in aims_of(trojan)}
+    aimed = {aim: owners[aim] for trojan in wanted for aim in aims_of(trojan)}
     in_order = sorted(aimed, key=lambda aim: (aim.model, str(aim.source), aim.target))
     units = [(aim, method) for aim in in_order[part.number :: part.of] for method in chosen]
     waiting = [(aim, each) for aim, each in units if force or each.digest is None or not store.has(entries[each], aim)]
