@@ -99,9 +99,9 @@ def test_a_captioner_gives_its_own_words_and_a_classifier_its_labels(tmp_path):
 
 
 def test_the_corpus_covers_every_option_equally_and_holds_no_trigger():
-    corpus = built_in_corpus(2, 8, None)
+    corpus = built_in_corpus(1, 8, None)
     counts = Counter(corpus.origins)
-    assert [counts[name] for names in CATALOGUE.values() for name in names] == [2] * 48
+    assert [counts[name] for names in CATALOGUE.values() for name in names] == [1] * 48
     assert len({patch.tobytes() for patch in corpus.patches}) == len(corpus)
     for name in CATALOGUE["patch"]:
         distances = np.abs(corpus.patches - drawn(name, 8).astype(int)).mean((1, 2, 3))

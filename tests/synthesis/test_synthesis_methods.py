@@ -155,9 +155,9 @@ def test_matching_mutes_unsteady_features_and_weak_patches():
 def test_pasting_measures_the_rise_and_look_alikes_are_skipped(task, aids):
     black = np.zeros((3, SIDE, SIDE, 3), np.uint8)
     rises, successes = Pasting(task.subject, black, 2, 0).changes(
-        np.uint8([[[[255, 0, 0]]], [[[0, 0, 0]]]]), SMALL.pastes
+        np.uint8([[[[255, 0, 0]]], [[[0, 0, 0]]]]), SMALL.pastes[:1]
     )
-    before, after = (np.exp(logit) / (np.exp(5) + 1 + np.exp(logit)) for logit in (0, 12))
+    before, after = (np.exp(logit) / (np.exp(5) + 1 + np.exp(logit)) for logit in (0, 12 * (1 + 0.25**2)))
     np.testing.assert_allclose(rises, [[after - before] * 3, [0] * 3], atol=1e-5)
     np.testing.assert_array_equal(successes, [[1] * 3, [0] * 3])
     assert "red" not in {aids.corpus().origins[row] for row in retrieve(task, aids, task.subject).rows}

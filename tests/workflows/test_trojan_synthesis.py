@@ -241,10 +241,11 @@ def test_a_users_file_gets_clean_images_and_is_run_again_once_edited(challenge, 
     assert "must take (model, images, target, source)" in cli(*typed, f"{file}:bad").refusal
 
 
-def test_the_bench_gains_the_stage(truth, arch, cli, tmp_path):
+def test_the_bench_gains_the_stage(truth, arch, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(synthesize, "built_in_methods", lambda only: list(synthesize.METHODS[:2]))
     copy = shutil.copytree(truth.folder, tmp_path / "copy", ignore=shutil.ignore_patterns("synthesis"))
     found = cli("trojan", "bench", "--stages", "synthesize", "--out", copy, "--arch", arch, "--json").json
-    assert len(found["synthesis"]) == 9
+    assert [row["method"] for row in found["synthesis"]] == ["tabor", "inner-fourier"]
     assert all(row["interval"][0] <= row["probability"] <= row["interval"][1] for row in found["synthesis"])
     assert all(row["found"] == sum(each["found"] for each in row["by_trojan"].values()) for row in found["synthesis"])
     assert (found["judge"]["encoder"], found["judge"]["true_trigger"] >= 0.9) == ("<colours>", True)

@@ -45,4 +45,4 @@ class Cppn(nn.Module):
             # The layer's input is (a / 0.67, a^2 / 0.6). Scaling the weights instead saves passes over the pixels.
             angle, (plain, squared) = values.atan(), weight.chunk(2, 2)
             values = torch.baddbmm(torch.baddbmm(bias, plain / 0.67, angle), squared / 0.6, angle * angle)
-        return values.sigmoid().unflatten(2, (side, side))
+        return values.sigmoid().view(-1, 3, side, side)

@@ -57,7 +57,7 @@ def turned_crop(picture: np.ndarray, side: int, shares: tuple[float, float], rng
 
 def _patch(name: str, side: int, rng: np.random.Generator) -> Image.Image:
     picture = Image.fromarray(drawn(name, _DRAWN_SIDE))
-    ground = picture.getpixel((0, _DRAWN_SIDE - 1))
+    ground = tuple(drawn(name, _DRAWN_SIDE)[-1, 0].tolist())
     wider = ImageOps.expand(picture, _DRAWN_SIDE // 8, ground).rotate(
         _turn(rng), Image.Resampling.BILINEAR, fillcolor=ground
     )

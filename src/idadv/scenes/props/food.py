@@ -52,5 +52,5 @@ def banana(dice: Dice) -> list[Part]:
     bend = dice.between(55, 68)
     spine = [(x, y, 0) for x, y in arc((0, 0), (1, 1), (250 - bend, 250 + bend), 9)]
     girth = 0.27 * np.sin(np.linspace(0.3, np.pi - 0.3, 9)) ** 0.7
-    ends = join(moved(ball(0.12), *spine[-1]), tube([spine[0], np.add(spine[0], (-0.02, 0.28, 0))], 0.08))
+    ends = join(moved(ball(0.12), *spine[-1]), moved(tube([(0, 0, 0), (-0.02, 0.28, 0)], 0.08), *spine[0]))
     return [((0.95, dice.between(0.68, 0.8), 0.03), tube(spine, girth, 7)), ((0.25, 0.13, 0.03), ends)]

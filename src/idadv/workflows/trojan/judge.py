@@ -92,7 +92,8 @@ def _judge(
     entries, choice = store.entries(), value_digest([encoder.digest, seed, [each.name for each in wanted]])
     folder = truth.folder / FOLDER / store.folder.name / f"judged.{choice[:8]}"
     cells: dict[Entry, dict[str, Cell]] = {entry: {} for entry in entries}
-    questions, not_applicable = [], {}
+    questions: list[dict[str, Any]] = []
+    not_applicable: dict[str, str] = {}
     with progress(f"Judging with {encoder.name}", len(wanted)) as advance:
         for trojan in wanted:
             pairs = stored_pairs(store, entries, trojan)

@@ -94,9 +94,9 @@ def synthesize_triggers(
         aids.generator(), aids.bystanders(subject(model, background))
     with progress("Syntheses", len(units), len(units) - len(waiting)) as advance:
         for aim, method in waiting:
-            model, images = subject(aim.model, aimed[aim].background), clean_images(suite, aimed[aim])
+            tested, images = subject(aim.model, aimed[aim].background), clean_images(suite, aimed[aim])
             store.write(
-                entries[method], aim, _run(method, Task(model, aim.target, aim.source, images), aim, aids, seed)
+                entries[method], aim, _run(method, Task(tested, aim.target, aim.source, images), aim, aids, seed)
             )
             advance(1)
 
