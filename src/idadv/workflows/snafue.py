@@ -19,7 +19,7 @@ from idadv.models.trainer import repeatable
 from idadv.reports.document import write_document
 from idadv.reports.snafue import Exhibits, sections
 from idadv.reports.synthesis_gallery import as_png
-from idadv.runs.files import atomic, read_json, write_json
+from idadv.runs.files import atomic, read_json, value_digest, write_json
 from idadv.runs.jobs import Job, claim
 from idadv.runs.progress import progress
 from idadv.runs.provenance import versions
@@ -96,7 +96,7 @@ def run_snafue(
     aids, inputs = open_aids(budget, corpus, generator, backend)
 
     settings = {"preset": preset, "effort": effort, "look_alikes": look_alikes, "seed": seed} | inputs
-    identity = victim.identity | settings | {"budget": asdict(budget), "methods_version": METHODS_VERSION}
+    identity = victim.identity | settings | {"budget": value_digest(asdict(budget)), "methods_version": METHODS_VERSION}
     identity |= {"pairs": [list(pair[1:]) for pair in screened[:pairs]], "captioner": captioner}
     path = place.output(out, "snafue", Path(victim.title).name, identity)
     with claim(path, identity, _identity_of, force=force, contents=CONTENTS) as job:
