@@ -83,7 +83,7 @@ def survey(**given: Any) -> Result:
     if "surveys" in made:
         return Result(made, [*_tables(survey_table(made), trojan_table(made)), f"Report: {made['report']}"])
     rows = [[each["method"], f"survey-{each['survey']}.html", str(each["questions"])] for each in made["pages"]]
-    text = [f"Pages, one for each participant: {made['path']}", f"Answers, to keep to yourself: {made['answers']}"]
+    text = [f"Pages; give each participant one: {made['path']}", f"Answers, to keep to yourself: {made['answers']}"]
     return Result(made, [*table(("Method", "Page", "Questions"), rows, 2), *text])
 
 
