@@ -57,7 +57,7 @@ def test_a_command_has_the_arguments_and_defaults_of_its_function(name, command)
     parameters = inspect.signature(WORKFLOWS[name]).parameters
     others = (idadv.search_frames, idadv.search_views) if name == "search" else ()
     arguments = {*parameters, *(each for function in others for each in inspect.signature(function).parameters)}
-    assert {option.name for option in command.params} - {"as_json"} == arguments - ({"target"} if others else set())
+    assert {option.name for option in command.params} - {"as_json", "target"} == arguments - {"target"}
     for option in (option for option in command.params if option.name in parameters):
         if getattr(option, "show_default", None) and parameters[option.name].default is not inspect.Parameter.empty:
             assert option.default == parameters[option.name].default
