@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/idadv demo
 
 test: .venv/.installed-for-tests
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n logical --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n logical --maxprocesses 4 --dist loadfile
 
 lint: .venv/.installed-for-tests
 	$(BIN)/ruff check .
@@ -23,5 +23,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.installed-for-tests: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -e ".[dev,ray,huggingface,clip,autoattack]"
+	$(BIN)/pip install --no-compile -e ".[dev,ray,huggingface,clip,autoattack]"
 	touch $@ .venv/.installed

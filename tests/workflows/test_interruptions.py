@@ -1,18 +1,18 @@
 """Twenty kills at seeded random moments, and a full disk. Each job must end as if it had never been stopped."""
 
+import os
 import random
 import signal
-import subprocess
-import sys
 import time
 from pathlib import Path
 
 import pytest
-from support import CLASSES, IDADV, assert_same_arrays, assert_same_results, idadv_process
+from support import CLASSES, assert_same_arrays, assert_same_results
 
 import idadv
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+pytest.importorskip("resource", reason="needs POSIX")
+from forked import forked
 
 
 def saved(out):
@@ -28,26 +28,18 @@ def saved(out):
 
 
 def kill_repeatedly(arguments, out, kills, seed, longest_wait):
-    rng, command = random.Random(seed), [*IDADV, *map(str, arguments), "--out", str(out)]
+    rng = random.Random(seed)
     for number in range(kills):
         chosen, before = (signal.SIGKILL, signal.SIGINT, signal.SIGTERM)[number % 3], saved(out)
-        with subprocess.Popen(
-            command,
-            stderr=subprocess.PIPE,
-            text=True,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # background shells ignore it
-        ) as job:
-            try:
-                deadline = time.monotonic() + 300
-                while not saved(out) - before and job.poll() is None and time.monotonic() < deadline:
-                    time.sleep(0.005)
-                assert saved(out) - before, "the job made no progress"
-                time.sleep(rng.uniform(0, longest_wait))
-                job.send_signal(chosen)
-                errors = job.communicate(timeout=120)[1]
-            finally:
-                job.kill()
-        assert job.returncode == (130 if chosen == signal.SIGINT else -chosen), errors
+        with forked(*arguments, "--out", out) as (job, stderr):
+            deadline = time.monotonic() + 300
+            while not saved(out) - before and job.is_alive() and time.monotonic() < deadline:
+                time.sleep(0.01)
+            assert saved(out) - before, "the job made no progress"
+            time.sleep(rng.uniform(0, longest_wait))
+            os.kill(job.pid, chosen)
+            errors = stderr()
+            assert job.exitcode == (130 if chosen == signal.SIGINT else -chosen), errors
         assert "Traceback" not in errors
         assert ("Resuming" in errors) == (number > 0)
         assert not out.exists()
@@ -73,8 +65,8 @@ def test_training_survives_six_kills(cli, tiny_set, tmp_path):
 
 
 def test_searching_survives_six_kills(cli, tiny_model, tmp_path):
-    arguments, out = ["search", "--space", "both", "--model", tiny_model.folder, "--starts", 60], tmp_path / "killed"
-    kill_repeatedly(arguments, out, 6, seed=3, longest_wait=0.3)
+    arguments, out = ["search", "--space", "both", "--model", tiny_model.folder, "--starts", 44], tmp_path / "killed"
+    kill_repeatedly(arguments, out, 6, seed=3, longest_wait=0.15)
     assert "unfinished" in cli("replay", out).refusal
     assert "Resuming" in cli(*arguments, "--out", out).err
     cli(*arguments, "--out", tmp_path / "unbroken")
@@ -82,11 +74,10 @@ def test_searching_survives_six_kills(cli, tiny_model, tmp_path):
 
 
 def with_files_limited_to(size, *arguments):
-    import resource
-
-    done = idadv_process(*arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size)))
-    assert (done.returncode, "Traceback" in done.stderr) == (1, False), done.stderr
-    assert done.stderr.splitlines()[-1].startswith("idadv: The disk is full")
+    with forked(*arguments, largest_file=size) as (job, stderr):
+        errors = stderr()
+        assert (job.exitcode, "Traceback" in errors) == (1, False), errors
+    assert errors.splitlines()[-1].startswith("idadv: The disk is full")
 
 
 @pytest.mark.parametrize("share", [0.1, 0.97], ids=["in a part", "while assembling"])

@@ -22,7 +22,7 @@ STRATEGY_NAMES = {
 
 
 @contextmanager
-def figure(width: float, height: float) -> Iterator["Figure"]:
+def figure(width: float, height: float, *, fitted: bool = True) -> Iterator["Figure"]:
     """A figure outside pyplot, so it needs no screen and leaves the caller's settings alone."""
     import matplotlib
     from matplotlib.figure import Figure
@@ -32,7 +32,7 @@ def figure(width: float, height: float) -> Iterator["Figure"]:
     settings["axes.prop_cycle"] = cycler(color=PALETTE)
     with matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield Figure((width, height), dpi=150, layout="constrained")
+        yield Figure((width, height), dpi=150, layout="constrained" if fitted else None)
 
 
 def png(drawn: "Figure") -> bytes:

@@ -60,7 +60,8 @@ def coordinates(scenes: Scenes, part: str) -> dict[str, np.ndarray]:
 def _plot(drawn: dict[str, np.ndarray], starts: dict[str, np.ndarray], failures: dict[str, np.ndarray]) -> bytes:
     names = [name for name, values in drawn.items() if np.ptp(values) > 1e-4 * np.abs(values).max()]
     rows = -(-(len(names) + 1) // _COLUMNS)
-    with figure(10, 2.1 * rows + 0.4) as plot:
+    with figure(10, height := 2.1 * rows + 0.4, fitted=False) as plot:  # fitting so many panels is slow
+        plot.subplots_adjust(0.07, 0.5 / height, 0.99, 1 - 0.45 / height, wspace=0.32, hspace=0.42)
         sky, *panels = (plot.add_subplot(rows, _COLUMNS, number + 1) for number in range(len(names) + 1))
         across, up = list(drawn)[:2]
         sky.scatter(failures[across], failures[up], s=6, color=BLUE, linewidths=0)
@@ -75,5 +76,7 @@ def _plot(drawn: dict[str, np.ndarray], starts: dict[str, np.ndarray], failures:
             axes.plot(middles, 100 * began / total, "x", ms=5, color=VERMILION, label="their starts")
             axes.set(xlabel=name, ylabel="share (%)", ylim=(0, None))
             axes.spines[["top", "right"]].set_visible(False)
-        plot.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+        for axes in plot.axes:
+            axes.locator_params(nbins=3)
+        plot.legend(*panels[0].get_legend_handles_labels(), loc="upper center", ncols=3)
         return png(plot)
