@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from idadv.errors import IdadvError
-from idadv.runs.files import atomic, read_json, value_digest
+from idadv.runs.files import atomic, read_json, sealed, unseal
 
 FORMAT = "idadv-attribution"
 FORMAT_VERSION = 1
@@ -47,14 +47,14 @@ class Store:
     def read(self, key: str, trojan: str) -> Outcome:
         path = self._path(key, trojan, ".json")
         record = read_json(path)
-        if record.pop("record_sha256", None) != value_digest(record) or record.get("format_version") != FORMAT_VERSION:
+        if not unseal(record) or record.get("format_version") != FORMAT_VERSION:
             raise IdadvError(f"{path} was altered; delete it, or score again with --force.")
         numbers = {name: np.array(values) for name, values in record["numbers"].items()}
         return Outcome(numbers, record["not_applicable"])
 
     def write(self, key: str, trojan: str, outcome: Outcome, provenance: dict[str, Any]) -> None:
         record = {"format": FORMAT, "format_version": FORMAT_VERSION, "provenance": provenance, **outcome.content}
-        self.write_json(self._path(key, trojan, ".json"), record | {"record_sha256": value_digest(record)})
+        self.write_json(self._path(key, trojan, ".json"), sealed(record))
 
     def write_json(self, path: Path, value: object) -> None:
         with atomic(path, shared=True) as temporary:

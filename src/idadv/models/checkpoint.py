@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from idadv.config import Config
 from idadv.errors import IdadvError
 from idadv.models.input_spec import InputSpec
-from idadv.runs.files import file_digest, read_json, value_digest, write_json
+from idadv.runs.files import file_digest, read_json, sealed, unseal, write_json
 
 if TYPE_CHECKING:
     import torch
@@ -65,7 +65,7 @@ def write_record(checkpoint: Checkpoint) -> None:
     """Call it last: it marks the checkpoint as finished."""
     record = {"format": FORMAT, "format_version": FORMAT_VERSION}
     record |= checkpoint.model_dump(mode="json", exclude={"folder"})
-    write_json(checkpoint.folder / RECORD_FILE, record | {"record_sha256": value_digest(record)})
+    write_json(checkpoint.folder / RECORD_FILE, sealed(record))
 
 
 def read_checkpoint(path: Path, *, hash_weights: bool = True) -> Checkpoint:
@@ -78,7 +78,7 @@ def read_checkpoint(path: Path, *, hash_weights: bool = True) -> Checkpoint:
         raise IdadvError(f"{record_path} was not written by idadv; give a folder that `idadv train` made.")
     if version > FORMAT_VERSION:
         raise IdadvError(f"{record_path} has format {version}, newer than our {FORMAT_VERSION}; upgrade idadv.")
-    if record.pop("record_sha256", None) != value_digest(record):
+    if not unseal(record):
         raise IdadvError(f"{record_path} was altered after training; restore it, or train again with --force.")
     try:
         checkpoint = Checkpoint.model_validate(record | {"folder": folder})

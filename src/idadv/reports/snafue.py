@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from idadv.reports.document import Note, Picture, Section, Table, Tiles
+from idadv.reports.pairs import encode
 from idadv.reports.synthesis import substitutes
-from idadv.reports.synthesis_gallery import as_png
 
 _GROUPS = {
     "best": "First patch",
@@ -57,14 +57,14 @@ def _section(pair: dict[str, Any], shown: Exhibits) -> Section:
         return f"{patch['origin']}, at {patch['side']} px: {effect}{said}"
 
     natural = [
-        Picture(as_png(pixels), caption(each)) for pixels, each in zip(shown.natural, pair["patches"], strict=True)
+        Picture(encode(pixels), caption(each)) for pixels, each in zip(shown.natural, pair["patches"], strict=True)
     ]
     parts = [
         Tiles(
             natural, "Natural patches. Success is the share of held-out images sent to the target, less that without."
         ),
-        Tiles([Picture(as_png(each), "") for each in shown.pasted], "Held-out images with the first patch."),
-        Tiles([Picture(as_png(each), "") for each in shown.synthetic], "The synthetic patches that led to them."),
+        Tiles([Picture(encode(each), "") for each in shown.pasted], "Held-out images with the first patch."),
+        Tiles([Picture(encode(each), "") for each in shown.synthetic], "The synthetic patches that led to them."),
     ]
     return Section(_title(pair), parts)
 

@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from idadv.reports.document import Section, Table, write_template
+from idadv.reports.pairs import encode
 from idadv.reports.style import PALETTE
-from idadv.reports.synthesis_gallery import as_png
 from idadv.reports.tables import with_interval
 from idadv.synthesis.budget import KEPT
 from idadv.synthesis.question import OPTIONS
@@ -42,8 +42,8 @@ def attention_check(answer: int) -> Shown:
 def write_survey(path: Path, survey: str, questions: Sequence[Shown]) -> None:
     asked = [
         {
-            "pictures": [as_png(picture) for picture in question.pictures],
-            "options": [option if isinstance(option, str) else as_png(option) for option in question.options],
+            "pictures": [encode(picture) for picture in question.pictures],
+            "options": [option if isinstance(option, str) else encode(option) for option in question.options],
         }
         for question in questions
     ]

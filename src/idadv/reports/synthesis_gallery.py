@@ -1,6 +1,5 @@
 """Many methods' pictures of one trojan, as one sheet."""
 
-import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -8,6 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from idadv.reports.document import Picture, Section
+from idadv.reports.pairs import encode
 from idadv.reports.style import VERMILION
 from idadv.synthesis.budget import KEPT
 
@@ -41,13 +41,7 @@ def sheet(rows: Sequence[Row]) -> bytes:
         if row.marked is not None:
             left = _LABEL + row.marked * _PITCH
             pen.rectangle((left - 3, top - 3, left + TILE + 2, top + TILE + 2), outline=VERMILION, width=3)
-    return as_png(np.asarray(image))
-
-
-def as_png(pixels: np.ndarray) -> bytes:
-    buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "PNG")
-    return buffer.getvalue()
+    return encode(np.asarray(image))
 
 
 def gallery(sheets: Mapping[str, bytes]) -> Section:

@@ -1,13 +1,12 @@
 """An implanted suite as tables and pictures."""
 
-import io
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from idadv.reports.document import Note, Picture, Section, Table, Tiles
+from idadv.reports.pairs import encode
 from idadv.reports.tables import with_interval
 from idadv.trojans.record import MARGIN_TO_TAKE, Examples
 
@@ -111,6 +110,4 @@ def _tiles(trojan: dict[str, Any], picture: bytes | None, examples: Examples) ->
 
 
 def _picture(pixels: np.ndarray, caption: str) -> Picture:
-    buffer = io.BytesIO()
-    Image.fromarray(pixels.astype(np.uint8)).save(buffer, "PNG")
-    return Picture(buffer.getvalue(), caption)
+    return Picture(encode(pixels.astype(np.uint8)), caption)

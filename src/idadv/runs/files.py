@@ -57,6 +57,16 @@ def value_digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
+def sealed(record: dict[str, Any]) -> dict[str, Any]:
+    """With a hash of itself, so that an edit shows."""
+    return record | {"record_sha256": value_digest(record)}
+
+
+def unseal(record: dict[str, Any]) -> bool:
+    """Take that hash out again, and say whether the rest still matches it."""
+    return bool(record.pop("record_sha256", None) == value_digest(record))
+
+
 def cache_folder(name: str) -> Path:
     """A folder of things that can be made again, under `IDADV_CACHE` or the user's cache."""
     from platformdirs import user_cache_path

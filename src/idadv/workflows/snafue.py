@@ -17,8 +17,8 @@ from idadv.models.failures import explained
 from idadv.models.randomness import seed_global_generators
 from idadv.models.trainer import repeatable
 from idadv.reports.document import write_document
+from idadv.reports.pairs import encode
 from idadv.reports.snafue import Exhibits, sections
-from idadv.reports.synthesis_gallery import as_png
 from idadv.runs.files import atomic, read_json, value_digest, write_json
 from idadv.runs.jobs import Job, claim
 from idadv.runs.progress import progress
@@ -147,7 +147,7 @@ def _attack_all(
                 save_arrays(pictures, **vars(shown))
                 for patch, pixels in zip(measured["patches"], shown.natural, strict=True):
                     with atomic(job.result / patch["file"]) as temporary:
-                        temporary.write_bytes(as_png(pixels))
+                        temporary.write_bytes(encode(pixels))
                 write_json(numbers, measured)
             with np.load(pictures) as arrays:
                 exhibits.append(Exhibits(**arrays))

@@ -17,7 +17,7 @@ from idadv.errors import IdadvError
 from idadv.models.mlp import Mlp
 from idadv.models.mlp_bounds import lower_bound, lowest_found
 from idadv.runs.execution import blocks
-from idadv.runs.files import atomic, file_digest, read_json, value_digest, write_json
+from idadv.runs.files import atomic, file_digest, read_json, sealed, unseal, write_json
 from idadv.runs.jobs import Identity, claim
 from idadv.runs.progress import progress, say
 from idadv.runs.provenance import versions
@@ -72,11 +72,7 @@ class StoredMlp:
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise IdadvError(f"{self.folder} has format {version}, newer than this idadv's; upgrade idadv.")
         weights = self.folder / WEIGHTS_FILE
-        if (
-            self.record.pop("record_sha256", None) != value_digest(self.record)
-            or not weights.is_file()
-            or file_digest(weights) != self.record["digest"]
-        ):
+        if not unseal(self.record) or not weights.is_file() or file_digest(weights) != self.record["digest"]:
             raise IdadvError(f"The MLP in {self.folder} was altered; copy it again, or make it again with --force.")
 
     @property
@@ -195,7 +191,7 @@ def _write_record(folder: Path, name: str, identity: Identity, mlp: Mlp, accurac
         "numerics": numerics(default_device()) | {"precision": "float32"},
         "versions": versions(),
     }
-    write_json(folder / RECORD_FILE, record | {"record_sha256": value_digest(record)})
+    write_json(folder / RECORD_FILE, sealed(record))
 
 
 def _write(path: Path, mlp: Mlp, metadata: dict[str, str] | None = None) -> None:

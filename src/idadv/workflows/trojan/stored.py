@@ -13,7 +13,7 @@ from idadv.config import Config
 from idadv.config.loading import nearest
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import read_checkpoint
-from idadv.runs.files import file_digest, read_json, value_digest, write_json
+from idadv.runs.files import file_digest, read_json, sealed, unseal, value_digest, write_json
 from idadv.runs.progress import say
 from idadv.runs.workspace import Workspace
 from idadv.scenes.distribution import Distribution
@@ -87,7 +87,7 @@ class SuiteRecord(BaseModel):
 
     def write(self, folder: Path) -> None:
         record = {"format": FORMAT, "format_version": FORMAT_VERSION} | self.model_dump(mode="json")
-        write_json(folder / RECORD_FILE, record | {"record_sha256": value_digest(record)})
+        write_json(folder / RECORD_FILE, sealed(record))
 
 
 class Implanted:
@@ -287,7 +287,7 @@ def _read_record(folder: Path) -> SuiteRecord:
     if version > FORMAT_VERSION:
         raise IdadvError(f"{path} has format {version}, newer than our {FORMAT_VERSION}; upgrade idadv.")
     altered = IdadvError(f"{path} was altered; restore it, or implant again with --force.")
-    if record.pop("record_sha256", None) != value_digest(record):
+    if not unseal(record):
         raise altered
     try:
         return SuiteRecord.model_validate(record)
