@@ -15,7 +15,7 @@ from idadv.data.header import COLUMNS, FORMAT, FORMAT_VERSION, Header
 from idadv.data.parts import Part
 from idadv.errors import IdadvError
 from idadv.runs.execution import blocks
-from idadv.runs.files import value_digest
+from idadv.runs.files import refuse_newer, value_digest
 from idadv.scenes.pool import MeshRecord
 
 _TEXTS = ("mesh_ids", "mesh_hashes", "mesh_refusals")
@@ -137,8 +137,7 @@ def _read_header(file: h5py.File, path: Path) -> Header:
     attributes = file.attrs
     if attributes["format"] != FORMAT:
         raise ValueError("another format")
-    if attributes["format_version"] > FORMAT_VERSION:
-        raise IdadvError(f"{path} has format {attributes['format_version']}, newer than this idadv's; upgrade idadv.")
+    refuse_newer(path, attributes["format_version"], FORMAT_VERSION)
     own = {"classes": list(attributes["classes"]), "config": json.loads(attributes["config"])}
     header = Header.model_validate(json.loads(attributes["provenance"]) | own)
     count, size = len(header.scenes), header.config.render.size

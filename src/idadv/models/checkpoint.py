@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from idadv.config import Config
 from idadv.errors import IdadvError
 from idadv.models.input_spec import InputSpec
-from idadv.runs.files import file_digest, read_json, sealed, unseal, write_json
+from idadv.runs.files import file_digest, read_json, refuse_newer, sealed, unseal, write_json
 
 if TYPE_CHECKING:
     import torch
@@ -76,8 +76,7 @@ def read_checkpoint(path: Path, *, hash_weights: bool = True) -> Checkpoint:
     version = record.get("format_version")
     if record.get("format") != FORMAT or not isinstance(version, int):
         raise IdadvError(f"{record_path} was not written by idadv; give a folder that `idadv train` made.")
-    if version > FORMAT_VERSION:
-        raise IdadvError(f"{record_path} has format {version}, newer than our {FORMAT_VERSION}; upgrade idadv.")
+    refuse_newer(record_path, version, FORMAT_VERSION)
     if not unseal(record):
         raise IdadvError(f"{record_path} was altered after training; restore it, or train again with --force.")
     try:

@@ -72,3 +72,8 @@ def cache_folder(name: str) -> Path:
     from platformdirs import user_cache_path
 
     return Path(os.environ.get("IDADV_CACHE") or user_cache_path("idadv")) / name
+
+
+def refuse_newer(path: Path, version: int, known: int) -> None:
+    if version > known:
+        raise IdadvError(f"{path} has format {version}, newer than this idadv's {known}; upgrade idadv.")

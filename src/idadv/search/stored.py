@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from idadv.errors import IdadvError
-from idadv.runs.files import atomic, file_digest, read_json, write_json
+from idadv.runs.files import atomic, file_digest, read_json, refuse_newer, write_json
 from idadv.search.summary import Tallies
 
 FORMAT = "idadv-search"
@@ -30,8 +30,7 @@ class Run:
         version = self.provenance.get("format_version")
         if self.provenance.get("format") != FORMAT or not isinstance(version, int) or "identity" not in self.provenance:
             raise IdadvError(f"{self.path} is not a search by idadv; give a folder that `idadv search` made.")
-        if version > FORMAT_VERSION:
-            raise IdadvError(f"{self.path} has format {version}, newer than this idadv's; upgrade idadv.")
+        refuse_newer(self.path, version, FORMAT_VERSION)
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from idadv.errors import IdadvError
-from idadv.runs.files import read_json
+from idadv.runs.files import read_json, refuse_newer
 from idadv.synthesis.question import OPTIONS
 
 FORMAT = "idadv-survey-answers"
@@ -52,8 +52,5 @@ def _read(path: Path) -> Response:
     except ValidationError as error:
         where = ".".join(map(str, error.errors()[0]["loc"]))
         raise IdadvError(f"{path} is not a survey's answers, by its {where!r}; {remedy}.") from None
-    if response.format_version > FORMAT_VERSION:
-        raise IdadvError(
-            f"{path} has format {response.format_version}, newer than our {FORMAT_VERSION}; upgrade idadv."
-        )
+    refuse_newer(path, response.format_version, FORMAT_VERSION)
     return response

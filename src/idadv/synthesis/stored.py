@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from idadv.errors import IdadvError
-from idadv.runs.files import atomic, read_json
+from idadv.runs.files import atomic, read_json, refuse_newer
 
 FORMAT = "idadv-synthesis"
 FORMAT_VERSION = 1
@@ -59,8 +59,7 @@ class Store:
         record = read_json(path := self.folder / RECORD_FILE)
         if record.get("format") != FORMAT or not isinstance(version := record.get("format_version"), int):
             raise IdadvError(f"{path} was not written by idadv; run `idadv trojan synthesize` again.")
-        if version > FORMAT_VERSION:
-            raise IdadvError(f"{path} has format {version}, newer than our {FORMAT_VERSION}; upgrade idadv.")
+        refuse_newer(path, version, FORMAT_VERSION)
         return record
 
     def begin(self, record: dict[str, Any], entries: list[Entry]) -> None:

@@ -13,7 +13,7 @@ from idadv.reports.document import Section, Table, write_document
 from idadv.reports.export import write_csv, write_latex
 from idadv.reports.robustness import ua2_section
 from idadv.reports.uniform_sweep import sweep_records, sweep_sections, sweep_tables
-from idadv.runs.files import read_json, write_json
+from idadv.runs.files import read_json, refuse_newer, write_json
 from idadv.runs.jobs import Identity, claim, differences, name_some
 from idadv.runs.provenance import versions
 from idadv.search.paired import Contender, paired_rates, paired_tallies
@@ -154,6 +154,5 @@ def _read(folder: Path) -> dict[str, Any]:
     record = read_json(folder / RECORD_FILE) if (folder / RECORD_FILE).is_file() else {}
     if record.get("format") != FORMAT:
         raise IdadvError(f"{folder} is not a comparison by idadv; give a folder that `idadv study` made.")
-    if record["format_version"] > FORMAT_VERSION:
-        raise IdadvError(f"{folder} has format {record['format_version']}, newer than this idadv's; upgrade idadv.")
+    refuse_newer(folder, record["format_version"], FORMAT_VERSION)
     return record

@@ -17,7 +17,7 @@ from idadv.errors import IdadvError
 from idadv.models.mlp import Mlp
 from idadv.models.mlp_bounds import lower_bound, lowest_found
 from idadv.runs.execution import blocks
-from idadv.runs.files import atomic, file_digest, read_json, sealed, unseal, write_json
+from idadv.runs.files import atomic, file_digest, read_json, refuse_newer, sealed, unseal, write_json
 from idadv.runs.jobs import Identity, claim
 from idadv.runs.progress import progress, say
 from idadv.runs.provenance import versions
@@ -68,9 +68,8 @@ class StoredMlp:
         if not (self.folder / RECORD_FILE).is_file():
             raise IdadvError(f"There is no MLP at {path}; give --model the folder that `idadv uniform` made in mlps/.")
         self.record = read_json(self.folder / RECORD_FILE)
-        version = self.record.get("format_version")
-        if isinstance(version, int) and version > FORMAT_VERSION:
-            raise IdadvError(f"{self.folder} has format {version}, newer than this idadv's; upgrade idadv.")
+        if isinstance(version := self.record.get("format_version"), int):
+            refuse_newer(self.folder, version, FORMAT_VERSION)
         weights = self.folder / WEIGHTS_FILE
         if not unseal(self.record) or not weights.is_file() or file_digest(weights) != self.record["digest"]:
             raise IdadvError(f"The MLP in {self.folder} was altered; copy it again, or make it again with --force.")

@@ -13,7 +13,7 @@ from idadv.config import Config
 from idadv.config.loading import nearest
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import read_checkpoint
-from idadv.runs.files import file_digest, read_json, sealed, unseal, value_digest, write_json
+from idadv.runs.files import file_digest, read_json, refuse_newer, sealed, unseal, value_digest, write_json
 from idadv.runs.progress import say
 from idadv.runs.workspace import Workspace
 from idadv.scenes.distribution import Distribution
@@ -284,8 +284,7 @@ def _read_record(folder: Path) -> SuiteRecord:
     version = record.get("format_version")
     if record.get("format") != FORMAT or not isinstance(version, int):
         raise IdadvError(f"{path} was not written by idadv; give a folder that `idadv trojan implant` made.")
-    if version > FORMAT_VERSION:
-        raise IdadvError(f"{path} has format {version}, newer than our {FORMAT_VERSION}; upgrade idadv.")
+    refuse_newer(path, version, FORMAT_VERSION)
     altered = IdadvError(f"{path} was altered; restore it, or implant again with --force.")
     if not unseal(record):
         raise altered
