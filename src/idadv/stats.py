@@ -1,4 +1,4 @@
-"""Intervals for rates."""
+"""Intervals for rates, ratios and differences."""
 
 from collections.abc import Sequence
 from statistics import NormalDist
@@ -42,6 +42,27 @@ def difference_interval(one: np.ndarray, other: np.ndarray, groups: np.ndarray |
     low, high = max(float(centre - half), -1.0), min(float(centre + half), 1.0)
     ends = (low, high) if groups is None else _bootstrap(one.astype(int) - other, groups)
     return min(low, ends[0]), max(high, ends[1])
+
+
+def ratio_interval(one: np.ndarray, other: np.ndarray, groups: np.ndarray | None = None) -> tuple[float, Interval]:
+    """The geometric mean of paired ratios of positive numbers, with a 95% bootstrap interval over groups or pairs."""
+    logs = np.log(one / other)
+    low, high = _bootstrap(logs, np.arange(len(logs)) if groups is None else groups)
+    return float(np.exp(logs.mean())), (float(np.exp(low)), float(np.exp(high)))
+
+
+def regress(columns: np.ndarray, values: np.ndarray) -> list[tuple[float, Interval]] | None:
+    """Each column's least-squares coefficient with Student's 95% interval, if the rows can decide them."""
+    from scipy import stats
+
+    freedom = len(values) - columns.shape[1]
+    if freedom < 1 or np.linalg.matrix_rank(columns) < columns.shape[1]:
+        return None
+    solver = np.linalg.pinv(columns)
+    fitted = solver @ values
+    variance = np.square(values - columns @ fitted).sum() / freedom
+    halves = stats.t.ppf(0.975, freedom) * np.sqrt(variance * np.square(solver).sum(axis=1))
+    return [(float(each), (float(each - half), float(each + half))) for each, half in zip(fitted, halves, strict=True)]
 
 
 def rank_correlation(one: Sequence[float], other: Sequence[float]) -> tuple[float, float] | None:

@@ -63,6 +63,24 @@ def test_a_study_in_shards_reuses_its_steps_and_compares_on_common_starts(cli, s
     assert "Confirmed rate" in cli("study", study_file).out
 
 
+def test_a_study_audits_its_failures_and_compares_sizes(cli, study_file, tiny_model):
+    path = study_file.with_name("sizes.toml")
+    path.write_text(
+        study_file.read_text().replace(', "deit-distilled"]', "]\naudit = true\nmore_images.resnet18 = 300")
+    )
+    found = cli("study", path, "--json").json
+    large, small = found["own-rates"]
+    assert (large["model"], large["published"], small["model"]) == ("resnet18", 0.71, "resnet18, 300 images")
+    assert large["confirmed_rate"] == idadv.search_scenes("camera", tiny_model, starts=8).summary["confirmed_rate"]
+    (sizes,), (audit,) = found["sizes"], found["audit"]
+    assert (sizes["images"], sizes["against"], sizes["change"]) == (900, 300, -found["rates"][1]["change"])
+    assert (audit["starts"], audit["redraws"]) == (16, 60)
+    assert audit["failures"] == 8 * (large["attack_rate"] + small["attack_rate"])
+    assert audit["confirmed"]["rate"] * audit["failures"] == pytest.approx(16 * found["gain"][0]["rate"])
+    again = cli("study", path)
+    assert "Noise alone" in again.out and "Redrawing" not in again.err
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
@@ -77,6 +95,8 @@ def test_a_study_in_shards_reuses_its_steps_and_compares_on_common_starts(cli, s
         ("architectures = 'vit'\nsearch.votes = 3", "nearest valid one is 'vote'"),
         ("architectures = 'vit'\nsearch.vote = 'many'", "vote cannot be 'many'"),
         ("architectures = 'vit'\n[[uniform]]\ncolour = 1", "no key 'colour'"),
+        ("architectures = 'vit'\nmore_images.deit = 9", "names 'deit'; add it"),
+        ("architectures = 'vit'\nspaces = 'frames'\naudit = true", "no render noise"),
         ("architectures = [vit]", "not valid TOML"),
     ],
 )

@@ -35,6 +35,7 @@ class Study(Settings):
     data: str | None = None  # photos or videos, in place of rendered scenes
     images: Several[Count] = ()
     architectures: Several[str] = ()
+    more_images: dict[str, Several[Count]] = Field(default_factory=dict)  # further sizes, for some architectures
     models: Several[str] = ()  # searched as they are
     class_map: str | None = None
     epochs: Count | None = None
@@ -44,6 +45,7 @@ class Study(Settings):
     starts: Count | None = None
     test_images: Count = 2000
     transfer: bool = True
+    audit: bool = False
     search: dict[str, Any] = Field(default_factory=dict)  # further arguments of each search
     published: dict[SpaceName, dict[str, Annotated[float, Field(ge=0, le=1)]]] = Field(default_factory=dict)
     unforeseen: dict[str, Any] | None = None  # arguments of `measure_unforeseen`, for each model's UA2
@@ -59,11 +61,16 @@ class Study(Settings):
             raise ValueError('there is nothing to study; add a line such as architectures = ["resnet18", "vit"]')
         if len({space in PHOTO_SPACES for space in self.spaces}) > 1:
             raise ValueError("rendered scenes and photos need different models; give each its own study file")
-        if self.on_photos and (self.images or self.meshes):
-            raise ValueError("frames and views are searched on `data`; drop `images` and `meshes`")
+        if self.on_photos and (self.images or self.more_images or self.meshes):
+            raise ValueError("frames and views are searched on `data`; drop `images`, `more_images` and `meshes`")
+        if self.on_photos and self.audit:
+            raise ValueError("frames and views have no render noise to audit; drop `audit`")
+        for name in sorted(self.more_images.keys() - set(self.architectures)):
+            raise ValueError(f"[more_images] names {name!r}; add it to `architectures`")
         if self.data and not self.on_photos:
             raise ValueError('`data` is for photos and videos; add spaces = ["frames"] or ["view"]')
         subjects = len(self.architectures) * max(len(self.images), 1) + len(self.models)
+        subjects += sum(map(len, self.more_images.values()))
         if subjects * len(self.seeds) * len(self.spaces) * len(self.strategies) > MAX_SEARCHES:
             raise ValueError(f"the grid is over the limit of {MAX_SEARCHES:,} searches; split it")
         return self
@@ -96,7 +103,9 @@ def read_study(path: Path, given: dict[str, str]) -> Study:
     }
     changes["class_map"] = study.class_map and beside_if_there(study.class_map)
     changes["models"] = tuple(map(beside_if_there, study.models))
-    changes["architectures"] = tuple(beside_if_there(name) if ":" in name else name for name in study.architectures)
+    architectures = {name: beside_if_there(name) if ":" in name else name for name in study.architectures}
+    changes["architectures"] = tuple(architectures.values())
+    changes["more_images"] = {architectures[name]: sizes for name, sizes in study.more_images.items()}
     places = {"config": beside, "trained_on": beside, "depth": beside_if_there}
     changes["search"] = {
         key: places[key](value) if key in places and isinstance(value, str) else value

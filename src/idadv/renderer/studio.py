@@ -1,6 +1,9 @@
 """Render scenes of many meshes."""
 
 from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
@@ -25,6 +28,12 @@ class Studio:
         self.pool, self.backend, self.sampling = pool, backend, QUALITIES[settings.quality]
         self.renderer = create_renderer(backend, settings.size, for_torch=for_torch)
         self.images_at_once = max(_GROUP_BYTES // (3 * settings.size**2), 1)
+
+    def with_noise(self, seed: int) -> Self:
+        """The same pipeline with other samples. Seed 0 is the ordinary render's, and 1 the finer one's."""
+        other = copy(self)
+        other.sampling = replace(self.sampling, noise_seed=seed)
+        return other
 
     def groups(self, meshes: np.ndarray, scenes: Scenes, *, fine: bool = False) -> Iterator[tuple[np.ndarray, Frames]]:
         """Row numbers and their images, a mesh at a time and in bounded memory."""

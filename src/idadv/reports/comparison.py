@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import cycle
 from typing import Any
 
+from idadv.reports import contrasts
 from idadv.reports.curves import Curve, distance_plot
 from idadv.reports.document import Note, Picture, Plots, Section, Table
 from idadv.reports.robustness import correlation_table, ua2_table
@@ -32,14 +33,11 @@ def rates_table(records: Sequence[Record]) -> Table:
     rows = []
     for record in records:
         for name, rates in strategies(record).items():
-            change = "{:+.0f} ({:+.0f} to {:+.0f})"
             cells = [record["space"], record["model"], name, f"{rates['starts']:,}", f"{record['clean_accuracy']:.0%}"]
             cells += [
                 with_interval(rates["attack_rate"], rates["interval"]),
                 with_interval(rates["confirmed_rate"], rates["confirmed_interval"]),
-                change.format(*(100 * x for x in (rates["change"], *rates["change_interval"])))
-                if "change" in rates
-                else "",
+                contrasts.points(rates["change"], rates["change_interval"]) if "change" in rates else "",
                 *(f"{rate:.0%}" for rate in rates["rate_within"].values()),
                 "none" if rates["median_distance"] is None else f"{rates['median_distance']:.2f}%",
                 "none" if rates["median_queries"] is None else f"{rates['median_queries']:g}",
@@ -113,6 +111,12 @@ def grid_table(records: Sequence[Record]) -> Table:
 TABLES = {
     "accuracy": accuracy_table,
     "rates": rates_table,
+    "own-rates": contrasts.own_rates_table,
+    "gain": contrasts.gain_table,
+    "sizes": contrasts.sizes_table,
+    "equal-accuracy": contrasts.equal_accuracy_table,
+    "trainings": contrasts.trainings_table,
+    "audit": contrasts.audit_table,
     "ua2": ua2_table,
     "ua2-correlation": correlation_table,
     "grid": grid_table,

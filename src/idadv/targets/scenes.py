@@ -68,6 +68,10 @@ class SceneTarget:
         logits, lit = self.vote.classify(self.classifier, self.studio, *self._scenes(queries), fine=confirming)
         return Answers(logits, lit >= (LIT_PIXELS_TO_CONFIRM if confirming else 1))
 
+    def redrawn(self, queries: Sequence[Query], number: int) -> np.ndarray:
+        """The logits of the ordinary render, with the `number`th noise that neither search nor confirmation uses."""
+        return self.vote.classify(self.classifier, self.studio.with_noise(2 + number), *self._scenes(queries))[0]
+
     def pictures(self, queries: Sequence[Query]) -> Frames:
         """As the model saw them."""
         return self.studio.render(*self._scenes(queries))

@@ -9,6 +9,7 @@ import numpy as np
 
 from idadv.errors import IdadvError
 from idadv.reports import comparison as shown
+from idadv.reports.contrasts import equal_accuracy_section
 from idadv.reports.document import Section, Table, write_document
 from idadv.reports.export import write_csv, write_latex
 from idadv.reports.robustness import ua2_section
@@ -16,6 +17,7 @@ from idadv.reports.uniform_sweep import sweep_records, sweep_sections, sweep_tab
 from idadv.runs.files import read_json, refuse_newer, write_json
 from idadv.runs.jobs import Identity, claim, differences, name_some
 from idadv.runs.provenance import versions
+from idadv.search.contrasts import at_equal_accuracy, own_rates
 from idadv.search.paired import Contender, paired_rates, paired_tallies
 from idadv.search.stored import Run
 from idadv.workflows.unforeseen.beside import ua2_correlations, ua2_records
@@ -29,6 +31,7 @@ _OF_THE_MODEL = ("model", "architecture's code", "training", "folder labels", "v
 _OF_THE_SEARCH = ("plan", "starts", "search", "first_step", "backend", "shard")
 
 Records = list[dict[str, Any]]
+Published = dict[str, dict[str, float]]  # a rate for each space and model
 
 
 class Comparison:
@@ -57,36 +60,48 @@ class Findings:
     records: dict[str, Records] = field(default_factory=dict)
     tables: dict[str, Table] = field(default_factory=dict)
 
-    def add_accuracy(self, records: Records) -> None:
-        self.records["accuracy"], self.tables["accuracy"] = records, shown.accuracy_table(records)
-        self.sections.append(Section("Accuracy on new views", [self.tables["accuracy"]]))
+    def keep(self, name: str, records: Records) -> Table:
+        self.records[name], self.tables[name] = records, shown.TABLES[name](records)
+        return self.tables[name]
 
-    def add_rates(self, contenders: Sequence[Contender], published: dict[str, dict[str, float]] | None = None) -> None:
+    def add(self, title: str, name: str, records: Records) -> None:
+        """A section of one table, unless it has no rows."""
+        if records:
+            self.sections.append(Section(title, [self.keep(name, records)]))
+
+    def add_accuracy(self, records: Records) -> None:
+        self.add("Accuracy on new views", "accuracy", records)
+
+    def add_rates(self, contenders: Sequence[Contender], published: Published | None = None) -> None:
         tallies = paired_tallies(contenders)
-        records = paired_rates(contenders, tallies)
-        for record in records:
-            rate = (published or {}).get(record["space"], {}).get(record["model"])
-            if rate is not None and record["strategy"] in ("cma", "enumerate"):
-                record["published"] = rate
-        self.records["rates"], self.tables["rates"] = records, shown.rates_table(records)
+        records = _beside(published or {}, paired_rates(contenders, tallies))
+        self.keep("rates", records)
         self.sections.append(shown.rates_section(records, tallies))
+
+    def add_own_rates(self, contenders: Sequence[Contender], published: Published) -> None:
+        self.add("Each model on its own starts", "own-rates", _beside(published, own_rates(contenders)))
+
+    def add_equal_accuracy(self, trainings: Records) -> None:
+        if records := at_equal_accuracy(trainings):
+            self.keep("equal-accuracy", records)
+            self.keep("trainings", trainings)
+            self.sections.append(equal_accuracy_section(records, trainings))
 
     def add_ua2(self, measured: dict[str, Records]) -> None:
         """After the rates. `measured` has each model's summaries, one for each seed."""
-        records = self.records["ua2"] = ua2_records(measured, self.records["rates"])
-        correlations = self.records["ua2-correlation"] = ua2_correlations(records)
-        self.tables |= {name: shown.TABLES[name](self.records[name]) for name in ("ua2", "ua2-correlation")}
+        records = ua2_records(measured, self.records["rates"])
+        correlations = ua2_correlations(records)
+        self.keep("ua2", records)
+        self.keep("ua2-correlation", correlations)
         self.sections.append(ua2_section(records, correlations))
 
     def add_transfer(self, records: Records) -> None:
-        self.records["transfer"], self.tables["transfer"] = records, shown.transfer_table(records)
-        self.sections.append(Section("Transfer", [self.tables["transfer"]]))
+        self.add("Transfer", "transfer", records)
 
     def add_grid(self, runs: Sequence[tuple[str, Run]]) -> None:
         """Of searches of the grid of views, each with its model's title."""
         records = [record for title, run in runs for record in shown.grid_records(title, run)]
-        self.records["grid"], self.tables["grid"] = records, shown.grid_table(records)
-        self.sections.append(Section("The grid of offset sizes", [self.tables["grid"]]))
+        self.add("The grid of offset sizes", "grid", records)
 
     def add_sweeps(self, summaries: Sequence[dict[str, Any]]) -> None:
         experiments = [summary["settings"]["experiment"] for summary in summaries]
@@ -96,6 +111,14 @@ class Findings:
             for (ending, records), table in zip(sweep_records(summary).items(), sweep_tables(summary), strict=True):
                 self.records[name + ending], self.tables[name + ending] = records, table
         self.sections.append(Section("Uniform data", [part for each in summaries for part in sweep_sections(each)]))
+
+
+def _beside(published: Published, records: Records) -> Records:
+    for record in records:
+        rate = published.get(record["space"], {}).get(record["model"])
+        if rate is not None and record["strategy"] in ("cma", "enumerate"):
+            record["published"] = rate
+    return records
 
 
 def write_comparison(

@@ -13,9 +13,11 @@ from idadv.errors import Busy
 from idadv.runs.progress import say
 from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
+from idadv.search.contrasts import gain_records, size_records, training_record
 from idadv.search.paired import Contender
 from idadv.search.protocols import Target
 from idadv.search.stored import Run
+from idadv.targets.audit import audit_records
 from idadv.workflows.comparison import Comparison, Findings, by_split, require_same_inputs, results_of, write_comparison
 from idadv.workflows.inputs import Moved, PathLike
 from idadv.workflows.restore import restore_target
@@ -102,9 +104,15 @@ class _Done:
     @property
     def identity(self) -> dict[str, Any]:
         shown = self.study.model_dump(mode="json", include={"title", "published", "transfer", "test_images"})
+        if self.study.audit:
+            shown["audit"] = True
         if measured := [each.unforeseen for each in self.outcomes.values() if each.unforeseen]:
             shown["unforeseen"] = [Path(each["path"]).name for each in measured]  # each is named by its content
         return shown | {"searches": results_of(self.contenders), "uniform": self.sweeps}
+
+    @property
+    def published(self) -> dict[str, dict[str, float]]:
+        return {str(space): rates for space, rates in self.study.published.items()}
 
     def findings(self) -> Findings:
         findings, contenders = Findings(), self.contenders
@@ -112,7 +120,11 @@ class _Done:
             scores = {title: [each.accuracy for each in seeds] for title, seeds in self.by_model.items()}
             findings.add_accuracy([{"model": title} | by_split(*each) for title, each in scores.items()])
         if contenders:
-            findings.add_rates(contenders, {str(space): rates for space, rates in self.study.published.items()})
+            findings.add_rates(contenders, self.published)
+            self._add_contrasts(findings, contenders)
+        if contenders and self.study.audit:
+            audits = {title: [each.audit or {} for each in seeds] for title, seeds in self.by_model.items()}
+            findings.add("Failures that do not survive", "audit", audit_records(contenders, audits))
         if contenders and self.study.unforeseen is not None:
             findings.add_ua2(
                 {title: [each.unforeseen or {} for each in seeds] for title, seeds in self.by_model.items()}
@@ -126,6 +138,24 @@ class _Done:
         if self.sweeps:
             findings.add_sweeps(self.sweeps)
         return findings
+
+    def _add_contrasts(self, findings: Findings, contenders: list[Contender]) -> None:
+        if len(self.by_model) > 1:
+            findings.add_own_rates(contenders, self.published)
+        findings.add("What the search gains", "gain", gain_records(contenders))
+        if self.study.on_photos:
+            return
+        trained = {cell: outcome for cell, outcome in self.outcomes.items() if cell.arch}
+        names = {cell.title: cell.title.removesuffix(f", {cell.images:,} images") for cell in trained}
+        sizes = {cell.title: (names[cell.title], cell.images) for cell in trained}
+        findings.add("More training images", "sizes", size_records(contenders, sizes))
+        findings.add_equal_accuracy(
+            [
+                training_record(names[cell.title], cell.images, outcome.accuracy["accuracy"], run)
+                for cell, outcome in trained.items()
+                for run in outcome.runs.values()
+            ]
+        )
 
     def _target_of(self, run: Run) -> Target:
         """The study file vouches for the code that it names."""

@@ -15,15 +15,18 @@ from idadv.config.loading import nearest
 from idadv.config.study import Study
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
-from idadv.runs.files import atomic, read_json, write_json
+from idadv.runs.files import atomic, read_json, refuse_newer, write_json
+from idadv.runs.jobs import Identity
 from idadv.runs.workspace import Workspace
 from idadv.search.stored import Run
 from idadv.search.strategies import check_strategy
+from idadv.targets.audit import fate_of, fooled_by_noise
 from idadv.workflows.evaluate import evaluate_model
 from idadv.workflows.frames import search_frames
-from idadv.workflows.inputs import require_choice, require_count
+from idadv.workflows.inputs import Moved, require_choice, require_count
 from idadv.workflows.model_choice import QUICK_IMAGES
 from idadv.workflows.render import render_set
+from idadv.workflows.restore import restore_scenes
 from idadv.workflows.search import search_scenes
 from idadv.workflows.subject import Setting, open_subject
 from idadv.workflows.train import train_model
@@ -45,7 +48,7 @@ class Cell:
     title: str
     seed: int
     arch: str | None = None
-    images: int | None = None
+    images: int = 0  # rendered, to train on
     model: str | None = None
 
 
@@ -55,6 +58,7 @@ class Outcome:
     runs: dict[tuple[str, str], Run]  # by space and strategy
     accuracy: dict[str, Any]
     unforeseen: dict[str, Any] | None
+    audit: dict[str, Any] | None
 
 
 def cells_of(study: Study) -> list[Cell]:
@@ -62,9 +66,12 @@ def cells_of(study: Study) -> list[Cell]:
         ends = [Path(each).name for each in (*study.architectures, *study.models)]
         return Path(name).name if Path(name).is_absolute() and ends.count(Path(name).name) == 1 else name
 
+    sizes = study.images or (DEFAULT_IMAGES[load_config(study.preset, study.config).preset],)
+    grid = list(product(study.architectures, sizes))
+    more = [(arch, count) for arch, counts in study.more_images.items() for count in counts if count not in sizes]
     trained = [
-        Cell(short(arch) + (f", {images:,} images" if len(study.images) > 1 else ""), seed, arch, images)
-        for arch, images, seed in product(study.architectures, study.images or [None], study.seeds)
+        Cell(short(arch) + f", {images:,} images" * (len(sizes) > 1 or images not in sizes), seed, arch, images)
+        for (arch, images), seed in product(grid + more, study.seeds)
     ]
     given = [(short(name) + " (as given)" * (name in study.architectures), name) for name in study.models]
     return trained + [Cell(title, seed, model=name) for (title, name), seed in product(given, study.seeds)]
@@ -108,7 +115,8 @@ class Steps:
         ]
         runs = {search: self._search(cell, model, *search) for search in searches}
         accuracy = {} if self.study.on_photos else self._accuracy(cell, model, runs[searches[0]])
-        return Outcome(model, runs, accuracy, None if self.study.unforeseen is None else self._unforeseen(cell, model))
+        unforeseen = None if self.study.unforeseen is None else self._unforeseen(cell, model)
+        return Outcome(model, runs, accuracy, unforeseen, self._audit(cell, model, runs) if self.study.audit else None)
 
     def sweep(self, table: dict[str, Any], shard: str | None) -> UniformSweep:
         return sweep_uniform(**table, shard=shard, ray=self.ray, workspace=self.workspace.root)
@@ -120,8 +128,7 @@ class Steps:
         if data is not None:
             recipe["classes"] = study.classes
         else:
-            count = cell.images or DEFAULT_IMAGES[load_config(study.preset, study.config).preset]
-            data = render_set(count, **self._scenes, backend=self.backend, ray=self.ray, workspace=root)
+            data = render_set(cell.images, **self._scenes, backend=self.backend, ray=self.ray, workspace=root)
         return train_model(str(cell.arch), data=data, **recipe, seed=cell.seed, workspace=root)
 
     @property
@@ -143,19 +150,49 @@ class Steps:
         return search_scenes(space, model, **self._scenes | options, backend=self.backend)
 
     def _accuracy(self, cell: Cell, model: Checkpoint | str, run: Run) -> dict[str, Any]:
-        """Kept in the workspace, under the name of all that the search knows of the model and its scenes."""
+        """Kept under the name of all that the search knows of the model and its scenes."""
         known = {
             key: value for key, value in run.provenance["identity"].items() if key not in ("starts", "plan", "space")
         }
         identity = known | {"n": self.study.test_images, "seed": cell.seed}
-        path = self.workspace.output(None, "accuracy", cell.title, identity, ".json")
-        if not path.exists():
+
+        def measure() -> dict[str, Any]:
             accepted = inspect.signature(evaluate_model).parameters
             options = self._scenes | self._subject(cell) | {k: v for k, v in self.study.search.items() if k in accepted}
-            scores = evaluate_model(model, n=self.study.test_images, **options, backend=self.backend, seed=cell.seed)
+            return evaluate_model(model, n=self.study.test_images, **options, backend=self.backend, seed=cell.seed)
+
+        return self._kept("accuracy", cell, identity, measure, {"format": "idadv-accuracy", "format_version": 1})
+
+    def _audit(self, cell: Cell, model: Checkpoint | str, runs: dict[tuple[str, str], Run]) -> dict[str, Any]:
+        def measure() -> dict[str, Any]:
+            targets = {run: restore_scenes(run, Moved(model, cell.arch, backend=self.backend)) for run in runs.values()}
+            first = next(iter(targets))  # all searches of one model and seed have the same starts
+            plan = first.provenance["identity"]["plan"]
+            redraws = plan["offspring"] * plan["generations"]
+            return {
+                "redraws": redraws,
+                "noise_fools": fooled_by_noise(targets[first], list(first.results()), redraws),
+                "fates": {
+                    " ".join(search): [fate_of(line, targets[run]) for line in run.results()]
+                    for search, run in runs.items()
+                },
+            }
+
+        identity = {" ".join(search): run.provenance["results_sha256"] for search, run in runs.items()}
+        return self._kept("audits", cell, identity, measure, {"format": "idadv-audit", "format_version": 1})
+
+    def _kept(
+        self, kind: str, cell: Cell, identity: Identity, measure: Callable[[], dict[str, Any]], header: dict[str, Any]
+    ) -> dict[str, Any]:
+        """A small result, measured once in a workspace."""
+        path = self.workspace.output(None, kind, cell.title, identity, ".json")
+        if not path.exists():
+            found = header | measure()
             with atomic(path, shared=True) as temporary:
-                write_json(temporary, {"format": "idadv-accuracy", "format_version": 1} | scores)
-        return read_json(path)
+                write_json(temporary, found)
+        record = read_json(path)
+        refuse_newer(path, record["format_version"], header["format_version"])
+        return record
 
     def _unforeseen(self, cell: Cell, model: Checkpoint | str) -> dict[str, Any]:
         """On the scenes or photos that the model was searched on. With one seed, all models get the same images."""

@@ -1,0 +1,133 @@
+"""What a study's searches say of each other: the gain of a strategy, of more images, and of an architecture."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from idadv.search.paired import Contender, paired_tallies
+from idadv.search.stored import Run
+from idadv.search.strategies import CONTROL
+from idadv.search.summary import WITHIN_PERCENT, Tallies, Tally
+from idadv.stats import difference_interval, ratio_interval, regress
+
+Record = dict[str, Any]
+
+ALL_MODELS = "all models"
+NEAR_PERCENT = WITHIN_PERCENT[-1]
+
+
+def own_rates(contenders: Sequence[Contender]) -> list[Record]:
+    """Over all the starts that each model was searched from, which is how rates are published."""
+    records = []
+    for each in contenders:
+        tallies = _pooled([each])
+        named = {"model": each.model, "space": each.space, "strategy": each.strategy}
+        by_seed = [run.summary["confirmed_rate"] for run in each.runs]
+        records.append(named | tallies.summary() | {"confirmed_by_seed": by_seed})
+    return records
+
+
+def contrast(one: Tally, other: Tally, groups: np.ndarray | None) -> Record:
+    """`one` against `other` on the same starts. Distance and queries are compared where both found a failure."""
+    found, others = np.isfinite(one.distance), np.isfinite(other.distance)
+    both = found & others
+    record: Record = {"starts": len(found), "rate": float(found.mean()), "other_rate": float(others.mean())}
+    record |= {"change": record["rate"] - record["other_rate"]}
+    record |= {"change_interval": list(difference_interval(found, others, groups)), "both": int(both.sum())}
+    for measure in ("distance", "queries"):
+        record |= {f"{measure}_ratio": None, f"{measure}_interval": None}
+        if both.sum() > 1:
+            mine, theirs = (np.array(getattr(tally, measure))[both] for tally in (one, other))
+            ratio, interval = ratio_interval(mine, theirs, None if groups is None else groups[both])
+            record |= {f"{measure}_ratio": ratio, f"{measure}_interval": list(interval)}
+    return record
+
+
+def gain_records(contenders: Sequence[Contender]) -> list[Record]:
+    """Each strategy against its control, and against the space's first. A model's searches share their starts."""
+    records, firsts = [], dict[tuple[str, str], tuple[str, Tally]]()
+    for (space, strategy), members in _by_search(contenders).items():
+        pools = ({ALL_MODELS: members} if len(members) > 1 else {}) | {each.model: [each] for each in members}
+        rivals: dict[str, list[Record]] = {}
+        for model, pool in pools.items():
+            tallies = _pooled(pool)
+            first, its_tally = firsts.setdefault((space, model), (strategy, tallies.strategy))
+            for name, other in ({first: its_tally} | {CONTROL: tallies.control}).items():
+                if name != strategy:
+                    named = {"space": space, "strategy": strategy, "against": name, "model": model}
+                    rivals.setdefault(name, []).append(named | contrast(tallies.strategy, other, tallies.groups))
+        records += chain.from_iterable(rivals.values())
+    return records
+
+
+def size_records(contenders: Sequence[Contender], sizes: Mapping[str, tuple[str, int]]) -> list[Record]:
+    """Each architecture's larger training sets against its smallest. `sizes` has each model's architecture and set."""
+    records = []
+    for architecture in dict.fromkeys(name for name, _ in sizes.values()):
+        family = [each for each in contenders if each.model in sizes and sizes[each.model][0] == architecture]
+        for (space, strategy), members in _by_search(family).items():
+            smallest, *larger = members = sorted(members, key=lambda each: sizes[each.model][1])
+            base, *tallies = paired_tallies(members)
+            named = {"architecture": architecture, "space": space, "strategy": strategy}
+            records += [
+                named
+                | {"images": sizes[each.model][1], "against": sizes[smallest.model][1]}
+                | contrast(tally.strategy, base.strategy, base.groups)
+                for each, tally in zip(larger, tallies, strict=True)
+                if base.meshes
+            ]
+    return records
+
+
+def training_record(architecture: str, images: int, accuracy: float, run: Run) -> Record:
+    summary, seed = run.summary, run.provenance["identity"]["plan"]["seed"]
+    return {
+        **{key: summary[key] for key in ("space", "strategy")},
+        "architecture": architecture,
+        "images": images,
+        "seed": seed,
+        "accuracy": accuracy,
+        "confirmed_rate": summary["confirmed_rate"],
+        "near_rate": summary["rate_within"][str(NEAR_PERCENT)],
+    }
+
+
+def at_equal_accuracy(trainings: Sequence[Record]) -> list[Record]:
+    """Each architecture's rates less the first's, by an analysis of covariance with one training as the unit.
+
+    Rates are taken to be linear in accuracy, with one slope. Seeds have terms of their own, as they decide the starts.
+    """
+    records = []
+    for search in dict.fromkeys((each["space"], each["strategy"]) for each in trainings):
+        rows = [each for each in trainings if (each["space"], each["strategy"]) == search]
+        names, seeds, accuracy = (np.array([row[key] for row in rows]) for key in ("architecture", "seed", "accuracy"))
+        first, *others = dict.fromkeys(names.tolist())
+        columns = np.column_stack(
+            [accuracy, *(names == name for name in others), *(seeds == seed for seed in np.unique(seeds))]
+        )
+        fits = {key: regress(columns, np.array([row[key] for row in rows])) for key in ("confirmed_rate", "near_rate")}
+        covered = accuracy[names == first]
+        for column, name in enumerate(others, 1):
+            mean = float(accuracy[names == name].mean())
+            record = {"space": search[0], "strategy": search[1], "architecture": name, "against": first}
+            record |= {"accuracy": mean, "extrapolated": not covered.min() <= mean <= covered.max()}
+            for key, fit in fits.items():
+                if fit is None:
+                    return []
+                (slope, slopes), (change, changes) = fit[0], fit[column]
+                record[key] = {"change": change, "interval": [*changes], "slope": slope, "slope_interval": [*slopes]}
+            records.append(record)
+    return records
+
+
+def _by_search(contenders: Sequence[Contender]) -> dict[tuple[str, str], list[Contender]]:
+    groups: dict[tuple[str, str], list[Contender]] = {}
+    for each in contenders:
+        groups.setdefault((each.space, each.strategy), []).append(each)
+    return groups
+
+
+def _pooled(contenders: Sequence[Contender]) -> Tallies:
+    return Tallies(line for each in contenders for run in each.runs for line in run.results())

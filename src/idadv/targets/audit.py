@@ -1,0 +1,80 @@
+"""How much of an attack rate is render noise, or an object too small to see."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from idadv.runs.progress import progress
+from idadv.search.paired import Contender
+from idadv.search.stored import Line
+from idadv.stats import rate_interval
+from idadv.targets.scenes import SceneTarget
+
+Record = dict[str, Any]
+
+CONFIRMED, TOO_SMALL, START_FLIPS, FAILURE_FLIPS = FATES = ("confirmed", "too_small", "start_flips", "failure_flips")
+
+
+def fooled_by_noise(target: SceneTarget, lines: Sequence[Line], redraws: int) -> list[bool]:
+    """The control that moves nothing: whether any of so many new renders of each start is misclassified."""
+    starts = [target.restore(line, line["start"]) for line in lines]
+    labels, fooled = np.array([line["label"] for line in lines]), np.zeros(len(lines), bool)
+    with progress("Redrawing the starts", redraws) as advance:
+        for number in range(redraws):
+            if len(left := np.flatnonzero(~fooled)):
+                logits = target.redrawn([(starts[row][0], starts[row][1][None]) for row in left], number)
+                fooled[left] = logits.argmax(axis=1) != labels[left]
+            advance(1)
+    return fooled.tolist()
+
+
+def fate_of(line: Line, target: SceneTarget) -> str | None:
+    """What the finer render makes of a start's failure, if it has one."""
+    if line["failure"] is None:
+        return None
+    if line["confirmed"]:
+        return CONFIRMED
+    problem, failure = target.restore(line, line["failure"])
+    if not target.answer([(problem, np.stack([problem.space.start, failure]))], confirming=True).visible.all():
+        return TOO_SMALL
+    return FAILURE_FLIPS if line["start_confirmed"] else START_FLIPS
+
+
+def audit_records(contenders: Sequence[Contender], audits: Mapping[str, Sequence[Record]]) -> list[Record]:
+    """For each space and strategy, pooled over models and seeds. `audits` has each model's, one for each run."""
+    pooled: dict[tuple[str, str], list[tuple[Line, str | None, bool]]] = {}
+    for contender in contenders:
+        search = contender.space, contender.strategy
+        for run, audit in zip(contender.runs, audits[contender.model], strict=True):
+            starts = zip(run.results(), audit["fates"][" ".join(search)], audit["noise_fools"], strict=True)
+            pooled.setdefault(search, []).extend((_brief(line), fate, noisy) for line, fate, noisy in starts)
+    redraws = next(iter(audits.values()))[0]["redraws"]
+    return [
+        {"space": space, "strategy": strategy, "redraws": redraws} | _shares(*zip(*starts, strict=True))
+        for (space, strategy), starts in pooled.items()
+    ]
+
+
+def _brief(line: Line) -> Line:
+    return {"mesh": line["mesh"], "first": line["confirmed"] and line["queries"] == line["first_failure_queries"]}
+
+
+def _shares(lines: Sequence[Line], fates: Sequence[str | None], noise_fools: Sequence[bool]) -> Record:
+    meshes, first = (np.array([line[key] for line in lines]) for key in ("mesh", "first"))
+    fate, noisy = np.array([each or "" for each in fates]), np.array(noise_fools)
+    failed, everyone = fate != "", np.ones(len(fate), bool)
+
+    def share(hits: np.ndarray, among: np.ndarray) -> Record | None:
+        if not among.any():
+            return None
+        return {"rate": float(hits[among].mean()), "interval": list(rate_interval(hits[among], meshes[among]))}
+
+    return {
+        "starts": len(fate),
+        "failures": int(failed.sum()),
+        **{name: share(fate == name, failed) for name in FATES},
+        "first_is_kept": share(first, failed),
+        "noise_alone": share(noisy, everyone),
+        "confirmed_where_steady": share(fate == CONFIRMED, ~noisy),
+    }
