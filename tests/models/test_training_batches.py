@@ -71,3 +71,15 @@ def test_each_augmentation_reaches_its_range_and_no_more(change, places, colours
 )
 def test_schedules(schedule, factors):
     assert [rate_factor(schedule, done) for done in (0, 0.25, 1)] == pytest.approx(factors)
+
+
+@pytest.mark.parametrize(("threads", "ranks", "workers"), [("", "", 8), ("1", "", 0), ("4", "", 3), ("1", "4", 3)])
+def test_a_card_gets_readers_only_from_this_process_s_share_of_the_cores(monkeypatch, threads, ranks, workers):
+    from idadv.models import batches
+    from idadv.runs import execution
+
+    for module in (batches, execution):
+        monkeypatch.setattr(module, "core_count", lambda: 16)
+    monkeypatch.setenv("OMP_NUM_THREADS", threads)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", ranks)
+    assert batches._spare_cores() == workers

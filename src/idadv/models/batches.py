@@ -15,7 +15,7 @@ from idadv.errors import IdadvError
 from idadv.models.augment import DRAWS_AN_IMAGE, augmented
 from idadv.models.randomness import Stream, generator
 from idadv.models.ranks import Ranks
-from idadv.runs.execution import core_count
+from idadv.runs.execution import core_count, thread_count
 
 Batch = tuple[torch.Tensor, torch.Tensor]  # uint8 (n, H, W, 3), and labels
 
@@ -83,7 +83,9 @@ class Batches(Dataset[Batch]):
 
 
 def _spare_cores() -> int:
-    return min(MAX_WORKERS, max(0, core_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1))
+    """`OMP_NUM_THREADS` is a shard's share of the machine, except under torchrun, which sets it to 1 unasked."""
+    ranks = os.environ.get("LOCAL_WORLD_SIZE")
+    return min(MAX_WORKERS, max(0, (core_count() // int(ranks) if ranks else thread_count()) - 1))
 
 
 def image_size(images: Images) -> tuple[int, int]:
