@@ -18,7 +18,7 @@ from idadv.corruptions.attacks.snow import streak
 from idadv.corruptions.ball import Ball
 from idadv.corruptions.edges import edge_mask
 from idadv.corruptions.examples import Examples
-from idadv.corruptions.imaging import clipped
+from idadv.corruptions.imaging import clipped, enlarger
 from idadv.corruptions.loop import optimise
 from idadv.corruptions.plans import make_plan
 from idadv.corruptions.spectrum import FLOOR, log_spectra
@@ -204,11 +204,32 @@ def test_kaleidoscopes_shapes_have_the_published_areas_and_outlines_of_their_lat
     batch = Batch(torch.zeros(1, 3, 120, 120), torch.zeros(1), [np.random.default_rng(0)], None)
     shapes = ATTACKS["kaleidoscope"]()._shapes(batch)[0]
     whole = shapes[~(shapes[:, [0, -1]].any((1, 2)) | shapes[:, :, [0, -1]].any((1, 2)))]
-    ratios = whole.sum((1, 2)).numpy()[:, None] / [np.pi * 7.5**2, 15**2, np.sqrt(3) / 4 * 25**2]
+    ratios = whole.sum((1, 2)).numpy()[:, None] / [177, 15**2, np.sqrt(3) / 4 * 25**2]
     assert abs(ratios - 1).min(1).max() < 0.07 and len(set(abs(ratios - 1).argmin(1))) == 3
     start, corrupt = prepared("kaleidoscope", batch.images, num_shapes=1)
     painted, grown = corrupt(torch.full_like(start, -0.07)), signal.convolve2d(shapes[0], np.ones((5, 5)), "same") > 0
     np.testing.assert_array_equal(np.isclose(painted, 0.07).all(0), grown & ~shapes[0].numpy())
+
+
+@pytest.mark.parametrize("size", [(32, 32), (20, 48)])
+def test_kaleidoscopes_polygons_keep_a_corner_off_the_border_and_its_discs_do_not(size):
+    batch = Batch(torch.zeros(1, 3, *size), torch.zeros(1), [np.random.default_rng(0)], None)
+    shapes = ATTACKS["kaleidoscope"](num_shapes=512, shape_size=4)._shapes(batch)[0]
+    kinds = 3 * np.random.default_rng(0).random((512, 4), np.float32)[:, 0] // 1
+    discs, squares, triangles = (shapes[kinds == kind] for kind in range(3))
+    areas = [each.sum((1, 2)).float() for each in (discs, squares, triangles)]
+    assert (areas[0].median(), areas[0].min() < 9) == (9, True)  # the pixels nearer than 2 to one pixel
+    assert [areas[1].mean(), areas[2].mean()] == pytest.approx([16, np.sqrt(3) / 4 * 36], rel=0.05)
+    assert not triangles[:, [0, -1]].any() and not triangles[:, :, [0, -1]].any()
+    assert triangles[:, 3].any() and triangles[:, :, -4].any()
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("coarse", [(1, 1), (3, 7), (32, 32)])
+def test_enlarging_by_products_is_interpolation(mode, coarse):
+    maps = torch.randn(2, 2, *coarse, generator=torch.Generator().manual_seed(0))
+    expected = nn.functional.interpolate(maps, (19, 45), mode=mode)
+    torch.testing.assert_close(enlarger(coarse, (19, 45), mode, CPU)(maps), expected)
 
 
 def test_edges_are_thin_lines_along_a_step():

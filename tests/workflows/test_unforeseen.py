@@ -159,6 +159,15 @@ def test_stopped_work_shards_and_a_smaller_sample_repeat_no_batch(cli, colours, 
     assert results(cli(*typed, "--force").json) == whole and len(attacked_batches) == 18
 
 
+def test_only_a_revised_attacks_kept_work_is_done_again(cli, colours, attacked_batches, monkeypatch):
+    typed = ("unforeseen", *colours, "--attack", "wood,kaleidoscope", "--num-steps", 0)
+    with monkeypatch.context() as patch:
+        patch.setattr(CORE["kaleidoscope"], "revision", 0)
+        cli(*typed)
+    cli(*typed)
+    assert attacked_batches == ["none", "wood", "kaleidoscope", "kaleidoscope"]
+
+
 def test_a_human_study_keeps_pictures_only_until_it_has_enough(cli, colours, monkeypatch):
     monkeypatch.setattr(work, "SHOWN_IMAGES", 1)
     for module in (work, saved):

@@ -58,7 +58,10 @@ class Batch:
 
     def uniform(self, *shape: int, low: float = 0, high: float = 1) -> Tensor:
         """(N, *shape)."""
-        return low + (high - low) * self.draw(lambda generator: generator.random(shape, np.float32))
+        drawn = torch.empty(len(self.generators), *shape, dtype=torch.float32, pin_memory=self.images.is_cuda)
+        for generator, own in zip(self.generators, drawn.numpy(), strict=True):
+            generator.random(dtype=np.float32, out=own)
+        return low + (high - low) * drawn.to(self.images)
 
     def zeros(self, *shape: int) -> Tensor:
         return self.images.new_zeros(len(self.images), *shape)
@@ -87,6 +90,7 @@ class Attack(Settings):
     imagenet: ClassVar[Schedule]
     cifar10: ClassVar[Schedule]
     published: ClassVar[bool] = True
+    revision: ClassVar[int] = 0  # raise it when the attack makes other images, so that kept work is not reused
     metric: ClassVar[Metric] = "linf"
     sign_steps: ClassVar[bool] = False  # even in an L2 ball
     single_step: ClassVar[bool] = False  # taken from zero, with the gradient at the start

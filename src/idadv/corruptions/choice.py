@@ -35,7 +35,9 @@ def choose_attacks(given: Sequence[Named] | Named, args: Values) -> list[Method]
 
 
 def _ours(name: str) -> Method:
-    return Method(name, ATTACKS[name]) if name in ATTACKS else CLEAN if name == CLEAN.name else autoattack()
+    if attack := ATTACKS.get(name):
+        return Method(name, attack, f"revision {attack.revision}" if attack.revision else None)
+    return CLEAN if name == CLEAN.name else autoattack()
 
 
 def _theirs(name: Named, args: Values) -> Method:

@@ -1,9 +1,10 @@
 """Differentiable steps that several attacks share. Images and maps are (N, C, H, W)."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from kornia.filters import gaussian_blur2d
+from kornia.filters import filter2d_separable
 from torch import Tensor
 from torch.nn import functional
 
@@ -35,8 +36,19 @@ def blend(under: Tensor, over: Tensor | float, weight: Tensor | float) -> Tensor
 
 def blurred(maps: Tensor, taps: int, sigma: float) -> Tensor:
     """Edges are mirrored."""
-    found: Tensor = gaussian_blur2d(maps, taps, (sigma, sigma))
+    offsets = torch.arange(taps, device=maps.device) - taps // 2
+    bell = (-((offsets / sigma) ** 2) / 2).softmax(0)[None]
+    found: Tensor = filter2d_separable(maps, bell, bell)
     return found
+
+
+def enlarger(coarse: Size, size: Size, mode: str, device: torch.device) -> Callable[[Tensor], Tensor]:
+    """`interpolate` as two products. On a card, its own gradient has every pixel add to the same few numbers."""
+    rows, columns = (
+        functional.interpolate(torch.eye(few, device=device)[None, None], (many, few), mode=mode)[0, 0]
+        for few, many in zip(coarse, size, strict=True)
+    )
+    return lambda maps: rows @ (maps @ columns.T)
 
 
 def pixel_grid(size: Size, device: torch.device) -> Tensor:

@@ -13,7 +13,7 @@ from idadv.corruptions.loop import Attacked, optimise
 from idadv.corruptions.plans import Plan, make_plan
 from idadv.models.gradients import WhiteBox
 
-# Raise it with any change to what an attack makes, so that old and new work are never joined.
+# Raise it with any change to what all attacks make, so that old and new work are never joined.
 ATTACKS_VERSION = 1
 
 Levels = dict[str, list[float]]  # a data set's own three radii, by attack
@@ -25,7 +25,7 @@ class Method:
 
     name: str
     attack: type[Attack]
-    digest: str | None = None  # of code that is not ours
+    digest: str | None = None  # tells versions of its code apart
 
     @property
     def known_as(self) -> str:

@@ -1,10 +1,9 @@
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from idadv.corruptions.attack import Attack, Batch, Corruption, Few, Schedule
 from idadv.corruptions.ball import Ball
-from idadv.corruptions.imaging import warped
+from idadv.corruptions.imaging import enlarger, warped
 
 
 class Elastic(Attack):
@@ -22,10 +21,10 @@ class Elastic(Attack):
         # From end to end, as published, which shrinks the image by a pixel.
         rows, columns = (torch.linspace(-1, 1, side, device=batch.device) for side in batch.size)
         grid = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1)
+        height, width = (max(side // self.upsample_factor, 1) for side in batch.size)
+        enlarged = enlarger((height, width), batch.size, "bicubic", batch.device)
 
         def corrupt(latent: Tensor, images: Tensor) -> Tensor:
-            flow = functional.interpolate(latent, batch.size, mode="bicubic")
-            return warped(images, grid + flow.permute(0, 2, 3, 1))
+            return warped(images, grid + enlarged(latent).permute(0, 2, 3, 1))
 
-        coarse = (max(side // self.upsample_factor, 1) for side in batch.size)
-        return Corruption(batch.uniform(2, *coarse, low=-1), corrupt)
+        return Corruption(batch.uniform(2, height, width, low=-1), corrupt)

@@ -1,6 +1,6 @@
 import math
+from collections.abc import Iterator
 
-import numpy as np
 import torch
 from scipy.fft import next_fast_len
 from torch import Tensor
@@ -10,6 +10,7 @@ from idadv.corruptions.attack import Attack, Batch, Corruption, Few, Fraction, O
 from idadv.corruptions.ball import Ball
 
 _FEWEST_CYCLES = 3
+_DRAWN_AHEAD = 128  # kernels, as a copy to a card makes the loop wait for it
 
 
 class Gabor(Attack):
@@ -28,11 +29,11 @@ class Gabor(Attack):
         holds_weight = (batch.uniform(3, height, width) < self.weight_density).to(batch.images)
         # By FFT, as a direct convolution by a kernel this large would rival the classifier.
         padded = [next_fast_len(side + 2 * margin, real=True) for side in batch.size]
-        spectra = torch.empty(0)
+        kernels, spectra = self._kernels(batch), torch.empty(0)
 
         def redraw() -> None:
             nonlocal spectra
-            spectra = torch.fft.rfft2(batch.draw(self.kernel)[:, None], padded)
+            spectra = torch.fft.rfft2(next(kernels), padded)
 
         def corrupt(latent: Tensor, images: Tensor) -> Tensor:
             noise: Tensor = torch.fft.irfft2(torch.fft.rfft2(latent * holds_weight, padded) * spectra, padded)
@@ -40,11 +41,16 @@ class Gabor(Attack):
 
         return Corruption(ball.radius * batch.uniform(1, 1, 1) * holds_weight, corrupt, redraw=redraw)
 
-    def kernel(self, generator: np.random.Generator) -> np.ndarray:
-        angle = generator.uniform(0, math.pi)
-        cycles = _FEWEST_CYCLES + generator.random() * (self.kernel_size / 4 - _FEWEST_CYCLES)
-        p, q = np.meshgrid(*[np.linspace(-0.5, 0.5, self.kernel_size)] * 2)
-        angles = angle + math.pi * np.arange(self.sides)[:, None, None] / self.sides
-        waves = np.cos(2 * math.pi * cycles * (p * np.cos(angles) + q * np.sin(angles)))
-        kernel: np.ndarray = np.exp(-(p**2 + q**2) / (2 * self.sigma**2)) * (waves[0] + waves[1:].sum(0) / self.sides)
-        return kernel
+    def _kernels(self, batch: Batch) -> Iterator[Tensor]:
+        """(N, 1, side, side), without end. A wave is cos(a p) cos(b q) - sin(a p) sin(b q), so a product sums them."""
+        places = torch.linspace(-0.5, 0.5, self.kernel_size, device=batch.device)
+        bell = torch.exp(-(places**2) / (2 * self.sigma**2))
+        sides = torch.arange(self.sides, device=batch.device)[:, None]
+        turns, weights = math.pi * sides / self.sides, bell * torch.where(sides == 0, 1, 1 / self.sides)
+        while True:
+            drawn = batch.draw(lambda generator: generator.random((_DRAWN_AHEAD, 2, 1, 1)))
+            cycles = _FEWEST_CYCLES + drawn[:, :, 1] * (self.kernel_size / 4 - _FEWEST_CYCLES)
+            for first, rate in zip((math.pi * drawn[:, :, 0]).unbind(1), (2 * math.pi * cycles).unbind(1), strict=True):
+                angles, phases = first + turns, rate * places
+                down, across = torch.polar(weights, phases * angles.sin()), torch.polar(bell, phases * angles.cos())
+                yield (down.mT @ across).real[:, None]

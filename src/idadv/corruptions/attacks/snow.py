@@ -4,12 +4,13 @@ from typing import Annotated
 import numpy as np
 import torch
 from pydantic import Field
+from scipy.ndimage import gaussian_filter
 from torch import Tensor
 
 from idadv.config.schema import Positive
 from idadv.corruptions.attack import Attack, Batch, Corruption, Few, Fraction, Odd, Schedule
 from idadv.corruptions.ball import Ball
-from idadv.corruptions.imaging import blend, blurred
+from idadv.corruptions.imaging import blend
 
 _LUMINANCE = (0.2126, 0.7152, 0.0722)
 _WIDTHS, _WIDTH_CHANCES = (1, 3, 5), (0.6, 0.3, 0.1)
@@ -67,7 +68,7 @@ class Snow(Attack):
             down, right = generator.integers(1, max(self.flake_size // 2, 1) + 1, 2)
             line = streak(self.flake_size, down, right, generator.choice(_WIDTHS, p=_WIDTH_CHANCES))
             sigma = self.sigma_range_lower + generator.random() * (self.sigma_range_upper - self.sigma_range_lower)
-            layers.append(blurred(torch.from_numpy(line)[None, None], self.kernel_size, sigma)[0, 0].numpy())
+            layers.append(gaussian_filter(line, sigma, mode="mirror", radius=self.kernel_size // 2))
         return np.stack(layers)[..., :: -1 if generator.random() < 0.5 else 1]
 
 

@@ -2,12 +2,11 @@ import math
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from idadv.config.schema import Positive
 from idadv.corruptions.attack import Attack, Batch, Corruption, Few, Schedule
 from idadv.corruptions.ball import Ball
-from idadv.corruptions.imaging import pixel_grid
+from idadv.corruptions.imaging import enlarger, pixel_grid
 
 
 class Wood(Attack):
@@ -23,12 +22,12 @@ class Wood(Attack):
 
     def prepare(self, batch: Batch, ball: Ball) -> Corruption:
         distance = pixel_grid(batch.size, batch.device).norm(dim=-1)
+        shape = (1, self.noise_resolution, self.noise_resolution)
+        enlarged = enlarger(shape[1:], batch.size, "bilinear", batch.device)
 
         def corrupt(latent: Tensor, images: Tensor) -> Tensor:
-            bent = distance + functional.interpolate(latent, batch.size, mode="bilinear")
-            wave = torch.sin(math.pi * self.num_rings * bent).abs()
+            wave = torch.sin(math.pi * self.num_rings * (distance + enlarged(latent))).abs()
             lit = wave > 0  # the root's slope is infinite at zero
             return images * (lit * torch.where(lit, wave, 1) ** (1 / self.normalising_constant))
 
-        shape = (1, self.noise_resolution, self.noise_resolution)
         return Corruption(batch.start(ball, *shape) if self.random_init else batch.zeros(*shape), corrupt)

@@ -21,6 +21,7 @@ from idadv.models.gradients import WhiteBox, frozen
 from idadv.runs.progress import progress
 from idadv.workflows.inputs import PathLike, require_seed
 from idadv.workflows.subject import find_checkpoint
+from idadv.workflows.unforeseen.devices import autotuned
 from idadv.workflows.unforeseen.models import Fit, from_checkpoint, from_name
 
 _MOST_IMAGES = 32
@@ -49,7 +50,7 @@ def bench_unforeseen(
     fit = Fit((), "", None, (size, size), default_device())
     checkpoint = find_checkpoint(model)
     found = from_checkpoint(checkpoint, None, fit) if checkpoint else from_name(str(model), fit, rendered=False)
-    with frozen(found.classifier), progress("Timing", len(methods)) as advance:
+    with frozen(found.classifier), autotuned(), progress("Timing", len(methods)) as advance:
         timed = _Timed(found.classifier, fit.size)
         count = min(timed.chunk, _MOST_IMAGES)
         images = torch.rand(count, 3, size, size, generator=torch.Generator().manual_seed(seed)).to(fit.device)
@@ -58,6 +59,8 @@ def bench_unforeseen(
         timed.gradient(images, labels)  # makes the faster copy
         rows = []
         for method in methods:
+            if fit.device.type == "cuda":  # kernels are loaded and planned at their first use, once for all batches
+                _time(method, timed, batch, 2)
             rows.append(_time(method, timed, batch, steps))
             advance(1)
     return {

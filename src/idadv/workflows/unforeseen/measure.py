@@ -1,12 +1,9 @@
 """Measure a model's accuracy under unforeseen adversaries."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
-
-import torch
 
 from idadv.corruptions.attack import LEVELS
 from idadv.corruptions.attacks import CORE
@@ -19,14 +16,13 @@ from idadv.corruptions.plans import check_values
 from idadv.corruptions.plug_ins import PlugInAttack, find_plug_in
 from idadv.data.rendered import RenderedSet
 from idadv.errors import IdadvError
-from idadv.models.device import default_device
-from idadv.models.failures import explained
 from idadv.models.gradients import WhiteBox, frozen
 from idadv.runs.files import value_digest
 from idadv.runs.progress import say
 from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
 from idadv.workflows.inputs import PathLike, require_choice, require_count, require_seed
+from idadv.workflows.unforeseen.devices import autotuned, named_device
 from idadv.workflows.unforeseen.saved import LEVEL_IMAGES, SAVES
 from idadv.workflows.unforeseen.stored import finish
 from idadv.workflows.unforeseen.testbed import Given, open_testbed
@@ -86,7 +82,7 @@ def measure_unforeseen(
     for flag, count in (counts | {"--num-batches": None if num_batches == -1 else num_batches}).items():
         if count is not None:
             require_count(flag, count)
-    part, place, where, saves = Shard.parse(shard), Workspace.at(workspace), _device(device), _saves(save)
+    part, place, where, saves = Shard.parse(shard), Workspace.at(workspace), named_device(device), _saves(save)
     if architecture or dataset or num_batches > 0:
         eval_batch_size = eval_batch_size or ORIGINAL_BATCH_SIZE
     if num_batches > 0 and eval_batch_size:
@@ -147,7 +143,7 @@ def measure_unforeseen(
     identity["attacks"] = [[each.key, each.plan.level, each.count] for each in trials]
     identity["titles"] = [testbed.model.title, testbed.data.title, testbed.data.caveat]
     say(f"{testbed.model.title} on {len(order):,} of {available:,} images of {shape[1]} x {shape[0]}, on {where}")
-    with frozen(testbed.model.classifier), _autotuned(cuda_autotune):
+    with frozen(testbed.model.classifier), autotuned(cuda_autotune):
         if part.of > 1:
             work.run(share_of(work.units([clean, *trials, *(each for three in by_level for each in three)]), part))
             return {"shard": shard}
@@ -199,24 +195,5 @@ def _saves(given: Sequence[str] | str) -> list[str]:
     return [require_choice("--save", name, SAVES) for name in sorted(names - {"", "none"})]
 
 
-def _device(name: str | None) -> torch.device:
-    if name is None:
-        return default_device()
-    with explained(f"There is no device {name!r} here", "give --device cpu, or leave it out"):
-        device = torch.device(name)
-        torch.ones(1, device=device).item()
-    return device
-
-
 def _text(path: PathLike | None) -> str | None:
     return None if path is None else str(path)
-
-
-@contextmanager
-def _autotuned(wanted: bool) -> Iterator[None]:
-    before = torch.backends.cudnn.benchmark
-    torch.backends.cudnn.benchmark = wanted
-    try:
-        yield
-    finally:
-        torch.backends.cudnn.benchmark = before
