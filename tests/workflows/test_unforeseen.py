@@ -278,6 +278,14 @@ def test_a_batch_file_from_windows_is_the_same_and_resumes(cli, colours, attacke
         ('{"attack": "wod"}', "nearest is wood"),
         ('{"num_batchs": 1}', "nearest is --num_batches"),
         ('{"seed": "many"}', "seed cannot be 'many'"),
+        ('{"seed": -1}', "--seed is -1"),
+        ('{"n": 0}', "--n is 0"),
+        ('{"n": 2, "num_batches": 1}', "drop one"),
+        ('{"save": "movie"}', "--save is 'movie'"),
+        ('{"device": "abacus"}', "no device"),
+        ('{"shard": "2"}', "shard"),
+        ('{"log": "."}', "is a folder"),
+        ('{"weights": "w.pt"}', "needs --architecture"),
         ('{"attack": "hsv", "hsv_kernel_size": 4}', "should be odd"),
     ],
 )
@@ -402,6 +410,17 @@ def test_ua2_is_pooled_over_seeds_and_ranked_against_each_spaces_first_strategy(
     assert (light["models"], light["spearman"]) == (0, None)
     table, _, _, plots = robustness.ua2_section(records, found).parts
     assert table.rows[0][-2:] == ["80% (70-90)", "none"] and len(plots.pictures) == 1
+
+
+@pytest.mark.parametrize(
+    ("rates", "arm"),
+    [((0.5,), 0), ((0.5, 0.5, 0.5), 0), ((0.45, 0.5, 0.55), 4.3027 * 0.05 / 3**0.5), ((0.3, 0.7), 12.706 * 0.2)],
+)
+def test_seeds_that_disagree_widen_ua2s_interval_by_students_t(rates, arm):
+    same = {"clean_accuracy": 1, "ua2_unoptimised": 1, "images": 9, "ua2_comparable": False, "attacks": []}
+    (record,) = ua2_records({"a": [same | {"ua2": e, "ua2_interval": [e - 0.1, e + 0.2]} for e in rates]}, [])
+    expected = np.clip([0.5 - np.hypot(arm, 0.1), 0.5 + np.hypot(arm, 0.2)], 0, 1)
+    assert record["ua2_interval"] == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_benchmark_times_the_published_number_of_steps(cli, colours):

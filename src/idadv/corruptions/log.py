@@ -7,6 +7,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from idadv.corruptions.flags import OF_EVERY_ATTACK, Values
 from idadv.errors import IdadvError
 
 
@@ -14,6 +15,15 @@ def check_log(path: Path) -> None:
     """Before hours of work."""
     if path.is_dir():
         raise IdadvError(f"{path} is a folder; give --log a file, such as {path / 'log.jsonl'}.")
+
+
+def log_line(attack: dict[str, Any], args: Values) -> dict[str, Any]:
+    """Of one attack's part of a summary, and the run's flags."""
+    measured = ("accuracy", "avg_loss", "time", *["loss_reduction"] * bool(args["check_loss_reduction"]))
+    ours = ("images", "interval", "accuracy_unoptimised")
+    line: dict[str, Any] = {key: attack[key] for key in measured} | args | attack["parameters"]
+    line |= {"attack": attack["name"], "distortion_level": attack["level"]}
+    return line | {key: attack[key] for key in (*measured, *OF_EVERY_ATTACK, *ours)}
 
 
 def append_once(path: Path, records: Sequence[dict[str, Any]]) -> None:

@@ -1,6 +1,5 @@
 """Pictures of attacked images, of their spectra, and of accuracies. Images are float (3, H, W)."""
 
-import io
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from idadv.reports.pairs import encode
 from idadv.reports.style import BLUE, GREY, VERMILION, figure, png
 from idadv.runs.progress import printable
 
@@ -50,9 +50,7 @@ def sheet(rows: Sequence[Sequence[np.ndarray]], titles: Sequence[str] = ()) -> b
     for column, title in enumerate(titles):
         middle = ((column + 0.5) * across, top / 2)
         ImageDraw.Draw(whole).text(middle, printable(title)[:28], "black", ImageFont.load_default(14), anchor="mm")
-    buffer = io.BytesIO()
-    whole.save(buffer, "PNG")
-    return buffer.getvalue()
+    return encode(np.asarray(whole))
 
 
 def spectra_plot(spectra: Mapping[str, np.ndarray]) -> bytes:

@@ -2,6 +2,8 @@
 
 import inspect
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,8 @@ from idadv.corruptions.flags import OF_EVERY_ATTACK, plain_name, read_flags
 from idadv.errors import IdadvError
 from idadv.runs.progress import say
 from idadv.workflows.inputs import PathLike
-from idadv.workflows.unforeseen.measure import ORIGINAL_LOG, checked_flags, measure_unforeseen
+from idadv.workflows.unforeseen.measure import checked_flags, measure_unforeseen
+from idadv.workflows.unforeseen.options import ORIGINAL_LOG, checked_options
 
 _EXAMPLE = '{"attack": "wood", "epsilon": "low", "model": "resnet50.a1_in1k", "data": "photos"}'
 _ARGUMENTS = inspect.signature(measure_unforeseen).parameters
@@ -25,22 +28,31 @@ def run_experiment_file(
 ) -> list[dict[str, Any]]:
     """The summary of each line's `measure_unforeseen`, or only of one, counted from 0 without blank lines.
 
-    Every line's keys, types and attack settings are checked before the first is run. The same call resumes, and logs
-    each experiment once.
+    All that needs no model or data is checked before the first line is run. The same call resumes, and logs each
+    experiment once.
     """
     experiments = _read(path := Path(file).expanduser())
     if not -1 <= experiment_num < len(experiments):
         raise IdadvError(f"{path} has no experiment {experiment_num}; give 0 to {len(experiments) - 1}, or -1 for all.")
     chosen = list(experiments.items())[slice(None) if experiment_num < 0 else slice(experiment_num, experiment_num + 1)]
+    defaults: dict[str, Any] = {"log": ORIGINAL_LOG, "workspace": workspace}
+    for number, arguments in chosen:  # only these, as other lines may be meant for another machine's card
+        with _on_line(path, number):
+            checked_options(**defaults | arguments)
     summaries = []
     for turn, (number, arguments) in enumerate(chosen, 1):
         say(f"Experiment {turn}/{len(chosen)}, from line {number}")
-        defaults: dict[str, Any] = {"log": ORIGINAL_LOG, "workspace": workspace}
-        try:
+        with _on_line(path, number):
             summaries.append(measure_unforeseen(**defaults | arguments))
-        except IdadvError as error:
-            raise IdadvError(f"{path}, line {number}: {error}") from error
     return summaries
+
+
+@contextmanager
+def _on_line(path: Path, number: int) -> Iterator[None]:
+    try:
+        yield
+    except IdadvError as error:
+        raise IdadvError(f"{path}, line {number}: {error}") from error
 
 
 def _read(path: Path) -> dict[int, dict[str, Any]]:
@@ -53,11 +65,9 @@ def _read(path: Path) -> dict[int, dict[str, Any]]:
         raise IdadvError(f"{path} is not a batch file ({error}); write lines such as {_EXAMPLE}.") from None
     experiments = {}
     for number, line in enumerate(lines, 1):
-        try:
-            if line.strip():
+        if line.strip():
+            with _on_line(path, number):
                 experiments[number] = _arguments(line.strip())
-        except IdadvError as error:
-            raise IdadvError(f"{path}, line {number}: {error}") from None
     if not experiments:
         raise IdadvError(f"{path} holds no experiment; write lines such as {_EXAMPLE}.")
     return experiments

@@ -9,7 +9,7 @@ from idadv.corruptions.attack import LEVELS
 from idadv.corruptions.attacks import CORE
 from idadv.corruptions.choice import choose_attacks
 from idadv.corruptions.flags import OF_EVERY_ATTACK, PARAMETER_FLAGS, Flags, Values, read_flags
-from idadv.corruptions.log import append_once, check_log
+from idadv.corruptions.log import append_once, log_line
 from idadv.corruptions.methods import ATTACKS_VERSION, CLEAN, Method
 from idadv.corruptions.parts import PART_VERSION
 from idadv.corruptions.plans import check_values
@@ -19,17 +19,15 @@ from idadv.errors import IdadvError
 from idadv.models.gradients import WhiteBox, frozen
 from idadv.runs.files import value_digest
 from idadv.runs.progress import say
-from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
-from idadv.workflows.inputs import PathLike, require_choice, require_count, require_seed
-from idadv.workflows.unforeseen.devices import autotuned, named_device
-from idadv.workflows.unforeseen.saved import LEVEL_IMAGES, SAVES
+from idadv.workflows.inputs import PathLike
+from idadv.workflows.unforeseen.devices import autotuned
+from idadv.workflows.unforeseen.options import ORIGINAL_BATCH_SIZE, checked_options
+from idadv.workflows.unforeseen.saved import LEVEL_IMAGES
 from idadv.workflows.unforeseen.stored import finish
 from idadv.workflows.unforeseen.testbed import Given, open_testbed
 from idadv.workflows.unforeseen.work import Trial, Work, share_of
 
-ORIGINAL_BATCH_SIZE = 10
-ORIGINAL_LOG = "./log.txt"
 _MOST_IN_A_BATCH = {"cpu": 32, "cuda": 256}
 
 
@@ -77,21 +75,9 @@ def measure_unforeseen(
     `parameters` holds flags such as `wood_num_rings`. Each batch of each attack is kept in the workspace, so the same
     call resumes. A `shard` does its share of them and returns `{"shard": shard}`; the call without it joins them.
     """
-    require_seed(seed)
-    counts = {"--n": n, "--n-others": n_others, "--eval-batch-size": eval_batch_size}
-    for flag, count in (counts | {"--num-batches": None if num_batches == -1 else num_batches}).items():
-        if count is not None:
-            require_count(flag, count)
-    part, place, where, saves = Shard.parse(shard), Workspace.at(workspace), named_device(device), _saves(save)
-    if architecture or dataset or num_batches > 0:
-        eval_batch_size = eval_batch_size or ORIGINAL_BATCH_SIZE
-    if num_batches > 0 and eval_batch_size:
-        if n is not None:
-            raise IdadvError("--n and --num-batches both say how many images to use; drop one.")
-        n = num_batches * eval_batch_size
-    log = log or (ORIGINAL_LOG if architecture or dataset else None)
-    if log:
-        check_log(Path(log).expanduser())
+    options = checked_options(**locals())
+    n, eval_batch_size, log = options.n, options.batch_size, options.log
+    saves, where, place = options.saves, options.device, Workspace.at(workspace)
 
     general = {"epsilon": epsilon, "step_size": step_size, "num_steps": num_steps, "distance_metric": distance_metric}
     flags = read_flags({**(parameters or {}), **{k: v for k, v in general.items() if v is not None}}, attack_config)
@@ -144,15 +130,17 @@ def measure_unforeseen(
     identity["titles"] = [testbed.model.title, testbed.data.title, testbed.data.caveat]
     say(f"{testbed.model.title} on {len(order):,} of {available:,} images of {shape[1]} x {shape[0]}, on {where}")
     with frozen(testbed.model.classifier), autotuned(cuda_autotune):
-        if part.of > 1:
-            work.run(share_of(work.units([clean, *trials, *(each for three in by_level for each in three)]), part))
+        if options.shard.of > 1:
+            work.run(
+                share_of(work.units([clean, *trials, *(each for three in by_level for each in three)]), options.shard)
+            )
             return {"shard": shard}
         path = place.output(out, "unforeseen", testbed.model.title, identity)
         summary = finish(path, identity, work, clean, trials, by_level, force)
     if not log:
         return summary
     args |= {"eval_batch_size": batch_size, "model": summary["model"], "data": summary["data"]}
-    lines = [_log_line(each, args) | {"run": value_digest(identity)[:12]} for each in summary["attacks"]]
+    lines = [log_line(each, args) | {"run": value_digest(identity)[:12]} for each in summary["attacks"]]
     append_once(Path(log).expanduser(), lines)
     return summary | {"log": str(log)}
 
@@ -176,23 +164,6 @@ def checked_flags(
                     "give one --attack, or set it for each in a .conf file."
                 )
     return asked
-
-
-def _log_line(attack: dict[str, Any], args: Values) -> dict[str, Any]:
-    measured = ("accuracy", "avg_loss", "time", *["loss_reduction"] * bool(args["check_loss_reduction"]))
-    ours = ("images", "interval", "accuracy_unoptimised")
-    line: dict[str, Any] = {key: attack[key] for key in measured} | args | attack["parameters"]
-    line |= {"attack": attack["name"], "distortion_level": attack["level"]}
-    return line | {key: attack[key] for key in (*measured, *OF_EVERY_ATTACK, *ours)}
-
-
-def _saves(given: Sequence[str] | str) -> list[str]:
-    names = {
-        name.strip().replace("-", "_")
-        for each in ([given] if isinstance(given, str) else given)
-        for name in each.split(",")
-    }
-    return [require_choice("--save", name, SAVES) for name in sorted(names - {"", "none"})]
 
 
 def _text(path: PathLike | None) -> str | None:

@@ -91,12 +91,6 @@ class Testbed:
 
 def open_testbed(given: Given) -> Testbed:
     architecture, dataset = given.args["architecture"], str(given.args["dataset"] or "")
-    if architecture and (given.model is not None or given.arch):
-        raise IdadvError(
-            "--architecture and --weights are the original's way to name a model; drop --model and --arch."
-        )
-    if given.args["weights"] and not architecture:
-        raise IdadvError("--weights needs --architecture; give both, or --model alone.")
     plug_in = find_plug_in(dataset, Path("models", dataset)) if dataset else None
     name = plug_in.stem if plug_in else dataset
     config_file = (plug_in.parent if plug_in else Path("models", name)) / f"{name}_config.py"
