@@ -175,7 +175,7 @@ def test_a_human_study_keeps_pictures_only_until_it_has_enough(cli, colours, mon
     monkeypatch.setattr(saved, "SHOWN_IMAGES", 1)
     typed = ("unforeseen", *colours, "--attack", "fgsm", "--epsilon", "0.3", "--eval-batch-size", 1, "--json")
     cli(*typed)
-    assert len(list(Path(cli(*typed, "--save", "humanstudy").json["path"]).glob("humanstudy/fgsm/*"))) == 2
+    assert len(list(Path(cli(*typed, "--save", " HumanStudy").json["path"]).glob("humanstudy/fgsm/*"))) == 2
     parts = sorted(Path("runs").glob("attacked/*/fgsm-*/*.npz"))
     assert ["change" in np.load(path) for path in parts] == [True, True, False, False, False, False]
 

@@ -73,5 +73,5 @@ def checked_options(
 
 def _saves(given: Sequence[str] | str) -> list[str]:
     listed = given if isinstance(given, str) else ",".join(given)
-    names = {name.strip().replace("-", "_") for name in listed.split(",")}
+    names = {name.strip().lower().replace("-", "_") for name in listed.split(",")}
     return [require_choice("--save", name, SAVES) for name in sorted(names - {"", "none"})]
