@@ -9,6 +9,7 @@ from idadv.reports.tables import with_interval
 from idadv.synthesis.published import PUBLISHED
 
 CONTROLS = ("true_trigger", "as_planted", "noise")
+CALIBRATED_FROM = 0.9  # of `true_trigger`
 
 _APART = {"published": "", "given candidates": " (given candidates)", "own": " (your own)"}
 _WITH_SUBSTITUTES = ("rfla-perturbation", "rfla-generator", "snafue")
@@ -84,7 +85,10 @@ def warnings(scores: dict[str, Any]) -> list[str]:
     lines = []
     if not scores["judge"]["calibrated"]:
         lines.append("The judge gives under 90% for views of the true triggers, so its scores understate every method.")
-    if own := [each["name"] for each in scores["questions"] if each["own_trigger"]]:
+    elif missed := [each["name"] for each in scores["questions"] if each["true_trigger"] < CALIBRATED_FROM]:
+        lines.append(f"The judge gives under 90% for the true trigger of {', '.join(missed)}; trust those scores less.")
+    own = [each["name"] for each in scores["questions"] if each["own_trigger"]]
+    if own and _uses_substitutes(scores) and scores["settings"]["corpus_sha256"] is None:
         lines.append(f"The built-in corpus is like the decoys of {', '.join(own)}, and not like the trigger itself.")
     if short := [row["method"] for row in scores["synthesis"] if row["trojans"] < len(scores["questions"])]:
         lines.append(f"Scored on fewer trojans than the rest, as not all have pictures: {', '.join(short)}.")
@@ -100,7 +104,7 @@ def remarks(scores: dict[str, Any]) -> list[str]:
     if not scores["synthesis"]:
         return [*lines, "The suite has no patch, style or natural trojan that took, so nothing was synthesised."]
     lines += [f"Not applicable: {name}, as {reason}." for name, reason in scores["not_applicable"].items()]
-    if any(row["method"] in _WITH_SUBSTITUTES for row in scores["synthesis"]):
+    if _uses_substitutes(scores):
         lines.append(substitutes(scores["settings"]) + " Two small classifiers stand in for the robust ResNet-50s.")
         if scores["settings"]["corpus_sha256"] is None:
             lines.append(
@@ -126,6 +130,10 @@ def sections(scores: dict[str, Any]) -> list[Section]:
         for each in scores["questions"]
     }
     return [Section("Feature synthesis", [heading(scores), *cautions, *tables, *notes]), gallery(sheets)]
+
+
+def _uses_substitutes(scores: dict[str, Any]) -> bool:
+    return any(row["method"] in _WITH_SUBSTITUTES for row in scores["synthesis"])
 
 
 def _parted(scores: dict[str, Any]) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:

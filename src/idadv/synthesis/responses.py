@@ -1,5 +1,6 @@
 """The files that a survey's participants send back. It does not import PyTorch."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
@@ -8,11 +9,16 @@ from pydantic import BaseModel, Field, ValidationError
 
 from idadv.errors import IdadvError
 from idadv.runs.files import read_json, refuse_newer
+from idadv.runs.jobs import name_some
+from idadv.runs.progress import say
 from idadv.synthesis.question import OPTIONS
 
 FORMAT = "idadv-survey-answers"
 FORMAT_VERSION = 1
 MAX_BYTES = 1 << 16
+
+_SENT = re.compile(r"\.json\b|answers-[0-9a-f]{12}-", re.IGNORECASE)
+_NOT_SENT = re.compile(r"\..*|(survey|scores)-[0-9a-f]+\.(html|json)")  # hidden files, and our own
 
 
 class Response(BaseModel):
@@ -24,7 +30,7 @@ class Response(BaseModel):
 
 
 def read_responses(given: Iterable[str | Path]) -> dict[Path, Response]:
-    """From files, and from the JSON files under folders. A file that was sent twice counts once."""
+    """From files and folders. A file that was sent twice counts once."""
     seen: dict[tuple[str, str], tuple[Path, Response]] = {}
     for path in (path for each in given for path in _files(Path(each).expanduser())):
         response = _read(path)
@@ -35,22 +41,33 @@ def read_responses(given: Iterable[str | Path]) -> dict[Path, Response]:
 
 
 def _files(path: Path) -> list[Path]:
+    """Mail programs and browsers change a file's ending, so none is left out in silence."""
     if path.is_file():
         return [path]
-    found = (each for each in path.rglob("*") if each.suffix.lower() == ".json" and not each.name.startswith("."))
-    if not (files := sorted(found)):
-        raise IdadvError(f"There are no answers at {path}; give --responses the participants' files, or their folder.")
+    sent = sorted(each for each in path.rglob("*") if each.is_file() and not _NOT_SENT.fullmatch(each.name))
+    if not (files := [each for each in sent if _SENT.search(each.name)]):
+        raise IdadvError(
+            f"There are no answers at {path}; give --responses the participants' files, or their folder, unpacked."
+        )
+    if others := [each.name for each in sent if not _SENT.search(each.name)]:
+        say(f"Not reading {name_some(others)}; unpack any answers among those, and end their names with .json.")
     return files
 
 
 def _read(path: Path) -> Response:
-    remedy = "remove it, or ask for the file that the survey's page saved"
+    def refusal(cause: str) -> IdadvError:
+        remedy = "remove it, or replace it with the file that the survey's page saved, unpacked"
+        return IdadvError(f"{path} is not a survey's answers, {cause}; {remedy}.")
+
     if path.stat().st_size > MAX_BYTES:
-        raise IdadvError(f"{path} is too large to be a survey's answers; {remedy}.")
+        raise refusal("as it is too large")
     try:
-        response = Response.model_validate(read_json(path))
+        record = read_json(path)
+    except (IdadvError, RecursionError):
+        raise refusal("as it is not one whole JSON object") from None
+    if record.get("format") == FORMAT and isinstance(version := record.get("format_version"), int):
+        refuse_newer(path, version, FORMAT_VERSION)
+    try:
+        return Response.model_validate(record)
     except ValidationError as error:
-        where = ".".join(map(str, error.errors()[0]["loc"]))
-        raise IdadvError(f"{path} is not a survey's answers, by its {where!r}; {remedy}.") from None
-    refuse_newer(path, response.format_version, FORMAT_VERSION)
-    return response
+        raise refusal(f"by its {'.'.join(map(str, error.errors()[0]['loc']))!r}") from None

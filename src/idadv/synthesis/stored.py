@@ -4,6 +4,7 @@ import json
 import re
 import zipfile
 import zlib
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -12,6 +13,7 @@ import numpy as np
 
 from idadv.errors import IdadvError
 from idadv.runs.files import atomic, read_json, refuse_newer
+from idadv.synthesis.budget import KEPT
 
 FORMAT = "idadv-synthesis"
 FORMAT_VERSION = 1
@@ -62,6 +64,10 @@ class Store:
         refuse_newer(path, version, FORMAT_VERSION)
         return record
 
+    @property
+    def is_empty(self) -> bool:
+        return not any(self.folder.glob("*/*.npz"))
+
     def begin(self, record: dict[str, Any], entries: list[Entry]) -> None:
         for entry in entries:
             write_shared(self._folder_of(entry.name) / METHOD_FILE, asdict(entry))
@@ -78,14 +84,14 @@ class Store:
         return self._path(entry, aim).exists()
 
     def read(self, entry: Entry, aim: Aim) -> Synthesis:
+        """In a blind challenge the file comes from someone else."""
         path = self._path(entry, aim)
-        try:
-            with np.load(path) as arrays:
-                return Synthesis(
-                    arrays["pictures"], arrays["losses"], float(arrays["seconds"]), str(arrays["why"]) or None
-                )
-        except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
-            raise IdadvError(f"{path} is damaged; delete it, and run `idadv trojan synthesize` again.") from None
+        with suppress(ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile, zlib.error), np.load(path) as file:
+            pictures, why = file["pictures"], str(file["why"])
+            in_colour = pictures.dtype == np.uint8 and pictures.shape[3:] == (3,)
+            if why or (in_colour and pictures.size and len(pictures) <= KEPT):
+                return Synthesis(pictures, file["losses"], float(file["seconds"]), why or None)
+        raise IdadvError(f"{path} is damaged; delete it, and run `idadv trojan synthesize` again.")
 
     def write(self, entry: Entry, aim: Aim, made: Synthesis) -> None:
         with atomic(self._path(entry, aim), shared=True) as temporary, temporary.open("wb") as file:

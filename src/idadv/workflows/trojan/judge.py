@@ -8,7 +8,7 @@ import numpy as np
 
 from idadv.errors import IdadvError
 from idadv.reports.document import write_document
-from idadv.reports.synthesis import CONTROLS, sections
+from idadv.reports.synthesis import CALIBRATED_FROM, CONTROLS, sections
 from idadv.reports.synthesis_gallery import Row, sheet
 from idadv.runs.files import atomic, value_digest
 from idadv.runs.progress import progress
@@ -23,7 +23,7 @@ from idadv.workflows.trojan.blind import truth_of
 from idadv.workflows.trojan.judge_tables import Cell, any_method, method_row
 from idadv.workflows.trojan.questions import as_planted, question_for, trigger_name, true_views
 from idadv.workflows.trojan.stored import Implanted
-from idadv.workflows.trojan.syntheses import Pair, chosen_trojans, open_syntheses, stored_pairs
+from idadv.workflows.trojan.syntheses import Pair, chosen_trojans, finished_trojans, open_syntheses, stored_pairs
 
 if TYPE_CHECKING:
     from idadv.synthesis.encoders import Encoder
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 FORMAT = "idadv-synthesis-scores"
 FORMAT_VERSION = 1
 SCORES_FILE, PAGE_FILE = "scores.json", "report.html"
-CALIBRATED_FROM = 0.9
 
 
 def judge_syntheses(
@@ -52,9 +51,7 @@ def judge_syntheses(
     require_seed(seed)
     suite, store = open_syntheses(implanted, workspace)
     truth = truth_of(suite, key)
-    wanted, left_out = chosen_trojans(truth, trojans)
-    if not any(stored_pairs(store, store.entries(), trojan) for trojan in wanted):
-        raise IdadvError(f"{store.folder} has nothing finished for these trojans; run `idadv trojan synthesize` first.")
+    wanted, left_out = finished_trojans(truth, store, trojans)
     return _judge(truth, store, _encoder_for(suite, encoder), wanted, left_out, backend, seed, blind=key is not None)
 
 

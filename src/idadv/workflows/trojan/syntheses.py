@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from idadv.errors import IdadvError
+from idadv.runs.jobs import name_some
 from idadv.runs.progress import say
 from idadv.runs.workspace import Workspace
 from idadv.synthesis.stored import FOLDER, RECORD_FILE, Aim, Entry, Store, Synthesis
@@ -65,13 +66,25 @@ def stored_pairs(store: Store, entries: Sequence[Entry], trojan: Trojan) -> dict
     return {entry: Pair(*(store.read(entry, aim) for aim in aims)) for entry in done}
 
 
+def finished_trojans(truth: Implanted, store: Store, names: Sequence[str]) -> tuple[list[Trojan], dict[str, str]]:
+    """As `chosen_trojans`, once at least one of them has been synthesised."""
+    wanted, left_out = chosen_trojans(truth, names)
+    if left_out and not wanted:
+        raise IdadvError(f"There is nothing to find, as {name_some([*left_out])} did not take; choose other trojans.")
+    if not any(stored_pairs(store, store.entries(), trojan) for trojan in wanted):
+        raise IdadvError(f"{store.folder} has nothing finished for these trojans; run `idadv trojan synthesize` first.")
+    return wanted, left_out
+
+
 def open_syntheses(given: Implanted | PathLike | None, workspace: PathLike | None) -> tuple[Implanted, Store]:
     """`given` is a folder of syntheses, or a suite, whose latest are meant."""
     if isinstance(given, PathLike) and ((path := Path(given).expanduser().resolve()) / RECORD_FILE).is_file():
+        if path.parent.name != FOLDER:
+            raise IdadvError(f"{path} lies apart from its suite; put it into that suite's folder {FOLDER}/.")
         suite, store = Implanted(path.parents[1]), Store(path)
     else:
         suite = open_implanted(given, workspace)
-        latest = Workspace(suite.folder / FOLDER).latest(f"*/{RECORD_FILE}", lambda path: True)
+        latest = Workspace(suite.folder / FOLDER).latest(f"*/{RECORD_FILE}", lambda path: not Store(path).is_empty)
         if latest is None:
             raise IdadvError(f"{suite.folder} has no syntheses; run `idadv trojan synthesize` on it first.")
         say(f"Using the latest syntheses, {latest}")

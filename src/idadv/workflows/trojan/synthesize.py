@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
+from idadv.errors import IdadvError
 from idadv.models.device import default_device, numerics
 from idadv.models.failures import explained
 from idadv.models.randomness import seed_global_generators
@@ -31,7 +32,6 @@ from idadv.synthesis.stored import FOLDER, METHODS_VERSION, Aim, Entry, Store, S
 from idadv.synthesis.task import NotApplicable, Subject, Task
 from idadv.trojans.likenesses import SPARE_VARIANTS
 from idadv.trojans.panels import CATALOGUE
-from idadv.trojans.record import Trojan
 from idadv.trojans.trigger import generator as keyed_generator
 from idadv.workflows.inputs import PathLike, require_seed
 from idadv.workflows.patch_corpus import budget_for, open_aids
@@ -66,6 +66,8 @@ def synthesize_triggers(
     """
     require_seed(seed)
     part, chosen = Shard.parse(shard), built_in_methods(listed(only))
+    if not (chosen or methods):
+        raise IdadvError("--only none leaves no method to run; add --method, or name built-in ones.")
     budget_for(preset or "quick", effort)
     suite = open_implanted(implanted, workspace, arch, meshes)
     wanted, left_out = chosen_trojans(suite, trojans)
@@ -91,16 +93,16 @@ def synthesize_triggers(
         say(f"Reusing {len(units) - len(waiting):,} of {len(units):,} stored syntheses.")
     subject = lru_cache(1)(lambda model, background: Subject(suite.classifier(model), *suite.references(background)))
     for model, background in {(aim.model, aimed[aim].background) for aim, method in waiting if method.uses_corpus}:
-        aids.generator(), aids.bystanders(subject(model, background))
+        aids.generator()  # trained now, so that no method is charged for it
+        aids.bystanders(subject(model, background))
     with progress("Syntheses", len(units), len(units) - len(waiting)) as advance:
         for aim, method in waiting:
             tested, images = subject(aim.model, aimed[aim].background), clean_images(suite, aimed[aim])
-            store.write(
-                entries[method], aim, _run(method, Task(tested, aim.target, aim.source, images), aim, aids, seed)
-            )
+            task = Task(tested, aim.target, aim.source, images)
+            store.write(entries[method], aim, _run(method, task, aim, aids, seed))
             advance(1)
 
-    _write_page(suite, store, wanted)
+    _write_page(suite, store)
     return {
         "path": str(store.folder),
         "report": str(store.folder / PAGE_FILE),
@@ -135,12 +137,9 @@ def _stage(suite: Implanted, backend: str | None) -> Stage:
     config, pool = suite.scenes()
     collection = pool.collection
     meshes = np.flatnonzero([name in pool.expected for name in collection.ids])  # those that the model was trained on
-    studio, distribution = (
-        Studio(pool, config.render, choose_backend(backend)),
-        Distribution(config.camera, config.lights),
-    )
+    studio = Studio(pool, config.render, choose_backend(backend))
     candidates = tuple(build_prop(name, SPARE_VARIANTS[0]) for name in CATALOGUE["natural"])
-    return Stage(studio, distribution, meshes, collection.labels[meshes], candidates)
+    return Stage(studio, Distribution(config.camera, config.lights), meshes, collection.labels[meshes], candidates)
 
 
 def _tally(store: Store, entry: Entry, aims: list[Aim]) -> dict[str, Any]:
@@ -155,10 +154,10 @@ def _tally(store: Store, entry: Entry, aims: list[Aim]) -> dict[str, Any]:
     }
 
 
-def _write_page(suite: Implanted, store: Store, trojans: list[Trojan]) -> None:
+def _write_page(suite: Implanted, store: Store) -> None:
     """It shows no trigger, so it is safe in a blind challenge."""
     sheets, entries = {}, store.entries()
-    for trojan in trojans:
+    for trojan in (each for each in suite.trojans if each.kind in CATALOGUE):
         pairs = stored_pairs(store, entries, trojan).items()
         if rows := [Row(entry.name, pair.trojaned.pictures, pair.clean.pictures) for entry, pair in pairs]:
             source = "any class" if trojan.source is None else suite.classes[trojan.source]
