@@ -50,11 +50,8 @@ def blind_trojans(
     from idadv.trojans.suite import load_suite
 
     require_seed(seed or 0)
-    folder, place, setting = (
-        Path(key).expanduser().resolve(),
-        Workspace.at(workspace),
-        Setting(preset, meshes=meshes, size=size),
-    )
+    folder, place = Path(key).expanduser().resolve(), Workspace.at(workspace)
+    setting = Setting(preset, meshes=meshes, size=size)
     setting.over(None)
     _require_apart(folder, place.root / "challenges" if out is None else Path(out).expanduser().resolve())
     known = model or (latest_model(place, arch, setting) if data is None else None)
@@ -62,12 +59,18 @@ def blind_trojans(
     template = load_suite(suite or preset or (checkpoint.config.preset if checkpoint else "quick"))
     seed = _secret(folder, seed, force)
     definition = blind_suite(template, seed)
-    write_json(folder / KEY_FILE, {"format": FORMAT, "format_version": FORMAT_VERSION, "seed": seed})
-    write_text(folder / SUITE_FILE, definition)
+    if not force and (folder / SUITE_FOLDER).is_dir() and _defines_another(folder / SUITE_FILE, definition):
+        raise IdadvError(f"{folder} is the key of another suite; choose another --key, or add --force.")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not (folder / KEY_FILE).is_file():
+        _write_seed(folder, seed)  # so that stopped work resumes with the same triggers
+    write_text(draft := folder / f".{SUITE_FILE}", definition)
 
     what: dict[str, Any] = {"arch": arch, "data": data, "class_map": class_map, "preset": preset, "meshes": meshes}
     what |= {"size": size, "backend": backend, "workspace": workspace, "force": force}
-    truth = implant_trojans(model, suite=folder / SUITE_FILE, out=folder / SUITE_FOLDER, **what)
+    truth = implant_trojans(model, suite=draft, out=folder / SUITE_FOLDER, **what)
+    _write_seed(folder, seed)  # only now, so that a failure leaves an older key whole
+    draft.replace(folder / SUITE_FILE)
     identity = {"blind": _public(truth)}
     path = place.output(out, "challenges", f"{Path(truth.title).name}-{truth.name}", identity)
     with claim(path, identity, lambda old: Implanted(old).record.identity, force=force, contents=CONTENTS) as job:
@@ -110,16 +113,24 @@ def _secret(folder: Path, seed: int | None, force: bool) -> int:
     return int(record["seed"] if seed is None else seed)
 
 
+def _write_seed(folder: Path, seed: int) -> None:
+    write_json(folder / KEY_FILE, {"format": FORMAT, "format_version": FORMAT_VERSION, "seed": seed})
+
+
+def _defines_another(path: Path, definition: str) -> bool:
+    return path.is_file() and path.read_text(encoding="utf-8") != definition
+
+
 def _public(truth: Implanted) -> dict[str, str]:
     return {name: digest for name, digest in truth.record.hashes.items() if name.split("/")[0] in PUBLIC}
 
 
 def _write_challenge(truth: Implanted, folder: Path, identity: dict[str, Any]) -> None:
     """It is built up from what may be seen, so that whatever a suite comes to hold later stays in the key."""
-    for name in _public(truth):
+    hashes = _public(truth)
+    for name in hashes:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(truth.folder / name, folder / name)
-    hashes = _public(truth)
     for trojan in truth.trojans:
         examples, name = truth.examples(trojan), EXAMPLES.format(trojan.name)
         Examples(examples.clean, examples.clean, None, examples.labels).save(folder / name)
