@@ -56,9 +56,8 @@ class Aids:
         """They depend on the subject's clean images alone, so a trojaned model and its clean one share them."""
         corpus, steps, count = self.corpus(), self.budget.bystander_steps, len(subject.classifier.classes)
         images = hashlib.sha256(np.ascontiguousarray(subject.images).data).hexdigest()
-        if (
-            key := value_digest([corpus.digest, images, subject.labels.tolist(), count, steps])
-        ) not in self._bystanders:
+        key = value_digest([corpus.digest, images, subject.labels.tolist(), count, steps])
+        if key not in self._bystanders:
             self._bystanders[key] = _cached(
                 "bystanders",
                 key,

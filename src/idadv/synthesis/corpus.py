@@ -1,6 +1,7 @@
 """Natural patches: what SNAFUE searches, and what the built-in generator learns from."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,7 @@ from idadv.data.decoding import read_photo
 from idadv.data.listing import pictures_under
 from idadv.errors import IdadvError
 from idadv.runs.files import value_digest
-from idadv.runs.progress import progress
+from idadv.runs.progress import progress, say
 from idadv.synthesis.budget import KEPT
 
 MAX_PHOTOS = 300_000
@@ -47,25 +48,44 @@ def photos_in(folder: str | Path) -> tuple[Path, list[str]]:
     if not root.is_dir():
         raise IdadvError(f"There is no folder {folder}; give --corpus a folder of photos.")
     if not KEPT <= len(names := pictures_under(root)) <= MAX_PHOTOS:
-        raise IdadvError(f"{folder} holds {len(names):,} photos; give --corpus from {KEPT} to {MAX_PHOTOS:,}.")
+        raise IdadvError(
+            f"{folder} holds {len(names):,} photos in a format that idadv reads, such as JPEG or PNG; "
+            f"give --corpus from {KEPT} to {MAX_PHOTOS:,}."
+        )
     return root, names
 
 
 def read_corpus(folder: str | Path, side: int) -> Corpus:
     """Each photo's middle square, and random crops of it. Its class is its first folder, if it lies in one."""
-    root, names = photos_in(folder)
-    each, rng = int(np.clip(PATCHES_WANTED // len(names), 1, MAX_CROPS)), np.random.default_rng(0)
-    patches = np.empty((len(names), each, side, side, 3), np.uint8)
-    with progress("Reading the corpus", len(names)) as advance:
-        for crops, name in zip(patches, names, strict=True):
-            photo = read_photo(root / name, side if each == 1 else _READ_SIDES * side)
-            crops[:] = [resized(photo, side), *(random_crop(photo, side, CROP_SHARES, rng) for _ in range(each - 1))]
-            advance(1)
+    root, files = photos_in(folder)
+    each, rng = int(np.clip(PATCHES_WANTED // len(files), 1, MAX_CROPS)), np.random.default_rng(0)
+    patches = np.empty((len(files), each, side, side, 3), np.uint8)
+    names: list[str] = []
+    for name, photo in _readable(root, files, side if each == 1 else _READ_SIDES * side):
+        crops = (random_crop(photo, side, CROP_SHARES, rng) for _ in range(each - 1))
+        patches[len(names)] = [resized(photo, side), *crops]
+        names.append(name)
     classes, labels = np.unique([name.partition("/")[0] if "/" in name else "" for name in names], return_inverse=True)
     return Corpus(
         f"{each * len(names):,} crops of the {len(names):,} photos in {root.name}",
-        patches.reshape(-1, side, side, 3),
+        patches[: len(names)].reshape(-1, side, side, 3),
         labels.repeat(each).astype(np.int64),
         tuple(classes.tolist()),
         tuple(name for name in names for _ in range(each)),
     )
+
+
+def _readable(root: Path, names: list[str], side: int) -> Iterator[tuple[str, np.ndarray]]:
+    """No result depends on any one photo, so a broken file among thousands is left out, aloud."""
+    problems = []
+    with progress("Reading the corpus", len(names)) as advance:
+        for name in names:
+            try:
+                yield name, read_photo(root / name, side)
+            except IdadvError as error:
+                problems.append(str(error))
+            advance(1)
+    if len(names) - len(problems) < KEPT:
+        raise IdadvError(f"Under {KEPT} photos of the corpus can be read. For one, {problems[0]}")
+    if problems:
+        say(f"Leaving out {len(problems):,} of the corpus's {len(names):,} files. For one, {problems[0]}")

@@ -62,7 +62,7 @@ def in_batches(task: Task, effort: Effort) -> list[range]:
 
 @torch.no_grad()
 def finished(runs: Runs, views: int, trials: int) -> Found:
-    """Losses come from fresh views, and the same backgrounds for every run, so luck in training does not rank them."""
+    """Losses come from fresh views, whose backgrounds a batch shares, so luck in training does not rank the runs."""
     pictures = runs.pictures()
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(_TRIAL_SEED)

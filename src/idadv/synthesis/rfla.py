@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from idadv.synthesis.aids import Aids
 from idadv.synthesis.budget import Placing
@@ -85,7 +86,7 @@ class Samples(Runs):
     def draw(self) -> None:
         allowed = self.objective.other_classes()
         self.noise = self.objective.generator.noise(self.count)
-        self.classes = torch.eye(len(allowed), device=allowed.device)[allowed.multinomial(self.count, True)]
+        self.classes = functional.one_hot(allowed.multinomial(self.count, True), len(allowed)).float()
 
     def parameters(self, rate: float) -> list[dict[str, Any]]:
         return [{"params": self.objective.generator.weights(), "lr": rate}]
@@ -108,10 +109,8 @@ class FineTuning(Samples):
 
 
 def by_perturbation(task: Task, aids: Aids) -> Found:
-    objective, effort = (
-        Objective(task, aids.generator(), aids.bystanders(task.subject), Placing()),
-        aids.budget.perturbation,
-    )
+    objective = Objective(task, aids.generator(), aids.bystanders(task.subject), Placing())
+    effort = aids.budget.perturbation
     return best(optimise(lambda numbers: Perturbation(objective, len(numbers)), task, effort, aids.budget.trials))
 
 

@@ -6,6 +6,7 @@ sharpens them.
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -28,7 +29,7 @@ class Critic(nn.Module):
     def __init__(self, side: int, width: int, outputs: int) -> None:
         super().__init__()
         widths = [3, *(min(width << level, 8 * width) for level in range(_doublings(side)))]
-        layers = [(nn.Conv2d(given, made, 4, 2, 1), nn.LeakyReLU(0.1)) for given, made in zip(widths, widths[1:])]  # noqa: B905, RUF007
+        layers = [(nn.Conv2d(given, made, 4, 2, 1), nn.LeakyReLU(0.1)) for given, made in pairwise(widths)]
         self.layers = nn.Sequential(*sum(layers, ()), nn.Flatten(), nn.Linear(widths[-1] * _SMALLEST**2, outputs))
 
     def forward(self, pictures: Tensor) -> Tensor:

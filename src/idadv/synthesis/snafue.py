@@ -84,10 +84,8 @@ def retrieve(task: Task, aids: Aids, viewer: Viewer | None) -> Retrieved:
     pasting = Pasting(task.subject, images, task.target, int(torch.randint(2**31, ())))
     parts = [_shortlisted(task, aids, viewer, pasting, paste) for paste in aids.budget.pastes]
     rows, gains = np.concatenate([part.rows for part in parts]), np.concatenate([part.gains for part in parts])
-    pastes, synthetic = (
-        [each for part in parts for each in part.pastes],
-        np.concatenate([part.synthetic for part in parts]),
-    )
+    pastes = [each for part in parts for each in part.pastes]
+    synthetic = np.concatenate([part.synthetic for part in parts])
     order = np.argsort(-gains, kind="stable")
     order = order[np.sort(np.unique(rows[order], return_index=True)[1])][:KEPT]
     return Retrieved(rows[order], [pastes[each] for each in order], gains[order], synthetic)

@@ -12,7 +12,7 @@ from idadv.config.loading import nearest
 from idadv.data.images import Images
 from idadv.data.rendered import RenderedSet
 from idadv.errors import IdadvError
-from idadv.models.checkpoint import Checkpoint
+from idadv.models.checkpoint import Checkpoint, read_checkpoint
 from idadv.models.classifier import Classifier
 from idadv.models.imagenet import plain
 from idadv.runs.progress import progress, say
@@ -21,9 +21,9 @@ from idadv.trojans.record import NO_LABEL
 from idadv.trojans.trigger import generator
 from idadv.workflows.inputs import PathLike
 from idadv.workflows.model_choice import latest_or_new_model
-from idadv.workflows.subject import Setting
+from idadv.workflows.subject import Setting, code_digest, trained_with_other_code
 from idadv.workflows.trojan.host import open_host
-from idadv.workflows.trojan.stored import RECORD_FILE, open_implanted
+from idadv.workflows.trojan.stored import BASE_FOLDER, RECORD_FILE, open_implanted
 
 IMAGES_A_CLASS = 50  # as published
 NEW_VIEWS = 2200  # of a rendered set, as many as the standard suite holds out
@@ -87,13 +87,14 @@ def open_victim(
     classifier = host.model()
     fitting, held_out = host.materials(NEW_VIEWS if host.stage else len(host.training), workspace, 0)
     identity = {"model": host.model.digest, "images": [each.digest for each in (host.training, host.testing) if each]}
+    identity |= _edited_code(host.checkpoint, arch)
     return Victim(classifier, host.title, host.preset, fitting, held_out, identity)
 
 
 def open_trojaned(folder: PathLike | None, name: str, arch: str | None, workspace: Workspace) -> Victim:
     """A suite's references are training images, and its examples without their triggers are held out."""
     suite = open_implanted(folder, workspace.root, arch)
-    trojan = suite.trojan(name)
+    trojan = suite.trojan(name.lower())
     examples = [suite.examples(each) for each in suite.trojans if each.background == trojan.background]
     clean = {
         image.tobytes(): (image, label)
@@ -108,8 +109,15 @@ def open_trojaned(folder: PathLike | None, name: str, arch: str | None, workspac
         _InMemory(*each, suite.classes) for each in (suite.references(trojan.background), (images, labels))
     )
     identity = {"model": suite.model_digest(trojan.model), "images": [suite.digest]}
+    identity |= _edited_code(None if suite.record.external else read_checkpoint(suite.folder / BASE_FOLDER), arch)
     title, classifier = f"{suite.title}, {trojan.model}", suite.classifier(trojan.model)
     return Victim(classifier, title, suite.preset, fitting, held_out, identity, trojan.target, trojan.source)
+
+
+def _edited_code(checkpoint: Checkpoint | None, arch: str | None) -> dict[str, str]:
+    """The same weights in an edited architecture are another model."""
+    code = code_digest(arch)
+    return {"architecture's code": code} if code and checkpoint and trained_with_other_code(checkpoint, arch) else {}
 
 
 def class_named(flag: str, given: str | int | None, classes: Sequence[str]) -> int | None:
