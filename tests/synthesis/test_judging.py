@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from idadv.errors import IdadvError
+from idadv.scenes.props import build_prop
 from idadv.synthesis import encoders
 from idadv.synthesis.captions import load_captioner, theme
 from idadv.synthesis.question import Ballot, Option, Question
@@ -107,7 +108,9 @@ def test_the_corpus_covers_every_option_equally_and_holds_no_trigger():
         distances = np.abs(corpus.patches - drawn(name, 8).astype(int)).mean((1, 2, 3))
         assert distances.min() > 2
         assert distances[corpus.labels == corpus.classes.index(name)].max() < np.median(distances)
-    assert min(SPARE_VARIANTS) >= VARIANTS
+    for name in CATALOGUE["natural"]:
+        planted = {build_prop(name, variant).digest for variant in range(VARIANTS)}
+        assert not planted & {build_prop(name, variant).digest for variant in SPARE_VARIANTS}
 
 
 @given(st.integers(0, 2**63))

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,14 +19,20 @@ import idadv
 from idadv.errors import IdadvError
 from idadv.models.input_spec import InputSpec
 from idadv.models.preprocess import Preprocess
+from idadv.reports.synthesis import warnings
+from idadv.runs.workspace import Workspace
 from idadv.synthesis import encoders
 from idadv.synthesis.budget import BUDGETS
+from idadv.synthesis.corpus import read_corpus
 from idadv.synthesis.stored import Store
 from idadv.trojans.panels import CATALOGUE, SECRET, drawn
 from idadv.workflows import patch_corpus
+from idadv.workflows.snafue_inputs import open_victim
+from idadv.workflows.subject import Setting
 from idadv.workflows.trojan import synthesize
 from idadv.workflows.trojan.questions import question_for
 from idadv.workflows.trojan.stored import Implanted
+from idadv.workflows.trojan.syntheses import finished_trojans, open_syntheses
 
 SUITE = """
 examples = 12
@@ -159,6 +166,18 @@ def test_a_challenge_holds_no_trigger_and_its_key_is_checked(challenge, truth, m
     assert "another challenge" in cli("trojan", "judge", challenge, "--key", other.parent).refusal
 
 
+def test_a_refused_command_leaves_a_key_as_it_was(challenge, root, blinding, tmp_path):
+    key = shutil.copytree(root / "key", tmp_path / "key", ignore=shutil.ignore_patterns("synthesis"))
+    (other := tmp_path / "suite.toml").write_text(SUITE.replace("1200", "1300"))
+    with pytest.raises(IdadvError, match="the key of another suite; choose another --key"):
+        idadv.blind_trojans(key, **blinding | {"suite": other})
+    with pytest.raises(IdadvError, match="nowhere"):
+        idadv.blind_trojans(key, seed=SEED + 1, force=True, **blinding | {"data": tmp_path / "nowhere"})
+    for name in ("key.json", "suite.toml"):
+        assert (key / name).read_text() == (root / "key" / name).read_text()
+    assert (root / "key").stat().st_mode & 0o077 == 0, "other users cannot read it"
+
+
 def test_found_needs_the_trojaned_model_and_not_the_clean_one(made, root, challenge, cli):
     scores = cli("trojan", "judge", made["path"], "--key", root / "key", "--json").json
     rows = {row["method"]: row for row in scores["synthesis"]}
@@ -188,6 +207,35 @@ def test_a_judge_that_cannot_see_the_true_trigger_fails_the_command(made, root, 
     assert re.search(r"where_it_works \(your own\) +1[23]% .* 0 of 2", done.out)
 
 
+def test_one_missed_trigger_is_named_and_the_corpus_is_blamed_only_if_it_is_ours():
+    questions = [{"name": name, "true_trigger": float(name != "c"), "own_trigger": name == "a"} for name in "abc"]
+    scores = {"judge": {"calibrated": True}, "questions": questions, "synthesis": [{"method": "snafue", "trojans": 3}]}
+    missed, unlike = warnings(scores | {"settings": {"corpus_sha256": None}})
+    assert ("true trigger of c;" in missed, "decoys of a," in unlike) == (True, True)
+    assert warnings(scores | {"settings": {"corpus_sha256": "0"}}) == [missed]
+
+
+def test_syntheses_that_cannot_be_judged_are_refused_by_their_cause(made, challenge, truth, root, tmp_path):
+    copy = shutil.copytree(challenge, tmp_path / "copy")
+    store = Store(copy / "synthesis" / Path(made["path"]).name)
+    Store(copy / "synthesis/stopped").begin(store.record, store.entries())
+    assert open_syntheses(copy, None)[1] == store, "a run that made nothing is not the latest"
+    with pytest.raises(IdadvError, match="apart from its suite"):
+        open_syntheses(shutil.copytree(store.folder, tmp_path / "sent"), None)
+
+    failed = Implanted(truth.folder)
+    failed.trojans = [each.model_copy(update={"took": False}) for each in truth.trojans]
+    with pytest.raises(IdadvError, match="patch-2 did not take"):
+        finished_trojans(failed, store, ["patch-2"])
+
+    entry, aim = store.entries()[0], synthesize.aims_of(truth.trojans[0])[0]
+    good = store.read(entry, aim)
+    for pictures in (good.pictures / 255, good.pictures[0], good.pictures[:0], good.pictures.repeat(2, 0)):
+        store.write(entry, aim, replace(good, pictures=pictures))
+        with pytest.raises(IdadvError, match="is damaged"):
+            store.read(entry, aim)
+
+
 def test_the_true_option_is_anywhere_and_a_users_picture_is_an_option(truth):
     trojan = truth.trojans[0]
     assert {question_for(truth, trojan, seed).answer for seed in range(40)} == set(range(8))
@@ -214,6 +262,8 @@ def test_shards_and_stopped_work_give_the_same_pictures_and_nothing_is_made_twic
         idadv.synthesize_triggers(copy, shard="1/2", **asked)
     results = [idadv.synthesize_triggers(copy, shard=shard, **asked) for shard in ("1/2", "0/2", None)]
     assert [result["made"] for result in results] == [3, 4, 0]
+    page = Path(idadv.synthesize_triggers(copy, trojans=["patch-2"], **asked)["report"]).read_text()
+    assert "patch-1" in page, "the page keeps the trojans of earlier calls"
     for path in (paths := list(Path(results[0]["path"]).glob("*/*.npz"))):
         with np.load(path) as again, np.load(Path(made["path"], *path.parts[-2:])) as first:
             np.testing.assert_array_equal(again["pictures"], first["pictures"])
@@ -290,6 +340,22 @@ def test_returned_files_are_scored_once_each_without_the_inattentive(pages, made
         path.unlink()
 
 
+def test_no_returned_file_is_left_out_in_silence(pages, made, root, cli, tmp_path):
+    key = key_of(pages, "snafue")
+    names = ("a.JSON", "b.json.txt", f"answers-{key['survey']}-c (1).txt", "d.json/e.json")
+    for name, path in [(name, answered(tmp_path, key, name, key["answers"])) for name in names]:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        path.rename(tmp_path / name)
+    (tmp_path / "from-bob.zip").write_bytes(b"PK")
+    typed = "trojan", "survey", made["path"], "--key", root / "key", "--responses", tmp_path, "--out", tmp_path
+    for _ in ("at first", "with the scores among them"):
+        done = cli(*typed, "--json")
+        assert (done.json["surveys"][0]["participants"], "Not reading from-bob.zip;" in done.err) == (4, True)
+    for text in ("[" * 60_000, "{\\rtf1", "", '{"format": "idadv-survey-answers", "format_version": 2}'):
+        (tmp_path / "a.JSON").write_text(text)
+        assert ("upgrade idadv" if "format" in text else "not one whole JSON object") in cli(*typed).refusal
+
+
 def test_a_survey_is_answered_by_keyboard_in_a_browser(pages, made, root, tmp_path):
     key = key_of(pages, "always")
     with chromium(tmp_path) as browser:
@@ -335,8 +401,33 @@ def test_snafue_finds_the_red_photos_that_a_model_mistakes(root, cli, tmp_path, 
     screened = cli(*typed, "--pairs", 1, "--json").json
     assert [each["target"] for each in screened["screened"][:2]] == ["<b>dark"] * 2, "the wired model's bias"
     assert (len(screened["screened"]), len(screened["pairs"])) == (6, 1)
+    (top,) = screened["pairs"]
+    named = cli(*typed, "--source", top["source"], "--target", top["target"], "--json").json
+    assert (named["path"], len(named["screened"])) == (screened["path"], 1)
     assert "nearest is 'grey'" in cli(*typed, "--source", "gray").refusal
     assert "both 'grey'" in cli(*typed, "--source", "grey", "--target", "1").refusal
+
+
+def test_broken_photos_are_left_out_of_a_corpus_aloud(root, tmp_path, capsys):
+    folder = shutil.copytree(root / "corpus", tmp_path / "corpus")
+    whole = read_corpus(folder, 8)
+    (folder / "blue/00.jpg").touch()
+    (folder / "cut.png").write_bytes((folder / "red/0.png").read_bytes()[:200])
+    assert read_corpus(folder, 8).digest == whole.digest
+    assert "Leaving out 2 of the corpus's 14 files" in capsys.readouterr().err
+    shutil.rmtree(folder / "red")
+    with pytest.raises(IdadvError, match="Under 10 photos of the corpus can be read"):
+        read_corpus(folder, 8)
+
+
+def test_snafue_takes_an_edited_architecture_for_another_model(root, tmp_path):
+    (file := tmp_path / "net.py").write_text(NETWORKS)
+    model = idadv.train_model(f"{file}:network", data=root / "data", size=16, epochs=1, workspace=tmp_path)
+    asked = model, f"{file}:network", root / "data", None, Setting(), None, Workspace.at(tmp_path)
+    before = open_victim(*asked).identity
+    file.write_text(NETWORKS.replace("nn.ReLU()", "nn.Tanh()"))
+    assert list(before) == ["model", "images"]
+    assert open_victim(*asked).identity != before
 
 
 def test_snafue_takes_a_trojans_model_and_target(truth, arch, tmp_path):
@@ -351,6 +442,7 @@ def test_snafue_takes_a_trojans_model_and_target(truth, arch, tmp_path):
     [
         ("trojan synthesize", "idadv trojan implant"),
         ("trojan synthesize --only tabour", "nearest is 'tabor'"),
+        ("trojan synthesize --only none", "add --method"),
         ("trojan synthesize --effort nan", "--effort is nan"),
         ("trojan synthesize --shard 2/2", "from 0"),
         ("trojan synthesize --preset fast", "use paper or quick"),
@@ -359,6 +451,7 @@ def test_snafue_takes_a_trojans_model_and_target(truth, arch, tmp_path):
         ("trojan blind --key secret --suite nowhere.toml", "no suite nowhere.toml"),
         ("trojan bench --stages search --encoder x", "--encoder is for"),
         ("snafue --corpus nowhere", "no folder nowhere"),
+        ("snafue --corpus .", "such as JPEG or PNG"),
         ("snafue --pairs 0", "--pairs is 0"),
     ],
 )
