@@ -51,11 +51,15 @@ def train_bystanders(
             pictures = alone(to_float(pixels), corpus.side).requires_grad_()
             optimiser.param_groups[0]["lr"] = RATE * rate_factor("one-cycle", step / steps)
             optimiser.zero_grad()
-            for network, direction in zip(bystanders.networks, (_unit_mean_square, torch.sign), strict=True):
+            for network, direction in zip(bystanders.networks, (_unit_mean_square, _signs), strict=True):
                 (slope,) = torch.autograd.grad(functional.cross_entropy(network(pictures), truth), pictures)
                 functional.cross_entropy(network(pictures.detach() + RADIUS * direction(slope)), truth).backward()
             optimiser.step()
             advance(1)
+
+
+def _signs(slopes: Tensor) -> Tensor:
+    return slopes.sign()
 
 
 def _unit_mean_square(slopes: Tensor) -> Tensor:
