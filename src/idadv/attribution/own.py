@@ -23,10 +23,10 @@ from idadv.models.user_code import find_function, function_digest, names_user_co
 Function = Callable[..., Any]
 
 
-def own_methods(given: Sequence[str | Function]) -> list[Method]:
+def own_methods(given: Sequence[str | Function] | Function) -> list[Method]:
     """Each is named after its function, with a number where that name is taken."""
     methods: list[Method] = []
-    for method in map(_own_method, dict.fromkeys(given)):
+    for method in map(_own_method, dict.fromkeys([given] if isinstance(given, str) or callable(given) else given)):
         taken = {other.name.lower() for other in (*METHODS, *methods)}
         names = (method.name, *(f"{method.name}-{number}" for number in range(2, len(taken) + 2)))
         methods.append(replace(method, name=next(name for name in names if name.lower() not in taken)))

@@ -11,8 +11,7 @@ from idadv.attribution.captum_perturbations import grid_cells
 from idadv.attribution.methods import AllSetUps, OneMap, maps_of
 from idadv.attribution.stored import DEFAULT_SET_UP, SET_UPS, SWEEP, Numbers
 from idadv.attribution.subject import Subject
-
-Advance = Callable[[int], None]
+from idadv.runs.execution import Advance
 
 
 @dataclass(frozen=True)

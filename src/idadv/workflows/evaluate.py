@@ -21,7 +21,7 @@ from idadv.runs.workspace import Workspace
 from idadv.scenes.distribution import Distribution, Stream
 from idadv.stats import rate_interval
 from idadv.targets.voting import Vote, check_vote
-from idadv.workflows.inputs import PathLike, require_count, require_seed
+from idadv.workflows.inputs import PathLike, is_photos, open_set, require_count, require_seed
 from idadv.workflows.model_choice import latest_checkpoint, latest_model, latest_photo_model
 from idadv.workflows.photo_data import photos_to_test_on, training_record
 from idadv.workflows.photo_subject import open_photo_subject
@@ -72,8 +72,8 @@ def evaluate_model(
     require_seed(seed)
     check_vote(vote)
     setting = Setting(preset, config, meshes, classes, up, size, quality)
-    photos = None if isinstance(data, RenderedSet | None) or locate(data)[0] == "rendered" else data
-    images = None if data is None or photos else data if isinstance(data, RenderedSet) else RenderedSet(data)
+    photos = data if is_photos(data) else None
+    images = None if data is None or photos else open_set(data)
     if images is not None and setting != Setting():
         raise IdadvError("--data has its own scenes; drop the options that describe others, such as --meshes.")
     if model is None:

@@ -1,7 +1,6 @@
 """Search the frames of real videos for a model's failures."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -25,11 +24,11 @@ from idadv.search.protocols import starts_of
 from idadv.search.stored import Line, Run
 from idadv.targets.frames import FrameTarget, space_of
 from idadv.workflows.inputs import Moved, PathLike, require_choice, require_count, require_seed
-from idadv.workflows.model_choice import DEFAULT_ARCH, latest_photo_model
+from idadv.workflows.model_choice import DEFAULT_ARCH, latest_photo_model, named_or_chosen
 from idadv.workflows.photo_data import photos_to_test_on, photos_to_train_on
 from idadv.workflows.photo_subject import PhotoModelLoader, open_photo_subject
 from idadv.workflows.restore import restore_model
-from idadv.workflows.search_job import Facts, Search, run_search
+from idadv.workflows.search_job import Facts, Search, numerics_facts, run_search
 from idadv.workflows.subject import Setting, find_checkpoint
 from idadv.workflows.train import train_from
 
@@ -69,7 +68,7 @@ def search_frames(
         raise IdadvError(f"Nearby frames are so few that all are tried, with no use for {strategy}; drop --strategy.")
     if not 1 <= window <= MAX_WINDOW:
         raise IdadvError(f"--window is {window}; give a number of frames from 1 to {MAX_WINDOW}.")
-    require_count("--starts", 1 if starts is None else starts)
+    require_count("--starts", starts)
     require_choice("--split", split or "test", ("test", "all"))
     require_seed(seed)
     part, place, root = Shard.parse(shard), Workspace.at(workspace), _folder_of_videos(data)
@@ -77,12 +76,9 @@ def search_frames(
     if model is None and (shard is not None or class_map):
         flag = "--class-map describes" if shard is None else "A shard never guesses or trains"
         raise IdadvError(f"{flag} a model; name it with --model.")
-    with ExitStack() as pins:
-        if model is None:
-            setting = Setting(preset, config, classes=classes, size=size)
-            command = ("frames", root, arch, starts, window, ignore_gaps, split, setting, seed, out)
-            model = pins.enter_context(place.pinned(command, lambda: _latest_or_new(place, arch, root, setting)))
-            say(f"Using the model {model}")
+    setting = Setting(preset, config, classes=classes, size=size)
+    command = ("frames", root, arch, starts, window, ignore_gaps, split, setting, seed, out)
+    with named_or_chosen(model, place, command, lambda: _latest_or_new(place, arch, root, setting)) as model:
         checkpoint = find_checkpoint(model)
         settings = load_config(preset, config, base=checkpoint.config if checkpoint else None).search
         test = photos_to_test_on(root, checkpoint, size, classes, split)
@@ -148,10 +144,7 @@ class FrameSearch(Search):
         points = (point for line in lines for point in (line["start"], line["failure"], line["random"]["failure"]))
         names = sorted({point["file"] for point in points if point})
         used = numerics(self.target.model().device) | {"precision": "float32"}
-        return {
-            "hashes": {name: file_digest(self.target.frames.path / name) for name in names},
-            "numerics": {" ".join(map(str, used.values())): used},
-        }
+        return {"hashes": {name: file_digest(self.target.frames.path / name) for name in names}} | numerics_facts(used)
 
     def verify(self, facts: Facts) -> None:
         _require_unchanged(self.target.frames, facts)

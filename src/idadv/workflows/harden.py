@@ -55,7 +55,7 @@ def harden_model(
     require_seed(seed)
     counts = {"--starts": starts, "--train-starts": train_starts, "--epochs": epochs, "--test-images": test_images}
     for flag, count in counts.items():
-        require_count(flag, 1 if count is None else count)
+        require_count(flag, count)
     if not MIN_IMAGES <= n <= MAX_IMAGES:
         raise IdadvError(f"--n is {n}; give a number of extra images from {MIN_IMAGES} to {MAX_IMAGES:,}.")
     place = Workspace.at(workspace)

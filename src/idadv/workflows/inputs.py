@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from idadv.config import Config
+from idadv.data.rendered import RenderedSet
+from idadv.data.sources import locate
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
 from idadv.runs.progress import say
@@ -31,9 +33,16 @@ class Moved:
     backend: str | None = None
 
 
-def require_count(flag: str, value: int) -> None:
-    if not 1 <= value <= MAX_COUNT:
-        raise IdadvError(f"{flag} is {value}; give a number from 1 to {MAX_COUNT:,}.")
+def require_within(flag: str, value: int, least: int, most: int) -> int:
+    if not least <= value <= most:
+        raise IdadvError(f"{flag} is {value}; give a number from {least} to {most:,}.")
+    return value
+
+
+def require_count(flag: str, value: int | None) -> None:
+    """None leaves it to a default."""
+    if value is not None:
+        require_within(flag, value, 1, MAX_COUNT)
 
 
 def require_seed(seed: int) -> None:
@@ -47,12 +56,23 @@ def require_choice(flag: str, value: str, choices: Sequence[str]) -> Any:
     return value
 
 
+def refuse_file(out: Path, made: str) -> None:
+    """Before the work: not even `force` can put a folder in a file's place."""
+    if out.is_file():
+        raise IdadvError(f"{out} is a file, and a {made} is a folder; choose another --out.")
+
+
+def listed(given: Sequence[str]) -> tuple[str, ...]:
+    """The names in one text or in several, each of which may hold more, between commas."""
+    names = (name.strip() for each in ([given] if isinstance(given, str) else given) for name in each.split(","))
+    return tuple(filter(None, names))
+
+
 def mesh_source(meshes: PathLike | None, classes: Sequence[str] = (), up: str | None = None) -> MeshSource:
-    names = [name.strip() for each in ([classes] if isinstance(classes, str) else classes) for name in each.split(",")]
     return MeshSource(
         path=None if meshes is None else str(Path(meshes).expanduser().resolve()),
         up=require_choice("--up", (up or "y").lower(), ("y", "z")),
-        classes=tuple(filter(None, names)),
+        classes=listed(classes),
     )
 
 
@@ -61,6 +81,15 @@ def open_meshes(source: MeshSource, config: Config) -> MeshCollection:
     for note in collection.notes:
         say(note)
     return collection
+
+
+def is_photos(data: RenderedSet | PathLike | None) -> TypeGuard[PathLike]:
+    """Of any kind, videos too, as opposed to a rendered set."""
+    return not isinstance(data, RenderedSet | None) and locate(data)[0] != "rendered"
+
+
+def open_set(data: RenderedSet | PathLike) -> RenderedSet:
+    return data if isinstance(data, RenderedSet) else RenderedSet(data)
 
 
 def open_run(run: Run | PathLike | None, workspace: PathLike | None) -> Run:

@@ -1,7 +1,8 @@
 """Find the model that a command means when it names none, and make one if there is none."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from idadv.models.checkpoint import RECORD_FILE, Checkpoint, read_checkpoint
 from idadv.runs.progress import say
 from idadv.runs.workspace import Workspace
 from idadv.scenes.collection import MeshSource
-from idadv.workflows.inputs import mesh_source
+from idadv.workflows.inputs import PathLike, mesh_source
 from idadv.workflows.photo_data import class_names, training_record
 from idadv.workflows.render import render_from
 from idadv.workflows.subject import Setting, trained_with_other_code
@@ -21,6 +22,19 @@ from idadv.workflows.train import announce_training, latest_training_set, recipe
 DEFAULT_ARCH = "resnet18"
 QUICK_IMAGES = 30_000
 LONGEST_CPU_TRAINING_SECONDS = 3600
+
+
+@contextmanager
+def named_or_chosen(
+    model: Checkpoint | PathLike | None, workspace: Workspace, command: object, choose: Callable[[], Path]
+) -> Iterator[Checkpoint | PathLike]:
+    """A chosen model stays chosen until `command` has finished, so that stopped work resumes on it."""
+    if model is not None:
+        yield model
+        return
+    with workspace.pinned(command, choose) as path:
+        say(f"Using the model {path}")
+        yield path
 
 
 def latest_model(workspace: Workspace, arch: str | None, setting: Setting) -> Path | None:

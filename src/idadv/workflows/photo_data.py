@@ -17,7 +17,7 @@ from idadv.data.views import View
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
 from idadv.runs.progress import say
-from idadv.workflows.inputs import PathLike, mesh_source
+from idadv.workflows.inputs import PathLike, listed
 
 UNKNOWN_PHOTOS = "the model is not known to have been trained on images like these"
 
@@ -61,7 +61,7 @@ def training_record(checkpoint: Checkpoint | None) -> TrainingRecord | None:
 
 
 def class_names(classes: Sequence[str]) -> tuple[str, ...]:
-    return mesh_source(None, classes).classes
+    return listed(classes)
 
 
 def photos_to_train_on(

@@ -19,6 +19,7 @@ from idadv.search.engine import Plan, search_block
 from idadv.search.journal import Journalled
 from idadv.search.protocols import Target
 from idadv.search.stored import CONTENTS, Line, Run, write_run
+from idadv.workflows.inputs import refuse_file
 
 Facts = dict[str, dict[str, Any]]  # tables that grow as blocks are searched, such as the hashes of the meshes met
 
@@ -76,9 +77,13 @@ def store_run(folder: Path, provenance: dict[str, Any], lines: Iterable[Line], l
 
 
 def claim_run(out: Path, identity: Identity, force: bool) -> AbstractContextManager[Job]:
-    if out.is_file():
-        raise IdadvError(f"{out} is a file, and a search is a folder; choose another --out.")
+    refuse_file(out, "search")
     return claim(out, identity, lambda old: Run(old).provenance["identity"], force=force, contents=CONTENTS)
+
+
+def numerics_facts(used: dict[str, Any]) -> Facts:
+    """Named by their values, so that blocks which ran alike join into one entry."""
+    return {"numerics": {" ".join(map(str, used.values())): used}}
 
 
 def join_facts(parts: Iterable[Facts]) -> Facts:

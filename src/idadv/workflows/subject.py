@@ -16,7 +16,7 @@ from idadv.runs.jobs import differences, name_some
 from idadv.runs.progress import say
 from idadv.scenes.collection import MeshCollection, open_collection
 from idadv.scenes.pool import MeshPool, MeshRecord
-from idadv.workflows.inputs import PathLike, mesh_source, open_meshes
+from idadv.workflows.inputs import PathLike, mesh_source, open_meshes, open_set
 
 if TYPE_CHECKING:
     from idadv.models.classifier import Classifier
@@ -141,7 +141,7 @@ def training_of(
         return checkpoint.config, MeshRecord.model_validate(checkpoint.provenance["meshes"])
     if trained_on is None:
         return None, None
-    images = trained_on if isinstance(trained_on, RenderedSet) else RenderedSet(trained_on)
+    images = open_set(trained_on)
     return images.header.config, images.meshes
 
 

@@ -8,13 +8,12 @@ from typing import Any
 from idadv.config import Config, load_config
 from idadv.config.schema import SCENE_SECTIONS
 from idadv.data.rendered import RenderedSet
-from idadv.data.sources import locate
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import RECORD_FILE, WEIGHTS_FILE, Checkpoint, read_checkpoint
 from idadv.runs.jobs import Job, claim, name_some
 from idadv.runs.progress import duration, say
 from idadv.runs.workspace import Workspace
-from idadv.workflows.inputs import PathLike, require_seed
+from idadv.workflows.inputs import PathLike, is_photos, open_set, refuse_file, require_seed
 from idadv.workflows.photo_data import TrainingPhotos, photos_to_train_on
 from idadv.workflows.subject import find_checkpoint, require_same_classes, scene_differences
 
@@ -53,15 +52,15 @@ def train_model(
 
     def train_on(given: RenderedSet | PathLike) -> Checkpoint:
         images: RenderedSet | TrainingPhotos
-        if isinstance(given, RenderedSet) or locate(given)[0] == "rendered":
-            images = given if isinstance(given, RenderedSet) else RenderedSet(given)
+        if is_photos(given):
+            images, settings = photos_to_train_on(given, preset, config, epochs, size, classes, train_share)
+        else:
+            images = open_set(given)
             if size not in (None, images.size) or classes or train_share is not None:
                 raise IdadvError(
                     "--size, --classes and --train-share are for photos; drop them, or render another set."
                 )
             settings = recipe_for(images, preset, config, epochs)
-        else:
-            images, settings = photos_to_train_on(given, preset, config, epochs, size, classes, train_share)
         return train_from(arch, images, settings, place, seed, pretrained, out, force, teacher, teacher_arch)
 
     def choose() -> Path:
@@ -135,8 +134,7 @@ def train_from(
     else:
         name, provenance["data"] = f"{name}-{images.path.name}", images.record.model_dump(mode="json")
     path = workspace.output(out, "models", name, identity)
-    if path.is_file():
-        raise IdadvError(f"{path} is a file, and a model is a folder; choose another --out.")
+    refuse_file(path, "model")
 
     def train_in(job: Job) -> None:
         """Under torchrun, the first process holds the lock and tells the others whether there is work."""

@@ -21,7 +21,7 @@ from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
 from idadv.search.shrinking import NEAREST
 from idadv.search.stored import Run
-from idadv.workflows.inputs import PathLike, require_choice, require_count
+from idadv.workflows.inputs import PathLike, refuse_file, require_choice, require_count, require_within
 from idadv.workflows.uniform import UniformSettings, checked_recipe
 from idadv.workflows.uniform_experiments import EXPERIMENTS, Bench, Trial
 
@@ -91,16 +91,14 @@ def sweep_uniform(
     searches = [UniformSettings(starts, step, generations, strategy, seed) for step in asked]
     steps = [each.step for each in searches]
     require_count("--tuning-starts", tuning_starts)
-    if not (fewest := 2 if experiment == "initialisation" else 1) <= repeats <= MAX_REPEATS:
-        raise IdadvError(f"--repeats is {repeats}; give a number from {fewest} to {MAX_REPEATS:,}.")
+    require_within("--repeats", repeats, 2 if experiment == "initialisation" else 1, MAX_REPEATS)
 
     part, place = Shard.parse(shard), Workspace.at(workspace)
     identity = {"experiment": experiment, "dim": dims, "n": sizes, "first_step": steps, "repeats": repeats}
     identity |= {"starts": starts, "tuning_starts": tuning_starts, "generations": generations, "strategy": strategy}
     identity |= {"batch_size": batch_size, "seed": seed, "shard": list(part)}
     path = place.output(out, "sweeps", f"uniform-{experiment}{part.tag}", identity)
-    if path.is_file():
-        raise IdadvError(f"{path} is a file, and a sweep is a folder; choose another --out.")
+    refuse_file(path, "sweep")
     with claim(path, identity, _identity_of, force=force, contents=_CONTENTS) as job:
         if not job.finished:
             bench = Bench(place, ray, force, tuning_starts)

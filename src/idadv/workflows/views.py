@@ -1,7 +1,6 @@
 """Search views synthesised from photographs for a model's failures."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, cast
@@ -32,11 +31,11 @@ from idadv.targets.views import Deal, ViewTarget
 from idadv.targets.views_depth import DEFAULT_DEPTH, Maps, open_depth
 from idadv.targets.views_space import AXES, Reach, reaches
 from idadv.workflows.inputs import Moved, PathLike, require_choice, require_count, require_seed
-from idadv.workflows.model_choice import latest_photo_model
+from idadv.workflows.model_choice import latest_photo_model, named_or_chosen
 from idadv.workflows.photo_data import photos_to_test_on
 from idadv.workflows.photo_subject import PhotoModelLoader, open_photo_subject
 from idadv.workflows.restore import restore_model
-from idadv.workflows.search_job import Facts, Search, run_search
+from idadv.workflows.search_job import Facts, Search, numerics_facts, run_search
 from idadv.workflows.subject import find_checkpoint
 from idadv.workflows.views_inputs import DEFAULT_REACH, check_maps, deal_photos, parse_reach, require_planes
 
@@ -78,18 +77,15 @@ def search_views(
     The same call resumes stopped work, or returns the finished run.
     """
     check_strategy(strategy)
-    require_count("--starts", 1 if starts is None else starts)
+    require_count("--starts", starts)
     require_seed(seed)
     ends, synthesis = parse_reach(reach), Synthesis(require_planes(planes))
     part, place, root = Shard.parse(shard), Workspace.at(workspace), _folder_of_photos(data)
     source = open_depth(depth, None if depth_kind is None else require_choice("--depth-kind", depth_kind, KINDS))
-    with ExitStack() as pins:
-        if model is None:
-            if shard is not None:
-                raise IdadvError("A shard never guesses a model; name it with --model.")
-            command = ("views", root, arch, starts, strategy, depth, ends, grid, planes, size, config, seed, out)
-            model = pins.enter_context(place.pinned(command, lambda: _latest_model(place, arch, root)))
-            say(f"Using the model {model}")
+    if model is None and shard is not None:
+        raise IdadvError("A shard never guesses a model; name it with --model.")
+    command = ("views", root, arch, starts, strategy, depth, ends, grid, planes, size, config, seed, out)
+    with named_or_chosen(model, place, command, lambda: _latest_model(place, arch, root)) as model:
         checkpoint = find_checkpoint(model)
         settings = _settings(preset, config, checkpoint.config if checkpoint else None)
         photos = cast(PhotoFiles, photos_to_test_on(root, checkpoint, size, classes).images)
@@ -175,7 +171,7 @@ class ViewSearch(Search):
         return {
             "hashes": {name: file_digest(target.photos / name) for name in names},
             "depth maps": {name: digest for name in names if (digest := target.depth.map_digest(target.photos, name))},
-            "numerics": {" ".join(map(str, used.values())): used},
+            **numerics_facts(used),
         }
 
     def verify(self, facts: Facts) -> None:

@@ -18,6 +18,7 @@ from idadv.search.engine import Plan
 from idadv.targets.views import Deal, photo_logits
 from idadv.targets.views_depth import Maps
 from idadv.targets.views_space import Reach
+from idadv.workflows.inputs import require_within
 
 DEFAULT_REACH = 0.05
 MIN_REACH, MAX_REACH = 1e-4, 0.5
@@ -42,9 +43,7 @@ def parse_reach(reach: float | Sequence[float] | str) -> Reach:
 
 
 def require_planes(planes: int) -> int:
-    if not 2 <= planes <= MAX_PLANES:
-        raise IdadvError(f"--planes is {planes}; give a number from 2 to {MAX_PLANES}.")
-    return planes
+    return require_within("--planes", planes, 2, MAX_PLANES)
 
 
 def deal_photos(

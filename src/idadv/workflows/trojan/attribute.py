@@ -8,11 +8,10 @@ from idadv.attribution.methods import built_in_methods
 from idadv.attribution.own import own_methods
 from idadv.attribution.stored import FORMAT, FORMAT_VERSION, METHODS_VERSION, Store
 from idadv.attribution.subject import GRADIENTS, Budget
-from idadv.errors import IdadvError
 from idadv.reports.attribution import sections
 from idadv.reports.document import write_document
 from idadv.runs.files import value_digest
-from idadv.workflows.inputs import PathLike, require_seed
+from idadv.workflows.inputs import PathLike, require_seed, require_within
 from idadv.workflows.trojan.attribute_job import AttributionJob
 from idadv.workflows.trojan.attribute_tables import tabulate
 from idadv.workflows.trojan.stored import Implanted, open_implanted
@@ -46,10 +45,10 @@ def score_attribution(
     chosen = built_in_methods([only] if isinstance(only, str) else only)
     suite = open_implanted(implanted, workspace, arch)
     finest = min(MAX_GRID, *suite.size)
-    images = _within("--images", DEFAULT_IMAGES[suite.preset] if images is None else images, MAX_IMAGES)
-    grid = _within("--grid", min(DEFAULT_GRID[suite.preset], finest) if grid is None else grid, finest)
-    samples = _within("--samples", DEFAULT_SAMPLES[suite.preset] if samples is None else samples, MAX_SAMPLES)
-    chosen += own_methods([methods] if isinstance(methods, str) or callable(methods) else methods)
+    images = require_within("--images", DEFAULT_IMAGES[suite.preset] if images is None else images, 2, MAX_IMAGES)
+    grid = require_within("--grid", min(DEFAULT_GRID[suite.preset], finest) if grid is None else grid, 2, finest)
+    samples = require_within("--samples", DEFAULT_SAMPLES[suite.preset] if samples is None else samples, 2, MAX_SAMPLES)
+    chosen += own_methods(methods)
 
     settings = {"images": images, "grid": grid, "samples": samples, "gradients": GRADIENTS, "seed": seed}
     settings |= {"methods_version": METHODS_VERSION}
@@ -74,9 +73,3 @@ def score_attribution(
     store.write_json(store.folder / f"scores{choice}.json", scores)
     write_document(store.folder / f"report{choice}.html", f"Attribution on {suite.title}", sections(scores))
     return scores
-
-
-def _within(flag: str, value: int, most: int) -> int:
-    if not 2 <= value <= most:
-        raise IdadvError(f"{flag} is {value}; give a number from 2 to {most:,}.")
-    return value

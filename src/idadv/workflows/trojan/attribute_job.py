@@ -14,6 +14,7 @@ from idadv.attribution.stored import EXAMPLES, Outcome, Store, as_levels
 from idadv.attribution.subject import Budget, NotApplicable, Subject
 from idadv.models.device import default_device, numerics
 from idadv.models.failures import explained
+from idadv.runs.execution import Advance
 from idadv.runs.progress import progress, say
 from idadv.runs.provenance import versions
 from idadv.trojans.record import Trojan
@@ -93,7 +94,7 @@ class AttributionJob:
             self.left_out[trojan.name] = reason
         return not reason
 
-    def _score(self, method: Method, trojan: Trojan, case: trials.Case, advance: trials.Advance) -> Outcome:
+    def _score(self, method: Method, trojan: Trojan, case: trials.Case, advance: Advance) -> Outcome:
         subject, seed = self._subject(trojan.model, trojan.background), [self.seed, zlib.crc32(trojan.name.encode())]
         done = 0
 

@@ -13,7 +13,7 @@ from idadv.reports.document import Section, write_document
 from idadv.runs.files import write_json
 from idadv.runs.progress import say
 from idadv.runs.workspace import Workspace
-from idadv.workflows.inputs import PathLike, require_choice
+from idadv.workflows.inputs import PathLike, listed, require_choice
 from idadv.workflows.trojan.attribute import score_attribution
 from idadv.workflows.trojan.implant import implant_sections, implant_trojans
 from idadv.workflows.trojan.judge import synthesize_and_judge
@@ -83,7 +83,7 @@ def bench_trojans(
     if not (stages or encoder or encoders.is_installed()):
         say(f"Leaving out the stage synthesize, as {encoders.NOT_INSTALLED}.")
         chosen.remove("synthesize")
-    own_methods([methods] if isinstance(methods, str) or callable(methods) else methods)  # refused now, not in an hour
+    own_methods(methods)  # refused now, not in an hour
     what: dict[str, Any] = {"data": data, "class_map": class_map, "suite": suite, "natural": natural, "up": up}
     what |= {"preset": preset, "config": config, "classes": classes, "size": size, "quality": quality}
     described = any(value not in (None, ()) for value in (model, *what.values()))
@@ -116,11 +116,8 @@ def bench_trojans(
 
 
 def _chosen(stages: Sequence[str]) -> set[str]:
-    names = (
-        name.strip().lower() for each in ([stages] if isinstance(stages, str) else stages) for name in each.split(",")
-    )
     known = ("implant", *STAGES)
-    return {require_choice("--stages", name, known) for name in names if name} or set(known)
+    return {require_choice("--stages", name.lower(), known) for name in listed(stages)} or set(known)
 
 
 def _existing(out: PathLike | None, workspace: PathLike | None, arch: str | None) -> Implanted | None:

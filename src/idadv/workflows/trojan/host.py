@@ -22,7 +22,7 @@ from idadv.scenes.parameters import Scenes
 from idadv.scenes.pool import MeshPool, MeshRecord
 from idadv.trojans.material import Material, drawn_evenly
 from idadv.trojans.trigger import Stage, generator
-from idadv.workflows.inputs import PathLike, mesh_source, open_meshes
+from idadv.workflows.inputs import PathLike, is_photos, mesh_source, open_meshes, open_set
 from idadv.workflows.model_choice import DEFAULT_ARCH, QUICK_IMAGES
 from idadv.workflows.photo_data import TrainingRecord, class_names, training_record
 from idadv.workflows.photo_subject import open_photo_subject, trained_size
@@ -77,18 +77,16 @@ def open_host(
         model = _trained_on(data, arch or DEFAULT_ARCH, setting, workspace)
     if data is None:
         data = _set_for(model, setting, backend, workspace)
-    if not isinstance(data, RenderedSet) and locate(data)[0] != "rendered":
+    if is_photos(data):
         return _on_photos(model, arch, data, class_map, setting)
-    images = data if isinstance(data, RenderedSet) else RenderedSet(data)
-    return _on_renders(model, arch, images, class_map, setting, backend)
+    return _on_renders(model, arch, open_set(data), class_map, setting, backend)
 
 
 def _trained_on(data: RenderedSet | PathLike | None, arch: str, setting: Setting, workspace: Workspace) -> Checkpoint:
-    photos = data is not None and not isinstance(data, RenderedSet) and locate(data)[0] != "rendered"
     return train_model(
         arch,
         data=data,
-        preset=setting.over(load_config("quick")).preset if photos else setting.preset,
+        preset=setting.over(load_config("quick")).preset if is_photos(data) else setting.preset,
         config=setting.config,
         size=setting.size,
         classes=setting.classes,

@@ -1,8 +1,9 @@
 """Plant a suite of trojans in a model, and measure whether each took."""
 
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ from idadv.runs.provenance import versions
 from idadv.runs.workspace import Workspace
 from idadv.trojans.record import Trojan
 from idadv.workflows.inputs import PathLike, require_seed
-from idadv.workflows.model_choice import latest_or_new_model
+from idadv.workflows.model_choice import latest_or_new_model, named_or_chosen
 from idadv.workflows.subject import Setting
 from idadv.workflows.trojan.host import Host, open_host
 from idadv.workflows.trojan.stored import (
@@ -66,7 +67,9 @@ def implant_trojans(
     setting.over(None)  # a bad flag or suite is refused before anything is trained
     _definition(suite or "quick", natural)
     command = ("implant", arch, suite, natural, setting, seed, out)
-    with _chosen(model, data, arch, setting, backend, place, command) as chosen:
+    choose = partial(latest_or_new_model, place, arch, setting, backend)
+    # Given data and no model, the host trains one on that data.
+    with named_or_chosen(model, place, command, choose) if data is None else nullcontext(model) as chosen:
         host = open_host(chosen, arch, data, class_map, setting, backend, place)
         definition = _definition(suite or host.preset, natural)
         host.model()
@@ -93,24 +96,6 @@ def _definition(suite: PathLike, natural: PathLike | None) -> "Suite":
     from idadv.trojans.suite import load_suite
 
     return load_suite(suite) if natural is None else load_suite(suite).with_photos(Path(natural).expanduser())
-
-
-@contextmanager
-def _chosen(
-    model: Checkpoint | PathLike | None,
-    data: object,
-    arch: str | None,
-    setting: Setting,
-    backend: str | None,
-    workspace: Workspace,
-    command: object,
-) -> Iterator[Checkpoint | PathLike | None]:
-    if model is not None or data is not None:
-        yield model
-        return
-    with workspace.pinned(command, lambda: latest_or_new_model(workspace, arch, setting, backend)) as path:
-        say(f"Using the latest model, {path}")
-        yield path
 
 
 def _implant(suite: "Suite", host: Host, job: Job, identity: dict[str, Any], workspace: Workspace, seed: int) -> None:

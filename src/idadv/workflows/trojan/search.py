@@ -100,7 +100,7 @@ def restore_target(run: Run, moved: Moved) -> AimedTarget:
 
 def _check(space: str | None, starts: int | None, step: float, lead: float, seed: int) -> None:
     require_choice("--space", "both" if space is None else space, SPACES)
-    require_count("--starts", 1 if starts is None else starts)
+    require_count("--starts", starts)
     require_seed(seed)
     if not 0 < step <= 1:
         raise IdadvError(f"--step is {step:g}; give a share of each parameter's width, above 0 and at most 1.")
