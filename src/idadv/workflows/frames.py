@@ -25,11 +25,14 @@ from idadv.search.stored import Line, Run
 from idadv.targets.frames import FrameTarget, space_of
 from idadv.workflows.inputs import Moved, PathLike, require_choice, require_count, require_seed
 from idadv.workflows.model_choice import DEFAULT_ARCH, latest_photo_model, named_or_chosen
+from idadv.workflows.model_loader import (
+    find_checkpoint,
+    restore_model,
+)
 from idadv.workflows.photo_data import photos_to_test_on, photos_to_train_on
 from idadv.workflows.photo_subject import PhotoModelLoader, open_photo_subject
-from idadv.workflows.restore import restore_model
 from idadv.workflows.search_job import Facts, Search, numerics_facts, run_search
-from idadv.workflows.subject import Setting, find_checkpoint
+from idadv.workflows.subject import Setting
 from idadv.workflows.train import train_from
 
 MAX_WINDOW = 100

@@ -10,14 +10,17 @@ from idadv.config import Config
 from idadv.data.header import Header
 from idadv.data.rendered import RenderedSet
 from idadv.models.checkpoint import RECORD_FILE, Checkpoint, read_checkpoint
-from idadv.runs.progress import say
+from idadv.runs.progress import duration, say
 from idadv.runs.workspace import Workspace
 from idadv.scenes.collection import MeshSource
 from idadv.workflows.inputs import PathLike, mesh_source
+from idadv.workflows.model_loader import (
+    trained_with_other_code,
+)
 from idadv.workflows.photo_data import class_names, training_record
 from idadv.workflows.render import render_from
-from idadv.workflows.subject import Setting, trained_with_other_code
-from idadv.workflows.train import announce_training, latest_training_set, recipe_for, train_from
+from idadv.workflows.subject import Setting
+from idadv.workflows.train import latest_training_set, recipe_for, train_from
 
 DEFAULT_ARCH = "resnet18"
 QUICK_IMAGES = 30_000
@@ -83,11 +86,8 @@ def latest_or_new_model(workspace: Workspace, arch: str | None, setting: Setting
     check_architecture(arch := arch or DEFAULT_ARCH)
     say(f"There is no fitting {arch} model in {workspace.root}, so one is trained first.")
     with workspace.pinned(("set for", arch, setting), lambda: _set_for(arch, workspace, setting, backend)) as path:
-        return _train(arch, RenderedSet(path), workspace, setting).folder
-
-
-def _train(arch: str, images: RenderedSet, workspace: Workspace, setting: Setting) -> Checkpoint:
-    return train_from(arch, images, recipe_for(images, None, setting.config), workspace)
+        images = RenderedSet(path)
+        return train_from(arch, images, recipe_for(images, None, setting.config), workspace).folder
 
 
 def _set_for(arch: str, workspace: Workspace, setting: Setting, backend: str | None) -> Path:
@@ -99,7 +99,7 @@ def _set_for(arch: str, workspace: Workspace, setting: Setting, backend: str | N
     quick = replace(setting, preset="quick").over(None)
     if latest := latest_training_set(workspace, fits):
         images = RenderedSet(latest)
-        seconds = announce_training(arch, images, recipe_for(images, None, setting.config))
+        seconds = _announce_training(arch, images, recipe_for(images, None, setting.config))
         if default_device().type == "cuda" or seconds <= LONGEST_CPU_TRAINING_SECONDS:
             return latest
         full_job = shlex.join(["idadv", "train", "--arch", arch, "--data", str(latest)])
@@ -111,7 +111,7 @@ def _set_for(arch: str, workspace: Workspace, setting: Setting, backend: str | N
         full_job = f"idadv render --n 500000{meshes} && idadv train --arch {shlex.quote(arch)}"
         say(f"There is no fitting set either, so the quick preset is used. The full job is: {full_job}")
     images = render_from(source, quick, QUICK_IMAGES, workspace, backend=backend)
-    announce_training(arch, images, images.header.config)
+    _announce_training(arch, images, images.header.config)
     return images.path
 
 
@@ -123,3 +123,12 @@ def _suits(setting: Setting, config: Config, source: MeshSource) -> bool:
         and (not asked.classes or set(asked.classes) == set(source.classes))
         and (setting.up is None or asked.up == source.up)
     )
+
+
+def _announce_training(arch: str, images: RenderedSet, config: Config) -> float:
+    """Say how long it will take, and return that in seconds."""
+    from idadv.models.timing import estimate_training_seconds
+
+    seconds = estimate_training_seconds(arch, config, len(images), len(images.classes))
+    say(f"Training {arch} on {images.path} for {config.train.epochs} epochs takes about {duration(seconds)} here.")
+    return seconds

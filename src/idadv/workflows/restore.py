@@ -1,7 +1,7 @@
 """From a stored search back to its target."""
 
 from importlib import import_module
-from typing import Any, cast
+from typing import cast
 
 from idadv.config import Config
 from idadv.errors import IdadvError
@@ -13,7 +13,10 @@ from idadv.search.protocols import Target
 from idadv.search.stored import Run
 from idadv.targets.scenes import SceneTarget
 from idadv.workflows.inputs import Moved
-from idadv.workflows.subject import ModelLoader, find_checkpoint, reopen
+from idadv.workflows.model_loader import (
+    restore_model,
+)
+from idadv.workflows.recorded_meshes import reopen
 
 _OTHER_TARGETS = ("uniform", "frames", "views", "trojan.search")  # each a module here, with `restore_target`
 
@@ -26,26 +29,6 @@ def restore_target(run: Run, moved: Moved) -> Target:
     if kind != "scenes":
         raise IdadvError(f"{run.path} searched a target of your own; call this from Python, and pass that `target`.")
     return restore_scenes(run, moved)
-
-
-def restore_model(was: dict[str, Any], moved: Moved) -> ModelLoader:
-    """`was` is a `ModelLoader.record()`."""
-    from idadv.models.user_code import names_user_code
-
-    if moved.model is None and not was["is_checkpoint"] and names_user_code(was["name"]):
-        raise IdadvError(f"idadv runs no code that a run names; if you trust {was['name']}, pass it as --model again.")
-    checkpoint = find_checkpoint(moved.model or was["name"])
-    if moved.model is None and was["is_checkpoint"] and not checkpoint:
-        raise IdadvError(f"The model was in {was['name']}, which is gone; give --model its folder.")
-    return ModelLoader(
-        name=str(checkpoint.folder if checkpoint else moved.model or was["name"]),
-        is_checkpoint=bool(checkpoint),
-        arch=moved.arch,
-        class_map=str(moved.class_map) if moved.class_map else was["class_map"],
-        classes=tuple(was["classes"]),
-        size=was["size"],
-        digest=was["digest"],
-    )
 
 
 def restore_scenes(run: Run, moved: Moved) -> SceneTarget:

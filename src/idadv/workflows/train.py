@@ -1,6 +1,5 @@
 """Train a classifier on a rendered set, or on photos."""
 
-import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,11 +10,12 @@ from idadv.data.rendered import RenderedSet
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import RECORD_FILE, WEIGHTS_FILE, Checkpoint, read_checkpoint
 from idadv.runs.jobs import Job, claim, name_some
-from idadv.runs.progress import duration, say
+from idadv.runs.progress import say
 from idadv.runs.workspace import Workspace
 from idadv.workflows.inputs import PathLike, is_photos, open_set, refuse_file, require_seed
 from idadv.workflows.photo_data import TrainingPhotos, photos_to_train_on
-from idadv.workflows.subject import find_checkpoint, require_same_classes, scene_differences
+from idadv.workflows.subject import scene_differences
+from idadv.workflows.teachers import named_teacher, teachers_code
 
 
 def train_model(
@@ -107,7 +107,7 @@ def train_from(
 ) -> Checkpoint:
     import torch
 
-    from idadv.models.architectures import starts_pretrained
+    from idadv.models.architectures import starts_pretrained, teacher_architecture
     from idadv.models.device import default_device
     from idadv.models.ranks import join_ranks
     from idadv.models.training import train_classifier
@@ -124,8 +124,12 @@ def train_from(
         "seed": seed,
         "set": images.digest,
     }
-    if taught_by := _teacher_for(arch, teacher, images, config, workspace, seed):
-        identity |= {"teacher": taught_by.digest} | _teachers_code(taught_by, teacher_arch)
+    taught_by = None if teacher is None else named_teacher(arch, teacher, images)
+    if taught_by is None and (other := teacher_architecture(arch)):
+        say(f"{arch} learns from a {other} of the same data, which is found or trained first.")
+        taught_by = train_from(other, images, config, workspace, seed)
+    if taught_by:
+        identity |= {"teacher": taught_by.digest} | teachers_code(taught_by, teacher_arch)
     name = f"{arch}-{config.preset}"
     provenance: dict[str, Any] = {"identity": identity}
     if isinstance(images, RenderedSet):
@@ -167,53 +171,3 @@ def train_from(
         train_in(Job(path, finished=False))
     ranks.wait_for_all()
     return read_checkpoint(path)
-
-
-def _teacher_for(
-    arch: str,
-    given: Checkpoint | PathLike | None,
-    images: RenderedSet | TrainingPhotos,
-    config: Config,
-    workspace: Workspace,
-    seed: int,
-) -> Checkpoint | None:
-    from idadv.models.architectures import teacher_architecture
-
-    other = teacher_architecture(arch)
-    if given is None:
-        if other:
-            say(f"{arch} learns from a {other} of the same data, which is found or trained first.")
-        return train_from(other, images, config, workspace, seed) if other else None
-    if other is None:
-        raise IdadvError(f"{arch} learns from no teacher; drop --teacher, or use --arch deit-distilled.")
-    if (teacher := find_checkpoint(given)) is None:
-        raise IdadvError(f"{given} is not a checkpoint; give --teacher a folder that `idadv train` made.")
-    require_same_classes(teacher.classes, images.classes, str(images.path))
-    return teacher
-
-
-def _teachers_code(teacher: Checkpoint, vouched: str | None) -> dict[str, Any]:
-    """For the pupil's identity. A checkpoint may come from anyone, so its code runs only if the user names it."""
-    from idadv.models.user_code import find_function, names_user_code, source_digest
-
-    stored = teacher.architecture
-    if not names_user_code(stored):
-        if vouched not in (None, stored):
-            raise IdadvError(f"{teacher.folder} holds a {stored}, not a {vouched}; drop --teacher-arch.")
-        return {}
-    if vouched is None or not names_user_code(vouched):
-        raise IdadvError(
-            f"The teacher was trained from {stored!r}, and idadv runs no code that a checkpoint names; "
-            f"if you trust that code, pass --teacher-arch {shlex.quote(stored)}."
-        )
-    find_function(vouched)
-    return {"teacher's code": [vouched.rpartition(":")[2], source_digest(vouched)]}
-
-
-def announce_training(arch: str, images: RenderedSet, config: Config) -> float:
-    """Say how long it will take, and return that in seconds."""
-    from idadv.models.timing import estimate_training_seconds
-
-    seconds = estimate_training_seconds(arch, config, len(images), len(images.classes))
-    say(f"Training {arch} on {images.path} for {config.train.epochs} epochs takes about {duration(seconds)} here.")
-    return seconds

@@ -32,11 +32,13 @@ from idadv.targets.views_depth import DEFAULT_DEPTH, Maps, open_depth
 from idadv.targets.views_space import AXES, Reach, reaches
 from idadv.workflows.inputs import Moved, PathLike, require_choice, require_count, require_seed
 from idadv.workflows.model_choice import latest_photo_model, named_or_chosen
+from idadv.workflows.model_loader import (
+    find_checkpoint,
+    restore_model,
+)
 from idadv.workflows.photo_data import photos_to_test_on
 from idadv.workflows.photo_subject import PhotoModelLoader, open_photo_subject
-from idadv.workflows.restore import restore_model
 from idadv.workflows.search_job import Facts, Search, numerics_facts, run_search
-from idadv.workflows.subject import find_checkpoint
 from idadv.workflows.views_inputs import DEFAULT_REACH, check_maps, deal_photos, parse_reach, require_planes
 
 CAVEAT = "the views are synthesised from single photos, and no model was trained on such views"

@@ -24,10 +24,19 @@ from idadv.trojans.material import Material, drawn_evenly
 from idadv.trojans.trigger import Stage, generator
 from idadv.workflows.inputs import PathLike, is_photos, mesh_source, open_meshes, open_set
 from idadv.workflows.model_choice import DEFAULT_ARCH, QUICK_IMAGES
+from idadv.workflows.model_loader import (
+    ModelLoader,
+    find_checkpoint,
+    loader_for,
+    refuse_idle_arch,
+    refuse_idle_class_map,
+    require_same_classes,
+)
 from idadv.workflows.photo_data import TrainingRecord, class_names, training_record
-from idadv.workflows.photo_subject import open_photo_subject, trained_size
+from idadv.workflows.photo_subject import open_photo_subject
+from idadv.workflows.recorded_meshes import as_trained
 from idadv.workflows.render import render_from
-from idadv.workflows.subject import ModelLoader, Setting, as_trained, find_checkpoint, require_same_classes
+from idadv.workflows.subject import Setting
 from idadv.workflows.train import train_model
 
 HELD_OUT_SHARE = 1 / 3  # of photos that have no split, for a model that was not trained on them
@@ -109,10 +118,8 @@ def _on_renders(
     other_scenes = any(getattr(asked, section) != getattr(config, section) for section in SCENE_SECTIONS)
     if other_scenes or set(class_names(setting.classes)) not in (set(), set(images.classes)):
         say(f"Keeping the preset, scenes and classes of {images.path}; to change those, render another set.")
-    if checkpoint and class_map:
-        raise IdadvError("A checkpoint knows its classes; drop --class-map.")
-    if arch and not checkpoint:
-        raise IdadvError(f"{model} is not a checkpoint, so it has no use for --arch; drop one of the two.")
+    refuse_idle_class_map(checkpoint, class_map)
+    refuse_idle_arch(model, arch)
     if checkpoint:
         require_same_classes(checkpoint.classes, images.classes, "the set")
     source = _moved(header.source, setting)
@@ -121,8 +128,7 @@ def _on_renders(
     collection, record = open_meshes(source, config), as_trained(images.meshes).model_copy(update={"source": source})
     if list(collection.ids) != record.ids:
         raise IdadvError(f"The meshes in {source.path} are not those of {images.path}; give --meshes the set's own.")
-    name, mapping = str(checkpoint.folder if checkpoint else model), None if class_map is None else str(class_map)
-    loader = ModelLoader(name, bool(checkpoint), arch, mapping, images.classes, config.render.size)
+    loader = loader_for(model, arch, class_map, images.classes, config.render.size)
     stage = Stage(MeshPool(collection, record.hashes, record.refused), config, choose_backend(backend))
     return Host(loader, checkpoint, config.preset, images, None, stage, record)
 
@@ -130,7 +136,9 @@ def _on_renders(
 def _on_photos(
     model: Checkpoint | PathLike, arch: str | None, data: PathLike, class_map: PathLike | None, setting: Setting
 ) -> Host:
-    checkpoint, size = find_checkpoint(model), trained_size(model) if setting.size is None else setting.size
+    checkpoint = find_checkpoint(model)
+    trained_size = checkpoint.config.render.size if checkpoint else None
+    size = trained_size if setting.size is None else setting.size
     record = training_record(checkpoint)
     classes = record.classes if record else class_names(setting.classes)
     part = partial(open_images, data, size, classes=classes, train_share=record.train_share if record else None)
@@ -140,7 +148,7 @@ def _on_photos(
     testing = None
     if split:
         images = part(split="test")
-        if record and record.path == str(locate(data)[1]) and size == trained_size(model):
+        if record and record.path == str(locate(data)[1]) and size == trained_size:
             _require_unseen(images, record)
         testing = replace(training, source=images, labels=np.array(loader.folder_labels)[images.labels])
     preset = checkpoint.config.preset if checkpoint else setting.over(load_config("quick")).preset

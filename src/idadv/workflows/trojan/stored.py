@@ -21,7 +21,10 @@ from idadv.scenes.pool import MeshPool, MeshRecord
 from idadv.stats import Interval
 from idadv.trojans.record import Background, Examples, Trojan
 from idadv.workflows.inputs import PathLike
-from idadv.workflows.subject import code_digest, reopen
+from idadv.workflows.model_loader import (
+    code_digest,
+)
+from idadv.workflows.recorded_meshes import reopen
 
 if TYPE_CHECKING:
     from idadv.models.classifier import Classifier
