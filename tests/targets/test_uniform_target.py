@@ -6,8 +6,7 @@ from scipy.stats import kstest
 
 from idadv.models.mlp import Mlp
 from idadv.search.engine import Plan, search_block
-from idadv.targets.uniform import Stream, UniformTarget, sample, support
-from idadv.workflows.uniform_model import ground_truth
+from idadv.targets.uniform import Stream, UniformTarget, ground_truth, sample, support
 
 
 def threshold(dim, mean):

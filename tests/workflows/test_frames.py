@@ -8,7 +8,7 @@ from support import assert_same_results
 import idadv
 from idadv.reports.pairs import read_pair
 from idadv.stats import difference_interval
-from idadv.workflows.frames import FrameSearch
+from idadv.workflows.frames_run import FrameSearch
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ from idadv.runs.jobs import differences
 from idadv.search.engine import find_starts
 from idadv.targets.views import ViewTarget
 from idadv.workflows.inputs import Moved
-from idadv.workflows.views import restore_target
+from idadv.workflows.views_run import restore_target
 
 SIZE = 32
 FOCAL = SIZE / 2 / np.tan(np.radians(30))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from idadv.models.mlp import Mlp
+from idadv.models.mlp_bounds import lower_bound, lowest_found
 from idadv.search.protocols import Answers, Problem, Query
 from idadv.targets.function import Box, FunctionTarget
 
@@ -66,3 +67,12 @@ class UniformTarget:
 
     def measure(self, problem: Problem, point: np.ndarray) -> dict[str, float]:
         return self._cubes[problem.label].measure(problem, point)
+
+
+def ground_truth(mlp: Mlp, label: int) -> dict[str, Any]:
+    """Whether the class's cube holds any failure: True with a point to show it, False with a proof, else None."""
+    cube = support(mlp.dim, label)
+    found, point = lowest_found(mlp, label, cube.low, cube.high)
+    bound = lower_bound(mlp, label, cube.low, cube.high)
+    fails = True if found < 0 else False if bound > 0 else None
+    return {"fails": fails, "lowest_found": found, "lower_bound": bound, "point": point.tolist()}

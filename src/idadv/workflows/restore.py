@@ -18,14 +18,15 @@ from idadv.workflows.model_loader import (
 )
 from idadv.workflows.recorded_meshes import reopen
 
-_OTHER_TARGETS = ("uniform", "frames", "views", "trojan.search")  # each a module here, with `restore_target`
+# From a run's `target` to the module here with its `restore_target`, which is imported only if it is needed.
+_OTHER_TARGETS = {"uniform": "uniform", "frames": "frames_run", "views": "views_run", "trojan.search": "trojan.search"}
 
 
 def restore_target(run: Run, moved: Moved) -> Target:
     """The model and its inputs must have the hashes that the run recorded."""
     kind = run.provenance["target"]
     if kind in _OTHER_TARGETS:
-        return cast(Target, import_module(f"idadv.workflows.{kind}").restore_target(run, moved))
+        return cast(Target, import_module(f"idadv.workflows.{_OTHER_TARGETS[kind]}").restore_target(run, moved))
     if kind != "scenes":
         raise IdadvError(f"{run.path} searched a target of your own; call this from Python, and pass that `target`.")
     return restore_scenes(run, moved)

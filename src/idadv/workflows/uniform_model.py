@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from filelock import FileLock
@@ -15,14 +14,13 @@ from safetensors.numpy import load_file, save
 
 from idadv.errors import IdadvError
 from idadv.models.mlp import Mlp
-from idadv.models.mlp_bounds import lower_bound, lowest_found
 from idadv.runs.execution import blocks
 from idadv.runs.files import atomic, file_digest, read_json, refuse_newer, sealed, unseal, write_json
 from idadv.runs.jobs import Identity, claim
 from idadv.runs.progress import progress, say
 from idadv.runs.provenance import versions
 from idadv.runs.workspace import Workspace
-from idadv.targets.uniform import Stream, generator, sample, support
+from idadv.targets.uniform import Stream, generator, ground_truth, sample
 
 FORMAT = "idadv-mlp"
 FORMAT_VERSION = 1
@@ -115,15 +113,6 @@ def tuned_mlp(base: StoredMlp, kind: str, extra: Points, kept: int, place: Works
 def accuracy(mlp: Mlp, seed: int) -> float:
     parts = (sample(mlp.dim, rows, seed, Stream.TEST) for rows in blocks(range(TEST_POINTS), 1000))
     return sum(int((mlp(points).argmax(axis=1) == labels).sum()) for points, labels in parts) / TEST_POINTS
-
-
-def ground_truth(mlp: Mlp, label: int) -> dict[str, Any]:
-    """Whether the class's cube holds any failure: True with a point to show it, False with a proof, else None."""
-    cube = support(mlp.dim, label)
-    found, point = lowest_found(mlp, label, cube.low, cube.high)
-    bound = lower_bound(mlp, label, cube.low, cube.high)
-    fails = True if found < 0 else False if bound > 0 else None
-    return {"fails": fails, "lowest_found": found, "lower_bound": bound, "point": point.tolist()}
 
 
 @dataclass(frozen=True)

@@ -1,45 +1,39 @@
 """Search views synthesised from photographs for a model's failures."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, cast
-
-import numpy as np
+from typing import cast
 
 from idadv.config import Config, load_config
 from idadv.config.schema import SearchSettings
-from idadv.data.decoding import read_photo
 from idadv.data.depth_maps import KINDS, maps_digest
 from idadv.data.photos import PhotoFiles
 from idadv.data.sources import locate
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
-from idadv.models.device import numerics
-from idadv.reports.pairs import Pair, nearest_failures, write_pair
-from idadv.reports.views import write_depth_picture
-from idadv.runs.files import file_digest
 from idadv.runs.jobs import differences, name_some
 from idadv.runs.progress import say
 from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
 from idadv.search.engine import Plan
-from idadv.search.stored import Line, Run
+from idadv.search.stored import Run
 from idadv.search.strategies import check_strategy
 from idadv.targets.multiplane import SYNTHESIS_VERSION, Synthesis
-from idadv.targets.views import Deal, ViewTarget
+from idadv.targets.views import ViewTarget
+from idadv.targets.views_deal import deal_photos
 from idadv.targets.views_depth import DEFAULT_DEPTH, Maps, open_depth
-from idadv.targets.views_space import AXES, Reach, reaches
-from idadv.workflows.inputs import Moved, PathLike, require_choice, require_count, require_seed
+from idadv.targets.views_space import reaches
+from idadv.workflows.inputs import PathLike, require_choice, require_count, require_seed
 from idadv.workflows.model_choice import latest_photo_model, named_or_chosen
 from idadv.workflows.model_loader import (
     find_checkpoint,
-    restore_model,
 )
 from idadv.workflows.photo_data import photos_to_test_on
-from idadv.workflows.photo_subject import PhotoModelLoader, open_photo_subject
-from idadv.workflows.search_job import Facts, Search, numerics_facts, run_search
-from idadv.workflows.views_inputs import DEFAULT_REACH, check_maps, deal_photos, parse_reach, require_planes
+from idadv.workflows.photo_subject import open_photo_subject
+from idadv.workflows.search_job import run_search
+from idadv.workflows.views_inputs import DEFAULT_REACH, check_maps, parse_reach, require_planes
+from idadv.workflows.views_run import ViewSearch
 
 CAVEAT = "the views are synthesised from single photos, and no model was trained on such views"
 
@@ -134,72 +128,6 @@ def search_views(
         search = ViewSearch(target, plan, len(chosen) * levels, part, inputs, provenance, labels)
         path = place.output(out, "searches", f"{title}-{space.replace(' ', '-')}{part.tag}", search.identity)
         return run_search(search, path, ray, force)
-
-
-def restore_target(run: Run, moved: Moved) -> ViewTarget:
-    """The model, photos and depth must have the hashes that the run recorded."""
-    provenance = run.provenance
-    identity, was, recorded = provenance["identity"], provenance["model"], provenance["depth"]
-    photos = Path(moved.data or provenance["data"]).expanduser().resolve()
-    if not photos.is_dir():
-        raise IdadvError(f"The photos were in {photos}, which is gone; give --data their folder.")
-    if moved.depth is None and Path(recorded["name"]).is_absolute() and not Path(recorded["name"]).exists():
-        raise IdadvError(f"The depth was in {recorded['name']}, which is gone; give --depth its folder.")
-    source = open_depth(moved.depth or recorded["name"], recorded["kind"], recorded["digest"])
-    if any(source.record()[name] != recorded[name] for name in ("source", "digest")):
-        raise IdadvError(f"The search took its depth from {recorded['description']}; give --depth that, or drop it.")
-    folders: dict[str, Any] = {name: tuple(was[name]) for name in ("folders", "folder_labels")}
-    loader = PhotoModelLoader(**vars(restore_model(was, moved)) | folders)
-    deal, reach = Deal(**provenance["deal"]), cast(Reach, tuple(identity["reach"]))
-    synthesis = Synthesis(identity["planes"])
-    target = ViewTarget(photos, identity["size"], deal, source, loader, reach, identity["grid"], synthesis)
-    _verify(target, provenance["facts"])
-    loader()
-    loader.require_labels(identity["folder labels"])
-    if identity["synthesis_version"] != SYNTHESIS_VERSION:
-        say("The search was made with another version of the view synthesis, so borderline views may differ.")
-    return target
-
-
-@dataclass(frozen=True)
-class ViewSearch(Search):
-    @property
-    def views(self) -> ViewTarget:
-        return cast(ViewTarget, self.target)
-
-    def facts(self, lines: list[Line]) -> Facts:
-        target, used = self.views, numerics(self.views.classifier.device)
-        names = dict.fromkeys(line["mesh"] for line in lines)
-        return {
-            "hashes": {name: file_digest(target.photos / name) for name in names},
-            "depth maps": {name: digest for name in names if (digest := target.depth.map_digest(target.photos, name))},
-            **numerics_facts(used),
-        }
-
-    def verify(self, facts: Facts) -> None:
-        _verify(self.views, facts)
-
-    def illustrate(self, run: Run) -> None:
-        for line in nearest_failures(run):
-            write_pair(run.path, line["index"], view_pair(self.views, line))
-            write_depth_picture(run.path, line["index"], self.views.disparity(line["mesh"]))
-
-
-def view_pair(target: ViewTarget, line: Line) -> Pair:
-    problem, failure = target.restore(line, line["failure"])
-    moves = zip(AXES, problem.space.start.tolist(), failure.tolist(), problem.space.widths.tolist(), strict=True)
-    view = np.asarray(target.views(line["mesh"], failure[None])[0].cpu())
-    return Pair(read_photo(target.photos / line["mesh"], target.size), view, [list(move) for move in moves])
-
-
-def _verify(target: ViewTarget, facts: Facts) -> None:
-    remedy = "restore it, or search again with --force"
-    for name, digest in facts.get("hashes", {}).items():
-        if not (path := target.photos / name).is_file() or file_digest(path) != digest:
-            raise IdadvError(f"The photo {path} has changed or gone since it was searched; {remedy}.")
-    for name, digest in facts.get("depth maps", {}).items():
-        if target.depth.map_digest(target.photos, name) != digest:
-            raise IdadvError(f"The depth map of {name} has changed since it was searched; {remedy}.")
 
 
 def _settings(preset: str | None, file: PathLike | None, base: Config | None) -> SearchSettings:
