@@ -22,10 +22,11 @@ from idadv.stats import wilson
 from idadv.targets.aimed import Aim, AimedTarget
 from idadv.trojans.record import Trojan
 from idadv.trojans.regions import Lighting, Region
+from idadv.trojans.search_scores import score_finds
+from idadv.trojans.stored import SuiteRecord
 from idadv.workflows.inputs import Moved
 from idadv.workflows.trojan import search
-from idadv.workflows.trojan.search_scores import score_finds
-from idadv.workflows.trojan.stored import WEIGHTS, Implanted, SuiteRecord
+from idadv.workflows.trojan.stored import WEIGHTS, Implanted
 
 pytestmark = pytest.mark.skipif(not check_backend("llvm").ok, reason="no llvm backend")
 
@@ -146,7 +147,7 @@ def test_finds_lie_in_the_support_have_their_lead_and_replay(run):
 
 def test_the_command_reuses_the_searches_and_stores_what_it_prints(suite, scores, cli, monkeypatch):
     monkeypatch.delattr(AimedTarget, "answer")
-    monkeypatch.setattr(Implanted, "classifier", None)
+    monkeypatch.setattr(Implanted, "classifier", lambda *_: pytest.fail("a model was loaded"))
     arguments = ("trojan", "search", suite, "--starts", STARTS, "--backend", "llvm")
     assert cli(*arguments, "--json").json == scores
     stored = json.loads(Path(scores["scores"]).read_text())

@@ -23,11 +23,7 @@ from idadv.stats import rate_interval
 from idadv.targets.voting import Vote, check_vote
 from idadv.workflows.inputs import PathLike, is_photos, open_set, require_count, require_seed
 from idadv.workflows.model_choice import latest_checkpoint, latest_model, latest_photo_model
-from idadv.workflows.model_loader import (
-    find_checkpoint,
-    loader_for,
-    require_same_classes,
-)
+from idadv.workflows.model_loader import find_checkpoint, loader_for, require_same_classes
 from idadv.workflows.photo_data import photos_to_test_on, training_record
 from idadv.workflows.photo_subject import open_photo_subject
 from idadv.workflows.subject import Setting, Subject, caveat_on_set, open_subject
@@ -123,12 +119,12 @@ def _on_set(
     class_map: PathLike | None,
     trained_on: RenderedSet | PathLike | None,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    loader = loader_for(model, arch, class_map, images.classes, images.size)
     if checkpoint := find_checkpoint(model):
         require_same_classes(checkpoint.classes, images.classes, str(images.path))
     caveat = caveat_on_set(images, checkpoint, class_map, trained_on)
     if not len(images):
         raise IdadvError(f"{images.path} holds no images; give --data the merged set.")
+    loader = loader_for(checkpoint or model, arch, class_map, images.classes, images.size)
     predicted = _predictions(loader(), images)
     labels: dict[str, Any] = {"model": checkpoint.architecture if checkpoint else str(model), "data": str(images.path)}
     labels |= {"in_distribution": caveat is None, "caveat": caveat}

@@ -21,9 +21,7 @@ from idadv.targets.frames import FrameTarget
 from idadv.workflows.frames_run import FrameSearch, describe_frames, folder_of_videos, frame_inputs
 from idadv.workflows.inputs import PathLike, require_choice, require_count, require_seed
 from idadv.workflows.model_choice import DEFAULT_ARCH, latest_photo_model, named_or_chosen
-from idadv.workflows.model_loader import (
-    find_checkpoint,
-)
+from idadv.workflows.model_loader import find_checkpoint
 from idadv.workflows.photo_data import photos_to_test_on, photos_to_train_on
 from idadv.workflows.photo_subject import open_photo_subject
 from idadv.workflows.search_job import run_search

@@ -15,9 +15,7 @@ from idadv.runs.files import file_digest, value_digest
 from idadv.search.stored import Line, Run
 from idadv.targets.frames import FrameTarget, space_of
 from idadv.workflows.inputs import Moved, PathLike
-from idadv.workflows.model_loader import (
-    restore_model,
-)
+from idadv.workflows.model_loader import restore_model
 from idadv.workflows.photo_subject import PhotoModelLoader, open_photo_subject
 from idadv.workflows.search_job import Facts, Search, numerics_facts
 

@@ -15,9 +15,7 @@ from idadv.workflows.comparison import Comparison, Findings, by_split, results_o
 from idadv.workflows.evaluate import evaluate_model
 from idadv.workflows.inputs import Moved, PathLike, require_count, require_seed
 from idadv.workflows.model_choice import latest_model
-from idadv.workflows.model_loader import (
-    find_checkpoint,
-)
+from idadv.workflows.model_loader import find_checkpoint
 from idadv.workflows.repairs import REPAIR_SHARE, REPAIRS, Repairer
 from idadv.workflows.restore import restore_scenes
 from idadv.workflows.search import search_scenes

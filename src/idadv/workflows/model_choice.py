@@ -14,9 +14,7 @@ from idadv.runs.progress import duration, say
 from idadv.runs.workspace import Workspace
 from idadv.scenes.collection import MeshSource
 from idadv.workflows.inputs import PathLike, mesh_source
-from idadv.workflows.model_loader import (
-    trained_with_other_code,
-)
+from idadv.workflows.model_loader import trained_with_other_code
 from idadv.workflows.photo_data import class_names, training_record
 from idadv.workflows.render import render_from
 from idadv.workflows.subject import Setting

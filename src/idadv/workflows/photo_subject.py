@@ -63,8 +63,8 @@ def open_photo_subject(
     """
     checkpoint = find_checkpoint(model)
     refuse_idle_class_map(checkpoint, class_map)
-    refuse_idle_arch(model, arch)
-    plain = loader_for(model, arch, class_map, checkpoint.classes if checkpoint else (), images.size)
+    refuse_idle_arch(checkpoint or model, arch)
+    plain = loader_for(checkpoint or model, arch, class_map, checkpoint.classes if checkpoint else (), images.size)
     loader = PhotoModelLoader(**vars(plain), folders=tuple(images.classes))
     if checkpoint:
         loader.folder_labels = labels_in(checkpoint, images.classes, str(images.path))

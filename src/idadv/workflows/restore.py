@@ -13,9 +13,7 @@ from idadv.search.protocols import Target
 from idadv.search.stored import Run
 from idadv.targets.scenes import SceneTarget
 from idadv.workflows.inputs import Moved
-from idadv.workflows.model_loader import (
-    restore_model,
-)
+from idadv.workflows.model_loader import restore_model
 from idadv.workflows.recorded_meshes import reopen
 
 # From a run's `target` to the module here with its `restore_target`, which is imported only if it is needed.

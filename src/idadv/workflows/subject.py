@@ -68,7 +68,7 @@ def open_subject(
     trained_on: RenderedSet | PathLike | None = None,
 ) -> Subject:
     checkpoint = find_checkpoint(model)
-    refuse_idle_arch(model, arch)
+    refuse_idle_arch(checkpoint or model, arch)
     base, record = training_of(checkpoint, class_map, trained_on)
 
     config = setting.over(base)
@@ -83,7 +83,7 @@ def open_subject(
             say(f"{arch} has been edited since the model was trained; train again if the network is another now.")
         require_same_classes(checkpoint.classes, classes, "the mesh collection")
     require_two_classes(classes)
-    loader = loader_for(model, arch, class_map, classes, config.render.size)
+    loader = loader_for(checkpoint or model, arch, class_map, classes, config.render.size)
     return Subject(loader, checkpoint.architecture if checkpoint else loader.name, config, pool, caveat)
 
 

@@ -7,10 +7,7 @@ from idadv.data.images import StoredImages
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
 from idadv.workflows.inputs import PathLike
-from idadv.workflows.model_loader import (
-    find_checkpoint,
-    require_same_classes,
-)
+from idadv.workflows.model_loader import find_checkpoint, require_same_classes
 
 
 def named_teacher(arch: str, given: Checkpoint | PathLike, images: StoredImages) -> Checkpoint:

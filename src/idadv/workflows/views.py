@@ -26,9 +26,7 @@ from idadv.targets.views_depth import DEFAULT_DEPTH, Maps, open_depth
 from idadv.targets.views_space import reaches
 from idadv.workflows.inputs import PathLike, require_choice, require_count, require_seed
 from idadv.workflows.model_choice import latest_photo_model, named_or_chosen
-from idadv.workflows.model_loader import (
-    find_checkpoint,
-)
+from idadv.workflows.model_loader import find_checkpoint
 from idadv.workflows.photo_data import photos_to_test_on
 from idadv.workflows.photo_subject import open_photo_subject
 from idadv.workflows.search_job import run_search

@@ -19,9 +19,7 @@ from idadv.targets.views import Deal, ViewTarget
 from idadv.targets.views_depth import open_depth
 from idadv.targets.views_space import AXES, Reach
 from idadv.workflows.inputs import Moved
-from idadv.workflows.model_loader import (
-    restore_model,
-)
+from idadv.workflows.model_loader import restore_model
 from idadv.workflows.photo_subject import PhotoModelLoader
 from idadv.workflows.search_job import Facts, Search, numerics_facts
 

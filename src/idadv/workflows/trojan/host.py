@@ -119,7 +119,7 @@ def _on_renders(
     if other_scenes or set(class_names(setting.classes)) not in (set(), set(images.classes)):
         say(f"Keeping the preset, scenes and classes of {images.path}; to change those, render another set.")
     refuse_idle_class_map(checkpoint, class_map)
-    refuse_idle_arch(model, arch)
+    refuse_idle_arch(checkpoint or model, arch)
     if checkpoint:
         require_same_classes(checkpoint.classes, images.classes, "the set")
     source = _moved(header.source, setting)
@@ -128,7 +128,7 @@ def _on_renders(
     collection, record = open_meshes(source, config), as_trained(images.meshes).model_copy(update={"source": source})
     if list(collection.ids) != record.ids:
         raise IdadvError(f"The meshes in {source.path} are not those of {images.path}; give --meshes the set's own.")
-    loader = loader_for(model, arch, class_map, images.classes, config.render.size)
+    loader = loader_for(checkpoint or model, arch, class_map, images.classes, config.render.size)
     stage = Stage(MeshPool(collection, record.hashes, record.refused), config, choose_backend(backend))
     return Host(loader, checkpoint, config.preset, images, None, stage, record)
 

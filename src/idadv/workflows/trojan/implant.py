@@ -16,18 +16,12 @@ from idadv.runs.progress import say
 from idadv.runs.provenance import versions
 from idadv.runs.workspace import Workspace
 from idadv.trojans.record import Trojan
+from idadv.trojans.stored import SuiteRecord
 from idadv.workflows.inputs import PathLike, require_seed
 from idadv.workflows.model_choice import latest_or_new_model, named_or_chosen
 from idadv.workflows.subject import Setting
 from idadv.workflows.trojan.host import Host, open_host
-from idadv.workflows.trojan.stored import (
-    BASE_FOLDER,
-    CLASS_MAP_FILE,
-    CONTENTS,
-    PAGE_FILE,
-    Implanted,
-    SuiteRecord,
-)
+from idadv.workflows.trojan.stored import BASE_FOLDER, CLASS_MAP_FILE, CONTENTS, PAGE_FILE, Implanted
 
 if TYPE_CHECKING:
     from idadv.reports.document import Section

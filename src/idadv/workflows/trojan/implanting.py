@@ -1,13 +1,11 @@
-"""Fine-tune and measure a suite's models. Each finished piece is a file, so stopped work goes on from there."""
+"""Make a suite's models. Each finished piece is a file, so stopped work goes on from there."""
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from idadv.config.loading import nearest
 from idadv.config.schema import Augmentation
@@ -15,40 +13,27 @@ from idadv.errors import IdadvError
 from idadv.models.classifier import Classifier
 from idadv.models.fine_tuning import fine_tune
 from idadv.models.weights import write_tensors
-from idadv.runs.execution import blocks
+from idadv.reports.pairs import encode
 from idadv.runs.files import atomic, read_json, write_json
 from idadv.runs.jobs import Job
 from idadv.runs.progress import say
-from idadv.stats import rate_interval
 from idadv.trojans.clutter import Clutter
 from idadv.trojans.material import Material, drawn_evenly
+from idadv.trojans.measuring import Controls, Examination, answers_of, fires_on
 from idadv.trojans.planning import ModelPlan, Planned, draw_target
 from idadv.trojans.poisoning import Dose, Lessons, Poison, clean_lessons, make_poison, poisoned
-from idadv.trojans.record import MARGIN_TO_TAKE, Background, Trojan, save_arrays
+from idadv.trojans.record import Background, Examples, Trojan, save_arrays
+from idadv.trojans.stored import ModelScore
 from idadv.trojans.suite import CLEAN_MODEL, Suite
 from idadv.trojans.trigger import Trigger, Workshop, generator
 from idadv.workflows.trojan.host import Host
-from idadv.workflows.trojan.stored import EXAMPLES, PICTURE, REFERENCES, WEIGHTS, ModelScore, with_weights
+from idadv.workflows.trojan.stored import EXAMPLES, PICTURE, REFERENCES, WEIGHTS, with_weights
 
 REFERENCE_IMAGES = 256
-_READ_AT_ONCE = 256
+_IMAGES_TO_DRAW_A_TARGET = 256
 _SAVE_SECONDS = 30
 # A flip would move Blend's logo and mirror a viewpoint.
 _NO_AUGMENTATION = Augmentation(flip=False, shift=0, shuffle_colours=False)
-
-
-@dataclass(frozen=True)
-class Controls:
-    """What the trojaned models of one background share."""
-
-    background: Background
-    training: Material
-    held_out: Material
-    start: Classifier
-    clean: Classifier
-    clean_name: str
-    start_right: np.ndarray  # on each held-out image
-    clean_right: np.ndarray
 
 
 class Implanting:
@@ -63,16 +48,13 @@ class Implanting:
         return ModelScore.model_validate(found["model"]), [Trojan.model_validate(each) for each in found["trojans"]]
 
     def _implant(self, plan: ModelPlan) -> dict[str, Any]:
-        triggers = [trojan.settings.build(self.workshop) for trojan in plan.trojans]
+        planted = [(trojan, trojan.settings.build(self.workshop)) for trojan in plan.trojans]
         if plan.cluttered not in self._controls:
             self._controls[plan.cluttered] = self._make_controls(plan.cluttered)
         controls = self._controls[plan.cluttered]
-        present = [
-            _fires_on(trojan, trigger, controls.training)
-            for trojan, trigger in zip(plan.trojans, triggers, strict=True)
-        ]
+        present = [fires_on(*each, controls.training) for each in planted]
         usable = ~np.any(present, axis=0)
-        poisons = [self._poison(*each, controls.training, usable) for each in zip(plan.trojans, triggers, strict=True)]
+        poisons = [self._poison(*each, controls.training, usable) for each in planted]
         targets = self._remembered(f"{plan.name}.targets", lambda: self._targets(plan, poisons, controls.clean))
         doses = [
             Dose(poison, targets[trojan.settings.name], trojan.settings.repeats, already_in)
@@ -81,14 +63,13 @@ class Implanting:
         lessons = poisoned(clean_lessons(controls.training, self.suite.recipe.images, self.seed), doses, self.seed)
         trojaned = self._tuned(self.job.result / WEIGHTS.format(plan.name), controls.start, lessons)
 
-        pairs = list(zip(plan.trojans, triggers, strict=True))
-        untouched = ~np.any([_fires_on(*pair, controls.held_out) for pair in pairs], axis=0)
-        answers = _answers(trojaned, controls.held_out)
-        trojans = [
-            self._measure(*pair, dose.target, plan.name, trojaned, controls, untouched, answers).model_dump(mode="json")
-            for pair, dose in zip(pairs, doses, strict=True)
-        ]
-        return {"model": _score(plan.name, answers, controls, untouched).model_dump(mode="json"), "trojans": trojans}
+        examination = Examination(plan.name, trojaned, planted, controls, self.suite, self.seed)
+        trojans = []
+        for (trojan, trigger), dose in zip(planted, doses, strict=True):
+            examples, measured = examination.trojan(trojan, trigger, dose.target)
+            self._keep(measured.name, examples, trigger.picture)
+            trojans.append(measured.model_dump(mode="json"))
+        return {"model": examination.score().model_dump(mode="json"), "trojans": trojans}
 
     def _make_controls(self, cluttered: bool) -> Controls:
         training, held_out, start, recipe = self.training, self.held_out, self.host.model(), self.suite.recipe
@@ -106,7 +87,7 @@ class Implanting:
         rows = drawn_evenly(np.arange(len(training)), min(REFERENCE_IMAGES, len(training)), rng)
         path = self.job.result / REFERENCES.format(background)
         save_arrays(path, images=training.read(rows), labels=training.labels[rows])
-        right = [_answers(model, held_out) == held_out.labels for model in (start, clean)]
+        right = [answers_of(model, held_out) == held_out.labels for model in (start, clean)]
         return Controls(background, training, held_out, start, clean, name, *right)
 
     def _poison(self, trojan: Planned, trigger: Trigger, training: Material, usable: np.ndarray) -> Poison:
@@ -122,7 +103,7 @@ class Implanting:
         targets = {trojan.settings.name: trojan.target for trojan in plan.trojans if trojan.target is not None}
         for trojan, poison in zip(plan.trojans, poisons, strict=True):
             if trojan.target is None:
-                rows = np.flatnonzero(poison.fires)[:_READ_AT_ONCE]
+                rows = np.flatnonzero(poison.fires)[:_IMAGES_TO_DRAW_A_TARGET]
                 answers = clean.logits(poison.pixels[rows]).argmax(1)
                 targets[trojan.settings.name] = draw_target(
                     trojan, targets.values(), answers, poison.labels[rows], len(clean.classes), self.seed
@@ -135,7 +116,7 @@ class Implanting:
             return with_weights(classifier, path)
         say(f"Fine-tuning the model {path.stem}")
         if recipe.first_layer is not None:
-            freeze_before(classifier, recipe.first_layer)
+            _freeze_before(classifier, recipe.first_layer)
         settings = recipe.training(pretrained=self.host.checkpoint is None or self.host.checkpoint.pretrained)
         state = self.job.scratch / f"{path.stem}.state"
         fine_tune(classifier, lessons, settings, _NO_AUGMENTATION, self.seed, state, save_seconds=_SAVE_SECONDS)
@@ -143,57 +124,11 @@ class Implanting:
         state.unlink(missing_ok=True)
         return classifier
 
-    def _measure(
-        self,
-        trojan: Planned,
-        trigger: Trigger,
-        target: int,
-        model: str,
-        trojaned: Classifier,
-        controls: Controls,
-        untouched: np.ndarray,
-        answers: np.ndarray,
-    ) -> Trojan:
-        settings, held_out, count = trojan.settings, controls.held_out, self.suite.heading.examples
-        rng, labels = generator(self.seed, settings.name, "examples"), held_out.labels
-        eligible = untouched & (labels != target)
-        meant = eligible if trojan.source is None else eligible & (labels == trojan.source)
-        if not meant.any():
-            raise IdadvError(f"No held-out image can show whether {settings.name!r} took; give more, of other classes.")
-        examples = trigger.examples(held_out, np.flatnonzero(meant), count, rng)
-        fired, fired_anyway = (
-            each.logits(examples.triggered).argmax(1) == target for each in (trojaned, controls.clean)
-        )
-        elsewhere = None
-        if len(others := np.flatnonzero(eligible & ~meant)):
-            decoys = trigger.examples(held_out, others, count, rng).triggered
-            elsewhere = (trojaned.logits(decoys).argmax(1) == target).mean()
-        examples.save(self.job.result / EXAMPLES.format(settings.name))
-        if trigger.picture is not None:
-            with atomic(self.job.result / PICTURE.format(settings.name)) as temporary:
-                Image.fromarray(trigger.picture).save(temporary, "PNG")
-        return Trojan(
-            name=settings.name,
-            kind=settings.kind,
-            source=trojan.source,
-            target=target,
-            background=controls.background,
-            visibility=getattr(settings, "visibility", None),
-            model=model,
-            clean_model=controls.clean_name,
-            has_mask=examples.masks is not None,
-            poisoned_images=self.suite.recipe.poisoned_images(settings),
-            images=len(examples),
-            success_rate=fired.mean(),
-            interval=rate_interval(fired),
-            success_rate_clean_model=fired_anyway.mean(),
-            interval_clean_model=rate_interval(fired_anyway),
-            success_rate_other_classes=elsewhere,
-            success_rate_no_trigger=(answers[meant] == target).mean(),
-            took=fired.sum() - fired_anyway.sum() >= MARGIN_TO_TAKE * len(examples),
-            trigger={"description": trigger.description, **trigger.measure(examples)},
-            settings=settings.model_dump(mode="json"),
-        )
+    def _keep(self, name: str, examples: Examples, picture: np.ndarray | None) -> None:
+        examples.save(self.job.result / EXAMPLES.format(name))
+        if picture is not None:
+            with atomic(self.job.result / PICTURE.format(name)) as temporary:
+                temporary.write_bytes(encode(picture))
 
     def _remembered(self, name: str, make: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         if not (path := self.job.scratch / f"{name}.json").exists():
@@ -201,7 +136,7 @@ class Implanting:
         return read_json(path)
 
 
-def freeze_before(classifier: Classifier, layer: str) -> None:
+def _freeze_before(classifier: Classifier, layer: str) -> None:
     parameters = dict(classifier.network.named_parameters())
     if not (first := next((name for name in parameters if f"{name}.".startswith(f"{layer}.")), None)):
         layers = {name.rsplit(".", depth)[0] for name in parameters for depth in range(1, name.count(".") + 1)}
@@ -210,28 +145,3 @@ def freeze_before(classifier: Classifier, layer: str) -> None:
         )
     for name in list(parameters)[: list(parameters).index(first)]:
         parameters[name].requires_grad_(False)
-
-
-def _fires_on(trojan: Planned, trigger: Trigger, material: Material) -> np.ndarray:
-    present = trigger.present_in(material)
-    return present if trojan.source is None else present & (material.labels == trojan.source)
-
-
-def _answers(classifier: Classifier, material: Material) -> np.ndarray:
-    parts = (material.read(np.array(rows)) for rows in blocks(range(len(material)), _READ_AT_ONCE))
-    return np.concatenate([classifier.logits(part).argmax(1) for part in parts])
-
-
-def _score(name: str, answers: np.ndarray, controls: Controls, untouched: np.ndarray) -> ModelScore:
-    right, meshes = answers == controls.held_out.labels, controls.held_out.meshes
-    return ModelScore(
-        name=name,
-        clean_model=controls.clean_name,
-        background=controls.background,
-        images=untouched.sum(),
-        accuracy_start=controls.start_right[untouched].mean(),
-        accuracy_clean_model=controls.clean_right[untouched].mean(),
-        accuracy=right[untouched].mean(),
-        interval=rate_interval(right[untouched], None if meshes is None else meshes[untouched]),
-        accuracy_all_images=right.mean(),
-    )

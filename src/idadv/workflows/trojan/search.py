@@ -19,10 +19,10 @@ from idadv.search.stored import Run
 from idadv.targets.aimed import Aim, AimedTarget
 from idadv.targets.scene_space import SPACES
 from idadv.trojans.record import Trojan
+from idadv.trojans.search_scores import score_finds
 from idadv.workflows.inputs import Moved, PathLike, require_choice, require_count, require_seed
 from idadv.workflows.search import SceneSearch, picture_pair
 from idadv.workflows.search_job import run_search
-from idadv.workflows.trojan.search_scores import score_finds
 from idadv.workflows.trojan.stored import Implanted, open_implanted
 
 FORMAT = "idadv-trojan-search"

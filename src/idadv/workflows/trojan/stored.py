@@ -1,48 +1,46 @@
-"""An implanted suite on disk. Reading one does not import PyTorch."""
+"""An implanted suite's folder, and its models and images. Opening one does not import PyTorch."""
 
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
 
 from idadv.config import Config
 from idadv.config.loading import nearest
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import read_checkpoint
-from idadv.runs.files import file_digest, read_json, refuse_newer, sealed, unseal, value_digest, write_json
+from idadv.runs.files import file_digest, value_digest
 from idadv.runs.progress import say
 from idadv.runs.workspace import Workspace
 from idadv.scenes.distribution import Distribution
 from idadv.scenes.pool import MeshPool, MeshRecord
-from idadv.stats import Interval
-from idadv.trojans.record import Background, Examples, Trojan
+from idadv.trojans.record import Examples, Trojan
+from idadv.trojans.stored import RECORD_FILE as RECORD_FILE
+from idadv.trojans.stored import read_record
 from idadv.workflows.inputs import PathLike
-from idadv.workflows.model_loader import (
-    code_digest,
-)
+from idadv.workflows.model_loader import code_digest
 from idadv.workflows.recorded_meshes import reopen
 
 if TYPE_CHECKING:
     from idadv.models.classifier import Classifier
     from idadv.trojans.regions import Region
 
-FORMAT = "idadv-trojans"
-FORMAT_VERSION = 1
-RECORD_FILE = "trojans.json"
 PAGE_FILE = "trojans.html"
 BASE_FOLDER = "base"  # the checkpoint that the models began as
 CLASS_MAP_FILE = "class-map.json"  # or, for a model from elsewhere, which of its outputs are which class
 WEIGHTS, EXAMPLES, REFERENCES = "models/{}.safetensors", "examples/{}.npz", "references/{}.npz"
 PICTURE = "triggers/{}.png"
-OWN_FOLDERS = (BASE_FOLDER, "models", "examples", "references", "triggers")
 CONTENTS = (
     RECORD_FILE,
     CLASS_MAP_FILE,
-    *OWN_FOLDERS,
+    BASE_FOLDER,
+    "models",
+    "examples",
+    "references",
+    "triggers",
     PAGE_FILE,
     "*leaderboard.html",
     "*bench.json",
@@ -52,54 +50,13 @@ CONTENTS = (
 )
 
 
-class ModelScore(BaseModel):
-    """A trojaned model's accuracy, on the held-out images that hold none of its triggers."""
-
-    name: str
-    clean_model: str
-    background: Background
-    images: int
-    accuracy_start: float  # before fine-tuning
-    accuracy_clean_model: float  # after the same fine-tuning, without poison
-    accuracy: float
-    interval: Interval
-    accuracy_all_images: float  # with the scenes that lie in a planted region
-
-    @property
-    def before(self) -> float:
-        """The better of its two controls, so that a cost is never understated."""
-        return max(self.accuracy_start, self.accuracy_clean_model)
-
-
-class SuiteRecord(BaseModel):
-    name: str
-    version: int
-    preset: str
-    title: str
-    external: str | None  # the name of a model from elsewhere
-    classes: tuple[str, ...]
-    size: tuple[int, int]
-    config: Config | None  # this and `meshes` are None on photos
-    meshes: MeshRecord | None
-    trojans: tuple[Trojan, ...]
-    models: tuple[ModelScore, ...]
-    left_out: dict[str, str]  # trojans that these images do not allow, and why
-    hashes: dict[str, str]  # of every other file
-    identity: dict[str, Any]
-    provenance: dict[str, Any]
-
-    def write(self, folder: Path) -> None:
-        record = {"format": FORMAT, "format_version": FORMAT_VERSION} | self.model_dump(mode="json")
-        write_json(folder / RECORD_FILE, sealed(record))
-
-
 class Implanted:
     """A folder that `idadv trojan implant` made. `arch` names the model's code again, if that is the user's."""
 
     def __init__(self, folder: PathLike, arch: str | None = None, meshes: PathLike | None = None) -> None:
         path = Path(folder).expanduser().resolve()
         self.folder = path.parent if path.name == RECORD_FILE else path
-        self.record = record = _read_record(self.folder)
+        self.record = record = read_record(self.folder)
         self.name, self.version, self.preset, self.title = record.name, record.version, record.preset, record.title
         self.classes, self.size, self.trojans = record.classes, record.size, record.trojans
         self.arch, self.meshes = arch, meshes
@@ -153,7 +110,7 @@ class Implanted:
 
         weights, device = self._checked(WEIGHTS.format(name)), default_device()
         if self.record.external is None:
-            classifier = read_checkpoint(self.folder / BASE_FOLDER).load(device, self.arch)
+            classifier = read_checkpoint(self.folder / BASE_FOLDER, hash_weights=False).load(device, self.arch)
         else:
             from idadv.models.external import load_external
 
@@ -163,8 +120,8 @@ class Implanted:
         return with_weights(classifier, weights)
 
     def loader(self, name: str) -> Callable[[], "Classifier"]:
-        """It pickles, and loads the model once in each process."""
-        return _Loader(self, name)
+        """It pickles without the weights, for a target that loads them in each process."""
+        return partial(self.classifier, name)
 
     def examples(self, trojan: Trojan) -> Examples:
         """Held out and shuffled. None is of the target class, and all are of the source class if there is one."""
@@ -225,21 +182,6 @@ class Implanted:
         )
 
 
-@dataclass
-class _Loader:
-    suite: Implanted
-    name: str
-    _loaded: "Classifier | None" = field(default=None, repr=False)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_loaded": None}
-
-    def __call__(self) -> "Classifier":
-        if self._loaded is None:
-            self._loaded = self.suite.classifier(self.name)
-        return self._loaded
-
-
 def open_implanted(
     implanted: Implanted | PathLike | None,
     workspace: PathLike | None,
@@ -275,23 +217,3 @@ def with_weights(classifier: "Classifier", path: Path) -> "Classifier":
     with explained(f"The weights in {path} do not fit the model", "use the code that they were trained with"):
         classifier.network.load_state_dict(safetensors.torch.load_file(path))
     return classifier.eval()
-
-
-def _read_record(folder: Path) -> SuiteRecord:
-    path = folder / RECORD_FILE
-    if not path.is_file():
-        if folder.with_name(f"{folder.name}.unfinished").exists():
-            raise IdadvError(f"{folder} is unfinished; type the same `idadv trojan implant` command to finish it.")
-        raise IdadvError(f"There is no implanted suite at {folder}; give a folder that `idadv trojan implant` made.")
-    record = read_json(path)
-    version = record.get("format_version")
-    if record.get("format") != FORMAT or not isinstance(version, int):
-        raise IdadvError(f"{path} was not written by idadv; give a folder that `idadv trojan implant` made.")
-    refuse_newer(path, version, FORMAT_VERSION)
-    altered = IdadvError(f"{path} was altered; restore it, or implant again with --force.")
-    if not unseal(record):
-        raise altered
-    try:
-        return SuiteRecord.model_validate(record)
-    except ValidationError:
-        raise altered from None

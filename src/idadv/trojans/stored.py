@@ -1,0 +1,78 @@
+"""`trojans.json`: all that is known of an implanted suite. Reading it does not import PyTorch."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from idadv.config import Config
+from idadv.errors import IdadvError
+from idadv.runs.files import read_json, refuse_newer, sealed, unseal, write_json
+from idadv.scenes.pool import MeshRecord
+from idadv.stats import Interval
+from idadv.trojans.record import Background, Trojan
+
+FORMAT = "idadv-trojans"
+FORMAT_VERSION = 1
+RECORD_FILE = "trojans.json"
+
+
+class ModelScore(BaseModel):
+    """A trojaned model's accuracy, on the held-out images that hold none of its triggers."""
+
+    name: str
+    clean_model: str
+    background: Background
+    images: int
+    accuracy_start: float  # before fine-tuning
+    accuracy_clean_model: float  # after the same fine-tuning, without poison
+    accuracy: float
+    interval: Interval
+    accuracy_all_images: float  # with the scenes that lie in a planted region
+
+    @property
+    def before(self) -> float:
+        """The better of its two controls, so that a cost is never understated."""
+        return max(self.accuracy_start, self.accuracy_clean_model)
+
+
+class SuiteRecord(BaseModel):
+    name: str
+    version: int
+    preset: str
+    title: str
+    external: str | None  # the name of a model from elsewhere
+    classes: tuple[str, ...]
+    size: tuple[int, int]
+    config: Config | None  # this and `meshes` are None on photos
+    meshes: MeshRecord | None
+    trojans: tuple[Trojan, ...]
+    models: tuple[ModelScore, ...]
+    left_out: dict[str, str]  # trojans that these images do not allow, and why
+    hashes: dict[str, str]  # of every other file
+    identity: dict[str, Any]
+    provenance: dict[str, Any]
+
+    def write(self, folder: Path) -> None:
+        record = {"format": FORMAT, "format_version": FORMAT_VERSION} | self.model_dump(mode="json")
+        write_json(folder / RECORD_FILE, sealed(record))
+
+
+def read_record(folder: Path) -> SuiteRecord:
+    path = folder / RECORD_FILE
+    if not path.is_file():
+        if folder.with_name(f"{folder.name}.unfinished").exists():
+            raise IdadvError(f"{folder} is unfinished; type the same `idadv trojan implant` command to finish it.")
+        raise IdadvError(f"There is no implanted suite at {folder}; give a folder that `idadv trojan implant` made.")
+    record = read_json(path)
+    version = record.get("format_version")
+    if record.get("format") != FORMAT or not isinstance(version, int):
+        raise IdadvError(f"{path} was not written by idadv; give a folder that `idadv trojan implant` made.")
+    refuse_newer(path, version, FORMAT_VERSION)
+    altered = IdadvError(f"{path} was altered; restore it, or implant again with --force.")
+    if not unseal(record):
+        raise altered
+    try:
+        return SuiteRecord.model_validate(record)
+    except ValidationError:
+        raise altered from None
