@@ -206,6 +206,25 @@ def test_a_model_that_may_have_seen_the_held_out_photos_is_refused(photos, tmp_p
         idadv.implant_trojans(suite.folder / "base", **given)
 
 
+def test_a_file_at_out_is_refused_before_fine_tuning_and_kept(photos, tmp_path):
+    notes = written(tmp_path / "notes.txt", "mine")
+    with pytest.raises(IdadvError, match="is a file, and a suite is a folder"):
+        idadv.implant_trojans(**photos, out=notes, force=True)
+    assert notes.read_text() == "mine"
+
+
+def test_a_set_of_one_class_is_refused(photos, tiny, tmp_path):
+    cars = idadv.render_set(4, config=tiny, classes="car", workspace=tmp_path)
+    with pytest.raises(IdadvError, match="only the class 'car'"):
+        idadv.implant_trojans(photos["model"], data=cars, suite=photos["suite"], workspace=tmp_path)
+
+
+def test_an_empty_list_of_classes_is_no_choice(on_photos, tiny_model, tiny_set):
+    found = idadv.bench_trojans(stages="search", classes=[], out=on_photos.folder)
+    assert found["path"] == str(on_photos.folder)
+    assert idadv.evaluate_model(tiny_model, data=tiny_set, classes=[])["images"] == len(tiny_set)
+
+
 def test_frozen_layers_keep_their_statistics(tiny_model, tmp_path):
     text = RENDERED.replace("images = 2600", 'images = 64, first_layer = "layer4"')
     suite = idadv.implant_trojans(tiny_model, suite=written(tmp_path / "frozen.toml", text), out=tmp_path / "suite")

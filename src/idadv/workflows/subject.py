@@ -41,6 +41,9 @@ class Setting:
     size: int | None = None
     quality: str | None = None
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "classes", self.classes or ())  # an empty list must equal the default too
+
     def over(self, base: Config | None) -> Config:
         return load_config(
             self.preset, self.config, base=base, flags={"render": {"size": self.size, "quality": self.quality}}

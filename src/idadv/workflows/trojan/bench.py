@@ -85,7 +85,7 @@ def bench_trojans(
         chosen.remove("synthesize")
     own_methods(methods)  # refused now, not in an hour
     what: dict[str, Any] = {"data": data, "class_map": class_map, "suite": suite, "natural": natural, "up": up}
-    what |= {"preset": preset, "config": config, "classes": classes, "size": size, "quality": quality}
+    what |= {"preset": preset, "config": config, "classes": classes or (), "size": size, "quality": quality}
     described = any(value not in (None, ()) for value in (model, *what.values()))
     existing = None if "implant" in chosen or described else _existing(out, workspace, arch)
     implanted = existing and Implanted(existing.folder, arch, meshes)

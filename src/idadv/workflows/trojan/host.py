@@ -31,6 +31,7 @@ from idadv.workflows.model_loader import (
     refuse_idle_arch,
     refuse_idle_class_map,
     require_same_classes,
+    require_two_classes,
 )
 from idadv.workflows.photo_data import TrainingRecord, class_names, training_record
 from idadv.workflows.photo_subject import open_photo_subject
@@ -122,6 +123,7 @@ def _on_renders(
     refuse_idle_arch(checkpoint or model, arch)
     if checkpoint:
         require_same_classes(checkpoint.classes, images.classes, "the set")
+    require_two_classes(images.classes)
     source = _moved(header.source, setting)
     if source.path and not Path(source.path).exists():
         raise IdadvError(f"The set's meshes were in {source.path}, which is gone; give --meshes their folder.")
