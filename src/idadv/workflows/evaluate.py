@@ -21,19 +21,12 @@ from idadv.runs.workspace import Workspace
 from idadv.scenes.distribution import Distribution, Stream
 from idadv.stats import rate_interval
 from idadv.targets.voting import Vote, check_vote
-from idadv.workflows.inputs import PathLike, require_count, require_seed
+from idadv.workflows.inputs import PathLike, is_photos, open_set, require_count, require_seed
 from idadv.workflows.model_choice import latest_checkpoint, latest_model, latest_photo_model
+from idadv.workflows.model_loader import find_checkpoint, loader_for, require_same_classes
 from idadv.workflows.photo_data import photos_to_test_on, training_record
 from idadv.workflows.photo_subject import open_photo_subject
-from idadv.workflows.subject import (
-    ModelLoader,
-    Setting,
-    Subject,
-    caveat_on_set,
-    find_checkpoint,
-    open_subject,
-    require_same_classes,
-)
+from idadv.workflows.subject import Setting, Subject, caveat_on_set, open_subject
 
 if TYPE_CHECKING:
     from idadv.models.classifier import Classifier
@@ -72,8 +65,8 @@ def evaluate_model(
     require_seed(seed)
     check_vote(vote)
     setting = Setting(preset, config, meshes, classes, up, size, quality)
-    photos = None if isinstance(data, RenderedSet | None) or locate(data)[0] == "rendered" else data
-    images = None if data is None or photos else data if isinstance(data, RenderedSet) else RenderedSet(data)
+    photos = data if is_photos(data) else None
+    images = None if data is None or photos else open_set(data)
     if images is not None and setting != Setting():
         raise IdadvError("--data has its own scenes; drop the options that describe others, such as --meshes.")
     if model is None:
@@ -126,14 +119,12 @@ def _on_set(
     class_map: PathLike | None,
     trained_on: RenderedSet | PathLike | None,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    size = images.header.config.render.size
-    loader = ModelLoader(str(model), False, arch, str(class_map) if class_map else None, images.classes, size)
     if checkpoint := find_checkpoint(model):
         require_same_classes(checkpoint.classes, images.classes, str(images.path))
-        loader = replace(loader, name=str(checkpoint.folder), is_checkpoint=True)
     caveat = caveat_on_set(images, checkpoint, class_map, trained_on)
     if not len(images):
         raise IdadvError(f"{images.path} holds no images; give --data the merged set.")
+    loader = loader_for(checkpoint or model, arch, class_map, images.classes, images.size)
     predicted = _predictions(loader(), images)
     labels: dict[str, Any] = {"model": checkpoint.architecture if checkpoint else str(model), "data": str(images.path)}
     labels |= {"in_distribution": caveat is None, "caveat": caveat}

@@ -19,10 +19,10 @@ from idadv.search.stored import Run
 from idadv.targets.aimed import Aim, AimedTarget
 from idadv.targets.scene_space import SPACES
 from idadv.trojans.record import Trojan
+from idadv.trojans.search_scores import score_finds
 from idadv.workflows.inputs import Moved, PathLike, require_choice, require_count, require_seed
 from idadv.workflows.search import SceneSearch, picture_pair
 from idadv.workflows.search_job import run_search
-from idadv.workflows.trojan.search_scores import score_finds
 from idadv.workflows.trojan.stored import Implanted, open_implanted
 
 FORMAT = "idadv-trojan-search"
@@ -100,7 +100,7 @@ def restore_target(run: Run, moved: Moved) -> AimedTarget:
 
 def _check(space: str | None, starts: int | None, step: float, lead: float, seed: int) -> None:
     require_choice("--space", "both" if space is None else space, SPACES)
-    require_count("--starts", 1 if starts is None else starts)
+    require_count("--starts", starts)
     require_seed(seed)
     if not 0 < step <= 1:
         raise IdadvError(f"--step is {step:g}; give a share of each parameter's width, above 0 and at most 1.")
