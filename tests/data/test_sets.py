@@ -120,3 +120,33 @@ def test_reading_needs_no_file_lock(tiny_set, tmp_path):
     with shutil.copy(tiny_set.path, tmp_path / "set.h5").open("r+b") as held:
         fcntl.flock(held, fcntl.LOCK_EX)
         assert len(idadv.RenderedSet(tmp_path / "set.h5")) == 900
+
+
+@pytest.mark.parametrize("options", [{}, {"locking": False}])
+def test_plain_h5py_and_idadv_may_hold_one_set_open_together(tiny_set, tmp_path, options):
+    path = shutil.copy(tiny_set.path, tmp_path / "set.h5")
+    first = idadv.RenderedSet(path)
+    with h5py.File(path, **options) as file:
+        for images in (first, idadv.RenderedSet(path)):
+            np.testing.assert_array_equal(images.column("camera"), file["camera"])
+        assert file["labels"][1] == 1, "it is still open"
+
+
+@pytest.mark.parametrize("lacking", [(), ("posix_fadvise",), ("posix_fadvise", "pread")])
+def test_indices_count_as_numpys_do_on_any_system(tiny_set, monkeypatch, lacking):
+    with h5py.File(tiny_set.path) as file:
+        stored = file["images"][:]
+    for name in lacking:
+        monkeypatch.delattr(os, name, raising=False)
+    for indices in ([-1], [5, -2, 5], []):
+        np.testing.assert_array_equal(tiny_set.read(np.array(indices, int)), stored[indices])
+    with pytest.raises(IndexError):
+        tiny_set.read(np.array([900]))
+
+
+def test_an_open_set_outlives_its_files_replacement(tiny_set, tmp_path):
+    images = idadv.RenderedSet(shutil.copy(tiny_set.path, tmp_path / "set.h5"))
+    images.path.unlink()
+    images.path.write_text("another")
+    np.testing.assert_array_equal(images[7][0], tiny_set[7][0])
+    assert images.digest == tiny_set.digest

@@ -2,8 +2,11 @@
 
 import json
 import os
+import weakref
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
+from io import FileIO
 from pathlib import Path
 from typing import Any
 
@@ -27,13 +30,14 @@ class RenderedSet:
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser().resolve()
-        self._open: tuple[int, h5py.Dataset] | None = None
+        self._open: tuple[int, FileIO] | None = None
         if not self.path.is_file():
             if self.path.with_name(f"{self.path.name}.unfinished").exists():
                 raise IdadvError(f"{path} is unfinished; type the same `idadv render` command to finish it.")
             raise IdadvError(f"There is no set at {path}; give an HDF5 file that `idadv render` made.")
         try:
-            self.header = _read_header(self._images.file, self.path)
+            with self._opened() as file:
+                self.header = _read_header(file, self.path)
         except (OSError, KeyError, ValueError, TypeError, AttributeError) as error:
             if isinstance(error, PermissionError):
                 raise
@@ -45,7 +49,7 @@ class RenderedSet:
 
     def __getitem__(self, index: int) -> tuple[np.ndarray, int]:
         label = int(self.labels[index])
-        return self.read(np.array([index % len(self)]))[0], label
+        return self.read(np.array([index]))[0], label
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_open": None}
@@ -64,7 +68,8 @@ class RenderedSet:
 
     @cached_property
     def meshes(self) -> MeshRecord:
-        ids, hashes, refusals = (self._images.file[name].asstr()[:].tolist() for name in _TEXTS)
+        with self._opened() as file:
+            ids, hashes, refusals = (file[name].asstr()[:].tolist() for name in _TEXTS)
         return MeshRecord(
             source=self.header.source,
             ids=ids,
@@ -79,7 +84,8 @@ class RenderedSet:
         return value_digest([self.header.identity, self.meshes.hashes])
 
     def column(self, name: str) -> np.ndarray:
-        return np.asarray(self._images.file[name])
+        with self._opened() as file:
+            return np.asarray(file[name])
 
     def read(self, indices: np.ndarray) -> np.ndarray:
         """uint8 (n, H, W, 3)."""
@@ -94,18 +100,22 @@ class RenderedSet:
 
     def parts(self) -> Iterator[Part]:
         """The set as it was assembled, for merging."""
-        images, digests, refused = self._images, self.meshes.hashes, self.meshes.refused
         for rows in blocks(range(len(self)), max(_PART_BYTES // (3 * self.size**2), 1)):
-            chunks = [images.id.read_direct_chunk((row, 0, 0, 0))[1] for row in rows]
-            yield Part(chunks, {name: images.file[name][rows.start : rows.stop] for name in COLUMNS}, digests, refused)
+            with self._opened() as file:
+                columns = {name: file[name][rows.start : rows.stop] for name in COLUMNS}
+            yield Part(self._compressed(np.array(rows)), columns, self.meshes.hashes, self.meshes.refused)
 
     def _compressed(self, indices: np.ndarray) -> list[bytes]:
         """For a set too large to be cached: ask the disk for a whole batch at once, and wait without the GIL."""
-        if len(indices) == 1 or not hasattr(os, "posix_fadvise"):
-            return [self._images.id.read_direct_chunk((index, 0, 0, 0))[1] for index in indices]
-        descriptor, places = self._images.file.id.get_vfd_handle(), self._chunks[indices].tolist()
-        for offset, size in places:
-            os.posix_fadvise(descriptor, offset, size, os.POSIX_FADV_WILLNEED)
+        places = self._chunks[indices].tolist()
+        if not hasattr(os, "pread"):
+            with self._opened() as file:
+                images = file["images"]
+                return [images.id.read_direct_chunk((index % len(self), 0, 0, 0))[1] for index in indices]
+        descriptor = self._raw.fileno()
+        if len(places) > 1 and hasattr(os, "posix_fadvise"):
+            for offset, size in places:
+                os.posix_fadvise(descriptor, offset, size, os.POSIX_FADV_WILLNEED)
         return [os.pread(descriptor, size, offset) for offset, size in places]
 
     @cached_property
@@ -116,18 +126,25 @@ class RenderedSet:
         def note(chunk: Any) -> None:
             chunks[chunk.chunk_offset[0]] = chunk.byte_offset, chunk.size
 
-        self._images.id.chunk_iter(note)
+        with self._opened() as file:
+            file["images"].id.chunk_iter(note)
         return chunks
 
-    @property
-    def _images(self) -> h5py.Dataset:
-        """Opened anew in each process, since a handle does not survive a fork. NFS often has no locks."""
-        if self._open is None or self._open[0] != os.getpid():
-            file = h5py.File(self.path, "r", locking=False)
+    @contextmanager
+    def _opened(self) -> Iterator[h5py.File]:
+        """Through a Python file, HDF5 takes no lock, which NFS often lacks, and leaves the path free for plain h5py."""
+        with h5py.File(self._raw, "r") as file:
             if not all(isinstance(file.get(name, getlink=True), h5py.HardLink) for name in file):
                 raise ValueError("links to other files")
-            self._open = os.getpid(), file["images"]
-        return self._open[1]
+            yield file
+
+    @property
+    def _raw(self) -> FileIO:
+        """Opened anew in each process, since a forked one would share its position."""
+        if (opened := self._open) is None or opened[0] != os.getpid():
+            opened = self._open = os.getpid(), FileIO(self.path)
+            weakref.finalize(self, opened[1].close)
+        return opened[1]
 
 
 _FOREIGN = "is not a finished idadv set; give an HDF5 file that `idadv render` made"
