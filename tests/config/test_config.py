@@ -54,3 +54,9 @@ def test_a_mistake_is_named_with_the_nearest_valid_thing(tmp_path, text, expecte
     (tmp_path / "my.toml").write_text(text)
     with pytest.raises(IdadvError, match=expected):
         load_config(file=tmp_path / "my.toml")
+
+
+def test_a_path_may_begin_at_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "my.toml").write_text("render.size = 40")
+    assert load_config(file="~/my.toml").render.size == 40

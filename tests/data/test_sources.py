@@ -84,9 +84,10 @@ def test_gtsrb_is_read_as_torchvision_reads_it(tmp_path):
             ours = open_images(given, split=split)
             assert list(zip(map(str, ours.paths), ours.labels, strict=True)) == GTSRB(tmp_path, split)._samples
     assert (len(ours.classes), ours.size, comes_split(tmp_path)) == (43, 32, True)
-    (base / "GT-final_test.csv").write_text("Filename;Width\n00002.ppm;20\n")
-    with pytest.raises(IdadvError, match="ClassId"):
-        open_images(tmp_path)
+    for content in (b"Filename;Width\n00002.ppm;20\n", bytes(range(256)) * 4):
+        (base / "GT-final_test.csv").write_bytes(content)
+        with pytest.raises(IdadvError, match="ClassId"):
+            open_images(tmp_path)
 
 
 @pytest.mark.parametrize("version", [1, 2])

@@ -108,3 +108,14 @@ def test_only_the_start_of_training_asks_for_pretrained_weights(tmp_path, monkey
     checkpoint = train(tmp_path, "test_vit", pretrained=True)
     assert checkpoint.pretrained and checkpoint.load("cpu").preprocess.spec.standardise
     assert asked.count(True) == 1
+
+
+def test_a_path_may_be_text_from_the_home_folder(checkpoint, monkeypatch):
+    monkeypatch.setenv("HOME", str(checkpoint.folder.parent))
+    assert read_checkpoint("~/model") == checkpoint
+
+
+def test_the_folder_that_stopped_training_will_fill_is_called_unfinished(tmp_path):
+    (tmp_path / "model.unfinished").mkdir()
+    with pytest.raises(IdadvError, match="is unfinished; type the same"):
+        read_checkpoint(tmp_path / "model")

@@ -98,3 +98,9 @@ def test_a_bad_map_is_one_line(tmp_path, text, message):
     with pytest.raises(IdadvError, match=message) as caught:
         output_groups(["bed"], 1000, None, tmp_path / "map.json")
     assert "\n" not in str(caught.value)
+
+
+def test_a_path_may_begin_at_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "map.json").write_text('{"a": 2, "b": [0, 1]}')
+    assert output_groups("ab", 3, None, "~/map.json") == [[2], [0, 1]]

@@ -105,3 +105,10 @@ def test_files_put_into_the_output_meanwhile_are_kept(tmp_path):
             job.publish()
     assert (tmp_path / "out" / "notes.json").exists()
     assert (job.result / "run.json").exists()
+
+
+@pytest.mark.parametrize("text", ["{", "[]", "[" * 50_000], ids=["cut", "list", "deep"])
+def test_a_record_that_is_no_json_object_is_refused_in_one_line(tmp_path, text):
+    (tmp_path / "record.json").write_text(text)
+    with pytest.raises(IdadvError, match="restore it"):
+        read_json(tmp_path / "record.json")

@@ -57,7 +57,7 @@ def split_of(collection):
 def test_class_folders_with_strays_about(root):
     tree(root, "table/b.OBJ", "chair/a.obj", "chair/deep/er/c.obj", "chair/stool/scene.obj", "loose.obj")
     tree(root, ".DS_Store", "__MACOSX/chair/a.obj", "chair/._a.obj", "chair/a.mtl", "textures/a.png", "README.md")
-    collection = opened(tree(root, "chair/d.fbx"))
+    collection = opened(tree(root, "chair/d.fbx", "System Volume Information/IndexerVolumeGuid"))
     assert collection.classes == ("chair", "table")
     assert collection.ids == ("chair/a", "chair/c", "chair/stool", "table/b")
     assert collection.labels.tolist() == [0, 0, 0, 1]

@@ -60,7 +60,7 @@ def read_settings(path: Path, kind_and_remedy: str) -> str:
 
 
 def read_toml(path: Path, kind: str = "configuration", example: str = "render.size = 128") -> dict[str, Any]:
-    if not path.exists() or path.is_dir():
+    if not (path := path.expanduser()).exists() or path.is_dir():
         raise IdadvError(f"There is no {kind} file {path}; give the path of a TOML file.")
     try:
         return tomllib.loads(read_settings(path, f"a {kind}; keep only the keys that you change"))

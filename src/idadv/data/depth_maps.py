@@ -13,7 +13,7 @@ from PIL import ExifTags, Image
 from scipy.ndimage import distance_transform_edt
 
 from idadv.data.decoding import opened_photo
-from idadv.data.photos import FILES_HASHED
+from idadv.data.photos import hashed_rows
 from idadv.errors import IdadvError
 from idadv.runs.files import file_digest, value_digest
 
@@ -49,7 +49,7 @@ def maps_digest(folder: Path, photos: Path, names: Sequence[str]) -> str:
     for name in names:
         with suppress(IdadvError):  # only a photo that is searched needs a map
             maps[name] = find_map(folder, photos, name)
-    sample = list(maps.values())[:: 1 + (len(maps) - 1) // FILES_HASHED or 1]
+    sample = list(maps.values())[hashed_rows(len(maps))]
     return value_digest([[[name, path.stat().st_size] for name, path in maps.items()], list(map(file_digest, sample))])
 
 

@@ -39,9 +39,9 @@ def _test_rows(path: Path) -> list[tuple[str, int]]:
     remedy = "unpack GTSRB_Final_Test_GT.zip there"
     if not path.is_file():
         raise IdadvError(f"{path} is missing, so the test images have no labels; {remedy}.")
-    lines = read_settings(path, f"GTSRB's labels; {remedy}").splitlines()
-    delimiter = ";" if ";" in "".join(lines[:1]) else ","
     try:
+        lines = read_settings(path, f"GTSRB's labels; {remedy}").splitlines()
+        delimiter = ";" if ";" in "".join(lines[:1]) else ","
         table = csv.DictReader(lines, delimiter=delimiter, skipinitialspace=True)
         return [(f"{_TEST}/{Path(row['Filename']).name}", CLASSES.index(f"{int(row['ClassId']):05}")) for row in table]
     except (KeyError, ValueError, TypeError, csv.Error):

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from idadv.data.decoding import SUFFIXES
-
-_NOT_DATA = ("__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information")
+from idadv.runs.files import is_litter
 
 
 def subfolders(folder: Path) -> list[str]:
@@ -44,4 +43,4 @@ def _is_picture(entry: os.DirEntry[str]) -> bool:
 
 def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        yield from (entry for entry in entries if not entry.name.startswith(".") and entry.name not in _NOT_DATA)
+        yield from (entry for entry in entries if not is_litter(entry.name))

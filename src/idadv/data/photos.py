@@ -58,7 +58,7 @@ class PhotoFiles:
             lengths = [(self.path / name).stat().st_size for name in self.names]
         except FileNotFoundError as error:
             raise IdadvError(f"There is no photo at {error.filename}; restore it, or remove the link.") from None
-        sample = [file_digest(self.path / name) for name in self.names[:: 1 + (len(self) - 1) // FILES_HASHED or 1]]
+        sample = [file_digest(self.path / name) for name in self.names[hashed_rows(len(self))]]
         labelled = [self.classes, self.names, self.labels.tolist()]
         return value_digest([*labelled, lengths, sample, self.size, self.resize or self.size])
 
@@ -113,6 +113,11 @@ class PhotoFolder(PhotoFiles):
         if not len(rows):
             raise NotThere(f"{path} has no photos left for the split {split!r}; add more.")
         super().__init__(root, classes, [names[row] for row in rows], np.array(labels)[rows], size, resize)
+
+
+def hashed_rows(count: int) -> slice:
+    """Which of `count` files a digest reads: at most `FILES_HASHED`, spread evenly."""
+    return slice(None, None, 1 + (count - 1) // FILES_HASHED or 1)
 
 
 def existing_folder(path: str | Path) -> Path:

@@ -68,9 +68,9 @@ def write_record(checkpoint: Checkpoint) -> None:
     write_json(checkpoint.folder / RECORD_FILE, sealed(record))
 
 
-def read_checkpoint(path: Path, *, hash_weights: bool = True) -> Checkpoint:
+def read_checkpoint(path: str | Path, *, hash_weights: bool = True) -> Checkpoint:
     """`path` is the folder or either file in it. A scan of many may skip the hash, which `load` checks anyway."""
-    folder = _finished_folder(Path(path))
+    folder = _finished_folder(Path(path).expanduser())
     record_path = folder / RECORD_FILE
     record = read_json(record_path)
     version = record.get("format_version")
@@ -91,6 +91,8 @@ def read_checkpoint(path: Path, *, hash_weights: bool = True) -> Checkpoint:
 def _finished_folder(path: Path) -> Path:
     folder = path.parent if path.name in (RECORD_FILE, WEIGHTS_FILE, STATE_FILE) else path
     if not folder.exists():
+        if folder.with_name(f"{folder.name}.unfinished").exists():
+            raise IdadvError(f"Training of {path} is unfinished; type the same `idadv train` command to finish it.")
         raise IdadvError(f"There is no model at {path}; make one with `idadv train`.")
     if (folder / RECORD_FILE).is_file():
         return folder

@@ -126,7 +126,7 @@ def mapped_groups(path: Path, classes: Sequence[str], outputs: Outputs) -> list[
 
 
 def read_class_map(path: Path) -> dict[str, Any]:
-    if not path.exists() or path.is_dir():
+    if not (path := path.expanduser()).exists() or path.is_dir():
         raise IdadvError(f"There is no class map {path}; give a JSON or TOML file, or `imagenet`.")
     try:
         text = read_settings(path, "a class map; keep only the classes that you use").lstrip()

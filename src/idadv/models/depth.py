@@ -11,6 +11,7 @@ from idadv.data.depth_maps import Kind, inverted, normalised
 from idadv.errors import IdadvError
 from idadv.models.device import true_float32
 from idadv.models.failures import explained
+from idadv.models.huggingface import whole_network
 from idadv.models.unlogged import unlogged
 from idadv.models.weights import tensors_digest
 from idadv.runs.files import value_digest
@@ -18,12 +19,11 @@ from idadv.runs.files import value_digest
 _METRIC_FAMILIES = ("depth_pro", "glpn", "zoedepth")
 # DPT is trained for either, and its configuration does not say which.
 _PUBLISHED_DPT: dict[str, Kind] = {"intel/dpt-": "disparity", "facebook/dpt-dinov2-": "depth"}
+_NEVER_RUN = ("fusion_stage.layers.0.residual_layer1.",)  # so published DPT weights leave it out
 _WITHOUT = "or give --depth a folder of your own maps, or the stand-in `ramp`"
 
 
 class DepthModel:
-    """Only safetensors are read, and no remote code runs."""
-
     def __init__(self, name: str, kind: Kind | None, device: torch.device) -> None:
         """`kind` is what the model gives, and is needed only where that cannot be told."""
         try:
@@ -35,12 +35,9 @@ class DepthModel:
 
         failure = explained(f"Cannot load the depth model {name}", f"check the name and the network, {_WITHOUT}")
         with failure, unlogged():
-            network, loading = transformers.AutoModelForDepthEstimation.from_pretrained(
-                name, use_safetensors=True, trust_remote_code=False, output_loading_info=True
-            )
+            wanted = "a model trained to estimate depth"
+            network = whole_network(transformers.AutoModelForDepthEstimation, name, wanted, unused=_NEVER_RUN)
             self._processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-        if missing := sorted(filter(_is_used, loading["missing_keys"])):
-            raise IdadvError(f"{name} has no weights for {missing[0]}; choose a model trained to estimate depth.")
         self.name, self.kind = name, _kind_of(name, network.config, kind)
         self._network, self._device = network.float().to(device).eval(), device
         self.digest = value_digest([tensors_digest(network.state_dict()), self._probe(), self.kind])
@@ -61,11 +58,6 @@ class DepthModel:
         """What the processor does, as its settings' names change between versions."""
         pixels = self._processor(images=Image.new("RGB", (64, 64), "red"), return_tensors="pt")["pixel_values"]
         return [list(pixels.shape), [round(value, 3) for value in pixels[0].flatten(1).median(1).values.tolist()]]
-
-
-def _is_used(key: str) -> bool:
-    """Published DPT weights leave out a layer that never runs."""
-    return not (key.endswith("num_batches_tracked") or "fusion_stage.layers.0.residual_layer1." in key)
 
 
 def _kind_of(name: str, config: Any, given: Kind | None) -> Kind:

@@ -1,7 +1,7 @@
 """Image classifiers in the format of Hugging Face's transformers."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,16 +17,25 @@ PROBE_SIDE = 256
 
 
 def load_huggingface(name: str) -> tuple[nn.Module, InputSpec, list[str] | None]:
-    """The network, its input, and the names of its outputs. Only safetensors are read, and no remote code runs."""
+    """The network, its input, and the names of its outputs."""
     with loading_from_hub(name, "an image classifier") as transformers:
-        network, loading = transformers.AutoModelForImageClassification.from_pretrained(
-            name, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+        network = whole_network(
+            transformers.AutoModelForImageClassification, name, "a model trained to classify images"
         )
-        if missing := sorted(key for key in loading["missing_keys"] if not key.endswith("num_batches_tracked")):
-            raise IdadvError(f"{name} has no weights for {missing[0]}; choose a model trained to classify images.")
         spec = measured_input(transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False))
     names = [str(label) for _, label in sorted(network.config.id2label.items())]
     return network.float(), spec, None if all(re.fullmatch(r"LABEL_\d+", label) for label in names) else names
+
+
+def whole_network(auto_class: Any, name: str, wanted: str, *, unused: Sequence[str] = ()) -> Any:
+    """Only safetensors are read, and no remote code runs. Only weights whose names hold an `unused` may be missing."""
+    network, loading = auto_class.from_pretrained(
+        name, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+    )
+    optional = ("num_batches_tracked", *unused)
+    if missing := sorted(key for key in loading["missing_keys"] if not any(part in key for part in optional)):
+        raise IdadvError(f"{name} has no weights for {missing[0]}; choose {wanted}.")
+    return network
 
 
 @contextmanager

@@ -10,6 +10,8 @@ from typing import Any
 
 from idadv.errors import IdadvError
 
+_LITTER = ("__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information")
+
 
 @contextmanager
 def atomic(path: Path, *, shared: bool = False) -> Iterator[Path]:
@@ -29,19 +31,19 @@ def atomic(path: Path, *, shared: bool = False) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
-    with atomic(path) as temporary:
+def write_text(path: Path, text: str, *, shared: bool = False) -> None:
+    with atomic(path, shared=shared) as temporary:
         temporary.write_text(text, encoding="utf-8")
 
 
-def write_json(path: Path, value: object) -> None:
-    write_text(path, json.dumps(value, indent=1, allow_nan=False) + "\n")
+def write_json(path: Path, value: object, *, shared: bool = False) -> None:
+    write_text(path, json.dumps(value, indent=1, allow_nan=False) + "\n", shared=shared)
 
 
 def read_json(path: Path) -> dict[str, Any]:
     try:
         value = json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise IdadvError(f"{path} is not valid JSON ({error}); restore it or make it again.") from None
     if not isinstance(value, dict):
         raise IdadvError(f"{path} does not hold a JSON object; restore it or make it again.")
@@ -72,6 +74,11 @@ def cache_folder(name: str) -> Path:
     from platformdirs import user_cache_path
 
     return Path(os.environ.get("IDADV_CACHE") or user_cache_path("idadv")) / name
+
+
+def is_litter(name: str) -> bool:
+    """What systems and tools leave among a user's data."""
+    return name.startswith(".") or name in _LITTER
 
 
 def refuse_newer(path: Path, version: int, known: int) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from idadv.errors import IdadvError, TryAgain
-from idadv.runs.files import atomic, value_digest
+from idadv.runs.files import value_digest, write_text
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,7 @@ class Workspace:
         chosen = Path(pin.read_text(encoding="utf-8")) if pin.exists() else None
         if chosen is None or not chosen.exists():
             chosen = choose()
-            with atomic(pin, shared=True) as temporary:
-                temporary.write_text(str(chosen), encoding="utf-8")
+            write_text(pin, str(chosen), shared=True)
         try:
             yield chosen
         except IdadvError as error:

@@ -12,6 +12,7 @@ from pathlib import Path
 from zipfile import ZipInfo
 
 from idadv.errors import IdadvError
+from idadv.runs.files import is_litter
 from idadv.scenes.collection.archives import members
 from idadv.scenes.collection.files import MeshFile, suffix_of, unreadable
 from idadv.scenes.formats import SUFFIXES, Refusal
@@ -90,7 +91,7 @@ class DiskFolder(Folder):
         with os.scandir(self.path) as scan:
             entries = sorted(scan, key=lambda entry: entry.name)
         for entry in entries:
-            if _is_hidden(entry.name):
+            if is_litter(entry.name):
                 continue
             name, suffix = self.prefix + entry.name, suffix_of(entry.name)
             if entry.is_symlink():
@@ -126,7 +127,7 @@ class ZipFolder(Folder):
         below = defaultdict(list)
         for path, member in members(self.path).items() if self.contents is None else self.contents:
             name, slash, rest = path.lstrip("/").partition("/")
-            if _is_hidden(name):
+            if not name or is_litter(name):
                 continue
             if slash:
                 below[name].append((rest, member))
@@ -164,10 +165,6 @@ def list_mesh_files(path: Path) -> list[MeshFile]:
         return [MeshFile(path.name, str(path.parent), str(path), path.stat().st_size, problem=problem)]
     files = [file for _, listing in open_folder(path).walk() for file in (*listing.files, listing.failure) if file]
     return sorted(files, key=lambda file: file.name)
-
-
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in ("", "__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN")
 
 
 def _size(entry: os.DirEntry[str]) -> int:
