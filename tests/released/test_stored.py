@@ -1,0 +1,215 @@
+"""What the first release stored still opens, in another folder, and is found again as finished work."""
+
+import hashlib
+import json
+import re
+import shutil
+from importlib.metadata import version
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import torch
+from released import calls
+from support import ROOT
+
+import idadv
+from idadv.renderer.backends import check_backend
+
+RELEASE = Path(__file__).parent / "0.1.0"
+FILES = RELEASE / "files"
+KNOWN = json.loads((RELEASE / "known.json").read_text())
+# Tables and keys that every call works out again from the stored parts.
+REWRITTEN = re.compile(r"(scores[-\w]*|implant-bench|synthesis|method|key|surveys/\w+)\.json$|key/suite\.toml$")
+OF_THIS_MACHINE = {"versions", "numerics"}
+
+pytestmark = pytest.mark.skipif(not check_backend("llvm").ok, reason="no llvm backend")
+
+
+@pytest.fixture(autouse=True)
+def moved(tmp_path, monkeypatch):
+    """In float32 on the CPU, as the files were made."""
+    assert not calls.HOME.exists(), "the records name that folder, so it would be read in place of the copy"
+    monkeypatch.chdir(folder := shutil.copytree(FILES, tmp_path / "moved"))
+    monkeypatch.setenv("IDADV_WORKSPACE", "work")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    return folder
+
+
+def losses(old, new, where=""):
+    """Where `new` no longer says what `old` did. It may say more."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old.keys() - OF_THIS_MACHINE:
+            yield from losses(old[key], new[key], f"{where}/{key}") if key in new else [f"{where}/{key} is gone"]
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for place, pair in enumerate(zip(old, new, strict=True)):
+            yield from losses(*pair, f"{where}/{place}")
+    elif new != (pytest.approx(old, rel=1e-3, abs=1e-4) if isinstance(old, float) else old):
+        yield f"{where} was {old!r}, and is {new!r}"
+
+
+def record_in(path):
+    return json.loads(path.read_text().replace(str(calls.HOME), ".").replace(str(Path.cwd()), "."))
+
+
+def inodes():
+    """A file that is written again gets another, as it is renamed into place."""
+    files = (path for path in Path().rglob("[!.]*") if path.is_file() and path.suffix not in (".html", ".pyc"))
+    return {path: path.stat().st_ino for path in files}
+
+
+def stored_formats():
+    for path in RELEASE.parent.rglob("*.json"):
+        if "format" in (record := json.loads(path.read_text())):
+            yield record["format"], record["format_version"]
+    with h5py.File(calls.training_set()) as file:
+        yield file.attrs["format"], file.attrs["format_version"]
+
+
+def formats_in_the_source():
+    """Each with its version: that in the same statement, or else its module's."""
+    for path in (ROOT / "src").rglob("*.py"):
+        text = path.read_text(encoding="utf-8")
+        for name in re.findall(r'"(idadv-[a-z-]+)"', text):
+            stated = re.search(rf'"{name}", "format_version": (\d+)', text)
+            yield name, int((stated or re.search(r"^\w*FORMAT_VERSION = (\d+)", text, re.MULTILINE))[1])
+
+
+def test_every_format_has_a_stored_file_and_a_row_in_the_manual():
+    formats = set(formats_in_the_source())
+    assert formats - set(stored_formats()) == set()
+    assert {name for name, _ in stored_formats()} == {name for name, _ in formats}
+    rows = re.findall(r"^\| `(idadv-[a-z-]+)` \| (\d+) \|", (ROOT / "docs/formats.md").read_text(), re.MULTILINE)
+    assert {(name, int(number)) for name, number in rows} == formats
+
+
+@pytest.mark.parametrize("name", [name for name in KNOWN["finished"] if name != "unforeseen"])
+def test_the_same_call_finds_its_finished_work(name):
+    if name == "attribution" and version("captum") != KNOWN["finished"][name]["settings"]["captum"]:
+        pytest.skip("scores belong to one version of Captum")
+    before = inodes()
+    answer = calls.answer_of(calls.FINISHED[name]())
+    known = KNOWN["finished"][name]
+    assert list(losses(known, json.loads(json.dumps(answer).replace(str(calls.HOME), ".")))) == []
+    place = answer.get("path") or answer.get("folder") or answer.get("scores") or answer["summary"]["path"]
+    assert Path(place).resolve().is_relative_to(Path.cwd())
+
+    after = inodes()
+    assert after.keys() == before.keys()
+    written = [path for path in before if before[path] != after[path]]
+    assert [path for path in written if not REWRITTEN.search(path.as_posix())] == []
+    for path in (path for path in written if path.suffix == ".json"):
+        assert list(losses(record_in(FILES / path), record_in(path))) == [], path
+
+
+@pytest.mark.parametrize(
+    ("name", "said"), [("set", "with 4 of 12 images"), ("checkpoint", "at step 8 of 16"), ("search", "of 30 starts")]
+)
+def test_stopped_work_goes_on(name, said, capsys):
+    answer, known = calls.answer_of(calls.UNFINISHED[name]()), dict(KNOWN["unfinished"][name])
+    assert re.search(f"Resuming.* {said}", capsys.readouterr().err)
+    if name == "checkpoint":
+        del known["digest"]  # another CPU rounds the later steps differently
+    assert list(losses(known, answer)) == []
+
+
+def test_a_set_has_its_pixels_and_the_renderer_still_makes_them():
+    images = idadv.RenderedSet(calls.training_set())
+    pixels = images.read(np.arange(len(images)))
+    assert hashlib.sha256(pixels).hexdigest() == KNOWN["pixels"]
+    with h5py.File(images.path) as file:
+        np.testing.assert_array_equal(file["images"], pixels)
+
+    again = calls.render(12, out="again.h5")
+    for name in ("labels", "mesh", "light_count", "camera", "lights"):
+        np.testing.assert_allclose(again.column(name), images.column(name)[:12], 1e-6, err_msg=name)
+    assert again.meshes.hashes.items() <= images.meshes.hashes.items()
+    assert np.abs(again.read(np.arange(12)) - pixels[:12].astype(int)).mean() < 0.05
+
+
+def test_models_give_their_logits():
+    pixels = idadv.RenderedSet(calls.training_set()).read(np.arange(3))
+    suite = idadv.Implanted(calls.suite(), calls.OWN)
+    classifiers = {
+        "checkpoint": idadv.read_checkpoint(calls.vit()).load("cpu"),
+        "own-checkpoint": idadv.read_checkpoint(calls.own()).load("cpu", calls.OWN),
+    }
+    for name, logits in KNOWN["logits"].items():
+        classifier = classifiers[name] if name in classifiers else suite.classifier(name)
+        np.testing.assert_allclose(calls.logits(classifier, pixels), logits, atol=1e-3, err_msg=name)
+
+
+@pytest.mark.parametrize("arch", KNOWN["architectures"])
+def test_a_built_in_architecture_would_read_its_old_weights_alike(arch):
+    known = np.array(KNOWN["architectures"][arch])
+    np.testing.assert_allclose(calls.logits_with_set_weights(arch, 32), known, atol=1e-3 * np.ptp(known))
+
+
+def on_videos():
+    return {"model": calls.own_on_videos(), "arch": calls.OWN, "data": "videos"}
+
+
+SEARCHES = {
+    "work/searches/vit-both-*": lambda: {"model": calls.vit()},
+    "work/searches/*-frames-*": on_videos,
+    "work/searches/*-view-*": on_videos,
+    "work/searches/ball-*": lambda: {"target": calls.ball()},
+    "work/searches/mlp-*": dict,
+    "work/trojans/*/search/trojaned-*": lambda: {"arch": calls.OWN},
+}
+
+
+@pytest.mark.parametrize("pattern", SEARCHES)
+def test_a_search_replays(pattern):
+    run = idadv.Run(calls.only(pattern))
+    starts = run.summary["starts"]
+    assert sum(line["confirmed"] for line in run.results()) == run.summary["confirmed_rate"] * starts
+    found = idadv.replay_run(run, **SEARCHES[pattern]())
+    assert found.items() >= {"checked": starts, "reproduced": starts, "intact": True}.items(), found
+
+
+@pytest.mark.parametrize("pattern", SEARCHES)
+def test_a_search_has_its_report_made_again(pattern):
+    run = idadv.Run(calls.only(pattern))
+    page = idadv.write_report(run).read_text(encoding="utf-8")
+    assert re.search(rf"\b{100 * run.summary['confirmed_rate']:g}(\.0)?%", page)
+    assert run.summary["model"] in page
+
+
+def test_a_comparison_is_made_again_from_its_searches():
+    stored = idadv.Comparison(calls.only("work/comparisons/*")).summary
+    assert [row["model"] for row in stored["accuracy"]] == ["vit"]
+    assert list(losses(stored, idadv.run_study("study.toml", backend="llvm", force=True).summary)) == []
+
+
+def test_attacked_batches_are_scored_again_without_an_attack():
+    """The result is named after the path of its data, so moved data gets a new folder."""
+    before, stored = inodes(), calls.only("work/unforeseen/*")
+    answer = calls.answer_of(calls.FINISHED["unforeseen"]())
+    assert (
+        list(losses(KNOWN["finished"]["unforeseen"] | {key: answer[key] for key in ("path", "report")}, answer)) == []
+    )
+    assert {path: inode for path, inode in inodes().items() if path in before or "attacked" in path.parts} == before
+    for name in ("unforeseen.json", "summary.json"):
+        assert list(losses(record_in(stored / name), record_in(Path(answer["path"], name)))) == []
+    assert (stored / "results.jsonl").read_text() == Path(answer["path"], "results.jsonl").read_text()
+
+
+def test_a_church_window_has_the_same_grid():
+    (stored,) = FILES.rglob("churchwindow-*.npz")
+    with np.load(stored) as old, np.load(calls.church_window(out="window.png").grid) as new:
+        assert set(old["cells"].flat) == {0, 1}
+        for name in old:
+            np.testing.assert_allclose(new[name], old[name], 1e-6, err_msg=name)
+
+
+def test_stored_syntheses_are_judged_with_their_key(monkeypatch):
+    (stored,) = FILES.rglob("judged.*/scores.json")
+    assert list(losses(record_in(stored), calls.answer_of(calls.judge(monkeypatch)))) == []
+
+
+def test_a_surveys_answers_are_scored():
+    (row,) = calls.FINISHED["survey-scores"]()["surveys"]
+    assert (row["participants"], row["failed_attention_check"], row["rate"]) == (2, 1, 0.5)
