@@ -31,6 +31,32 @@ def rate_interval(outcomes: np.ndarray, groups: np.ndarray | None = None) -> Int
     return min(low, ends[0]), max(high, ends[1])
 
 
+def mean_interval(values: np.ndarray, low: float, high: float) -> list[float]:
+    """Wilson's for a rate, else Student's, cut to the range that the values can have."""
+    from scipy.special import stdtrit
+
+    if values.dtype == bool:
+        return list(wilson(int(values.sum()), len(values)))
+    half = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values))
+    return [max(low, float(values.mean() - half)), min(high, float(values.mean() + half))]
+
+
+def interval_over_seeds(measured: Sequence[tuple[float, ...]]) -> Interval:
+    """A 95% interval for the mean of rates, each given with its own low and high end.
+
+    Two errors add in quadrature: Student's, from how the seeds disagree, and that of the sample. Seeds share meshes or
+    photos, so the second may not show in the first, and is not taken to shrink with more seeds.
+    """
+    from scipy import stats
+
+    rates = [rate for rate, _, _ in measured]
+    mean, low, high = np.mean(measured, axis=0)
+    if len(rates) == 1:
+        return float(low), float(high)
+    between = stats.t.ppf(0.975, len(rates) - 1) * stats.sem(rates)
+    return max(float(mean - np.hypot(between, mean - low)), 0), min(float(mean + np.hypot(between, high - mean)), 1)
+
+
 def difference_interval(one: np.ndarray, other: np.ndarray, groups: np.ndarray | None = None) -> Interval:
     """A 95% interval for `one.mean() - other.mean()`, on paired booleans.
 

@@ -115,6 +115,16 @@ def test_stopped_work_goes_on(name, said, capsys):
     assert list(losses(known, answer)) == []
 
 
+def test_an_audit_is_found_again(capsys):
+    shutil.copytree(RELEASE.with_name("0.2.0") / "audits", "work/audits")
+    (stored,) = map(record_in, Path("work/audits").iterdir())
+    Path("study.toml").write_text(Path("study.toml").read_text() + "audit = true\n")
+    (audit,) = calls.FINISHED["study"]().summary["audit"]
+    assert "Redrawing" not in capsys.readouterr().err
+    assert audit["noise_alone"]["rate"] == np.mean(stored["noise_fools"])
+    assert audit["failures"] == sum(map(bool, stored["fates"]["both cma"])) > 0
+
+
 def test_a_set_has_its_pixels_and_the_renderer_still_makes_them():
     images = idadv.RenderedSet(calls.training_set())
     pixels = images.read(np.arange(len(images)))

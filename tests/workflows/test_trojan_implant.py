@@ -208,7 +208,7 @@ def test_a_model_that_may_have_seen_the_held_out_photos_is_refused(photos, tmp_p
 
 def test_a_file_at_out_is_refused_before_fine_tuning_and_kept(photos, tmp_path):
     notes = written(tmp_path / "notes.txt", "mine")
-    with pytest.raises(IdadvError, match="is a file, and a suite is a folder"):
+    with pytest.raises(IdadvError, match="is a file, and this result is a folder"):
         idadv.implant_trojans(**photos, out=notes, force=True)
     assert notes.read_text() == "mine"
 

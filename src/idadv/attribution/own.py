@@ -2,9 +2,7 @@
 
 import copy
 import inspect
-import sys
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,8 +15,12 @@ from idadv.attribution.methods import METHODS, Method
 from idadv.attribution.outputs import OUTPUTS, SetUpMaps
 from idadv.attribution.subject import Network, NotApplicable, Subject
 from idadv.errors import IdadvError
-from idadv.models.failures import explained
-from idadv.models.user_code import find_function, function_digest, names_user_code, parameters_of
+from idadv.models.user_code import (
+    call_method,
+    find_method,
+    free_name,
+    parameters_of,
+)
 
 Function = Callable[..., Any]
 
@@ -27,21 +29,12 @@ def own_methods(given: Sequence[str | Function] | Function) -> list[Method]:
     """Each is named after its function, with a number where that name is taken."""
     methods: list[Method] = []
     for method in map(_own_method, dict.fromkeys([given] if isinstance(given, str) or callable(given) else given)):
-        taken = {other.name.lower() for other in (*METHODS, *methods)}
-        names = (method.name, *(f"{method.name}-{number}" for number in range(2, len(taken) + 2)))
-        methods.append(replace(method, name=next(name for name in names if name.lower() not in taken)))
+        methods.append(replace(method, name=free_name(method.name, (other.name for other in (*METHODS, *methods)))))
     return methods
 
 
 def _own_method(given: str | Function) -> Method:
-    if not isinstance(given, str):
-        function, digest = given, None  # a closure may change while its source does not
-        name = getattr(given, "__name__", type(given).__name__).strip("<>")
-    elif names_user_code(given):
-        function, name = find_function(given), given.rpartition(":")[2]
-        digest = function_digest(given)
-    else:
-        raise IdadvError(f"--method is {given!r}; write file.py:function, or name built-in methods with --only.")
+    name, function, digest = find_method(given)
     extra = dict.fromkeys({"references", "network"} & parameters_of(function).keys())
     try:
         inspect.signature(function).bind(None, None, None, **extra)
@@ -61,14 +54,7 @@ def _call(name: str, function: Function, output: str, subject: Subject, images: 
     model.join.register_forward_hook(lambda _, __, logits: OUTPUTS[output](logits))
     offered = {"references": subject.references.clone(), "network": Network(model)}
     extra = {key: value for key, value in offered.items() if key in parameters_of(function)}
-    refusal = None
-    with explained(f"{name} failed", "fix that and run again"), redirect_stdout(sys.stderr):
-        try:
-            made = function(model, images.clone(), targets.clone(), **extra)
-        except NotImplementedError as error:
-            refusal = " ".join(str(error).split()) or "it raises NotImplementedError"
-    if refusal:
-        raise NotApplicable(refusal)
+    made = call_method(name, partial(function, model, images.clone(), targets.clone(), **extra), NotApplicable)
     return _checked(name, made, len(images))
 
 

@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
 from idadv.attribution.stored import SET_UPS, SWEEP, Numbers
-from idadv.stats import wilson
+from idadv.stats import mean_interval
 
 Row = dict[str, Any]
 
@@ -17,14 +16,6 @@ _RECOVERY_METRICS = (
     "success_after_blur",
     "accuracy_after_blur",
 )
-
-
-def mean_interval(values: np.ndarray, low: float, high: float) -> list[float]:
-    """Wilson's for a rate, else Student's, cut to the range that the values can have."""
-    if values.dtype == bool:
-        return list(wilson(int(values.sum()), len(values)))
-    half = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values))
-    return [max(low, float(values.mean() - half)), min(high, float(values.mean() + half))]
 
 
 def estimate(name: str, values: np.ndarray, low: float = 0, high: float = 1) -> Row:

@@ -3,8 +3,9 @@
 import importlib
 import inspect
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout, suppress
+from itertools import chain, count
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -39,6 +40,32 @@ def find_function(name: str) -> Callable[..., Any]:
         remedy = f"the nearest is {nearest(wanted, others)!r}" if others else "define one that returns the network"
         raise IdadvError(f"{source} has no function {wanted!r}; {remedy}.")
     return function
+
+
+def find_method(given: str | Callable[..., Any]) -> tuple[str, Callable[..., Any], str | None]:
+    """The name, function and digest of a `--method`. An object has no digest, as a closure may change unseen."""
+    if not isinstance(given, str):
+        return getattr(given, "__name__", type(given).__name__).strip("<>"), given, None
+    if not names_user_code(given):
+        raise IdadvError(f"--method is {given!r}; write file.py:function, or name built-in methods with --only.")
+    return given.rpartition(":")[2], find_function(given), function_digest(given)
+
+
+def free_name(name: str, taken: Iterable[str]) -> str:
+    """With a number, where the name is taken in any case."""
+    lowered = {other.lower() for other in taken}
+    numbered = (f"{name}-{number}" for number in count(2))
+    return next(each for each in chain([name], numbered) if each.lower() not in lowered)
+
+
+def call_method(name: str, function: Callable[[], object], not_applicable: type[Exception]) -> object:
+    """A method says that it does not fit a model by raising NotImplementedError."""
+    with _running(f"{name} failed"):
+        try:
+            return function()
+        except NotImplementedError as error:
+            refusal = " ".join(str(error).split()) or "it raises NotImplementedError"
+    raise not_applicable(refusal)
 
 
 def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:

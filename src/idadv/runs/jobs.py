@@ -60,6 +60,8 @@ def claim(
     out = out.resolve()
     if out == Path.cwd():
         raise IdadvError("--out is the current folder, which would be replaced; name a new folder inside it.")
+    if contents and out.is_file():  # not even `force` puts a folder in a file's place
+        raise IdadvError(f"{out} is a file, and this result is a folder; choose another --out.")
     out.parent.mkdir(parents=True, exist_ok=True)
     with _locked(out):
         job = Job(out, False, contents)

@@ -47,7 +47,7 @@ def contrast(one: Tally, other: Tally, groups: np.ndarray | None) -> Record:
 
 def gain_records(contenders: Sequence[Contender]) -> list[Record]:
     """Each strategy against its control, and against the space's first. A model's searches share their starts."""
-    records, firsts = [], dict[tuple[str, str], tuple[str, Tally]]()
+    records, firsts = list[Record](), dict[tuple[str, str], tuple[str, Tally]]()
     for (space, strategy), members in _by_search(contenders).items():
         pools = ({ALL_MODELS: members} if len(members) > 1 else {}) | {each.model: [each] for each in members}
         rivals: dict[str, list[Record]] = {}

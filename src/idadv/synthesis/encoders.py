@@ -15,7 +15,7 @@ from idadv.errors import IdadvError
 from idadv.models.clip import EXAMPLE as CLIP
 from idadv.models.clip import names_clip, open_clip_model
 from idadv.models.device import default_device, true_float32
-from idadv.models.huggingface import loading_from_hub, measured_input
+from idadv.models.huggingface import loading_from_hub, measured_input, whole_network
 from idadv.models.preprocess import Preprocess, to_float
 from idadv.models.weights import tensors_digest
 from idadv.runs.files import atomic, cache_folder, value_digest
@@ -85,11 +85,7 @@ def _dino(name: str, small: bool) -> Encoder:
     """Any of Hugging Face's image encoders that has a pooled output."""
     device = default_device()
     with loading_from_hub(name, "an image encoder (or CLIP, named like clip:ViT-B-32/openai),") as transformers:
-        model, loading = transformers.AutoModel.from_pretrained(
-            name, use_safetensors=True, trust_remote_code=False, output_loading_info=True
-        )
-        if missing := sorted(key for key in loading["missing_keys"] if not key.endswith("num_batches_tracked")):
-            raise IdadvError(f"{name} has no weights for {missing[0]}; choose an encoder such as {DINO}.")
+        model = whole_network(transformers.AutoModel, name, f"an encoder such as {DINO}")
         spec = measured_input(transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False))
         if small and model.config.model_type == "dinov2":
             spec = spec.model_copy(update={"size": (SMALL_SIDE, SMALL_SIDE)})

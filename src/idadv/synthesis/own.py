@@ -2,9 +2,7 @@
 
 import copy
 import inspect
-import sys
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
 from functools import partial
 from typing import Any
 
@@ -14,8 +12,7 @@ from torch import Tensor
 
 from idadv.config.schema import MAX_IMAGE_SIZE
 from idadv.errors import IdadvError
-from idadv.models.failures import explained
-from idadv.models.user_code import find_function, function_digest, names_user_code
+from idadv.models.user_code import call_method, find_method, free_name
 from idadv.synthesis.aids import Aids
 from idadv.synthesis.budget import KEPT
 from idadv.synthesis.methods import METHODS, Method
@@ -31,36 +28,20 @@ def own_methods(given: Sequence[str | Function]) -> list[Method]:
     """Each is named after its function, with a number where that name is taken."""
     methods: list[Method] = []
     for each in dict.fromkeys(given):
-        name, function, digest = _resolved(each)
+        name, function, digest = find_method(each)
         try:
             inspect.signature(function).bind(None, None, None, None)
         except (TypeError, ValueError):
             raise IdadvError(f"{name} must take (model, images, target, source).") from None
-        taken = {TOGETHER, *(other.name.lower() for other in (*METHODS, *methods))}
-        names = (name, *(f"{name}-{number}" for number in range(2, len(taken) + 2)))
-        name = next(name for name in names if name.lower() not in taken)
+        name = free_name(name, [TOGETHER, *(other.name for other in (*METHODS, *methods))])
         methods.append(Method(name, partial(_call, name, function), "own", digest=digest))
     return methods
 
 
-def _resolved(given: str | Function) -> tuple[str, Function, str | None]:
-    if not isinstance(given, str):
-        return getattr(given, "__name__", type(given).__name__).strip("<>"), given, None
-    if not names_user_code(given):
-        raise IdadvError(f"--method is {given!r}; write file.py:function, or name built-in methods with --only.")
-    return given.rpartition(":")[2], find_function(given), function_digest(given)
-
-
 def _call(name: str, function: Function, task: Task, aids: Aids) -> Found:
     """It gets copies, so that hooks and edits that it leaves behind reach no other method."""
-    model, refusal = copy.deepcopy(task.subject.classifier), None
-    with explained(f"{name} failed", "fix that and run again"), redirect_stdout(sys.stderr):
-        try:
-            made = function(model, task.subject.tensor(task.images).contiguous(), task.target, task.source)
-        except NotImplementedError as error:
-            refusal = " ".join(str(error).split()) or "it raises NotImplementedError"
-    if refusal:
-        raise NotApplicable(refusal)
+    model, images = copy.deepcopy(task.subject.classifier), task.subject.tensor(task.images).contiguous()
+    made = call_method(name, partial(function, model, images, task.target, task.source), NotApplicable)
     pictures = as_pixels(_checked(name, made))
     return Found(pictures, np.arange(len(pictures), dtype=np.float32))
 

@@ -1,6 +1,5 @@
 """Syntheses on disk: a file for each method, model and aim, which is the unit of resuming. No PyTorch is imported."""
 
-import json
 import re
 import zipfile
 import zlib
@@ -12,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from idadv.errors import IdadvError
-from idadv.runs.files import atomic, read_json, refuse_newer
+from idadv.runs.files import atomic, read_json, refuse_newer, write_json
 from idadv.synthesis.budget import KEPT
 
 FORMAT = "idadv-synthesis"
@@ -70,8 +69,10 @@ class Store:
 
     def begin(self, record: dict[str, Any], entries: list[Entry]) -> None:
         for entry in entries:
-            write_shared(self._folder_of(entry.name) / METHOD_FILE, asdict(entry))
-        write_shared(self.folder / RECORD_FILE, {"format": FORMAT, "format_version": FORMAT_VERSION} | record)
+            write_json(self._folder_of(entry.name) / METHOD_FILE, asdict(entry), shared=True)
+        write_json(
+            self.folder / RECORD_FILE, {"format": FORMAT, "format_version": FORMAT_VERSION} | record, shared=True
+        )
 
     def entries(self) -> list[Entry]:
         try:
@@ -105,8 +106,3 @@ class Store:
         """A user's edited method gets new files, so that its old pictures are never taken for new."""
         source, code = "any" if aim.source is None else aim.source, f"-{entry.digest[:12]}" if entry.digest else ""
         return self._folder_of(entry.name) / f"{aim.model}-{source}-to-{aim.target}{code}.npz"
-
-
-def write_shared(path: Path, value: object) -> None:
-    with atomic(path, shared=True) as temporary:
-        temporary.write_text(json.dumps(value, indent=1, allow_nan=False) + "\n", encoding="utf-8")

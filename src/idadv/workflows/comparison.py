@@ -20,6 +20,7 @@ from idadv.runs.provenance import versions
 from idadv.search.contrasts import at_equal_accuracy, own_rates
 from idadv.search.paired import Contender, paired_rates, paired_tallies
 from idadv.search.stored import Run
+from idadv.stats import interval_over_seeds
 from idadv.workflows.unforeseen.beside import ua2_correlations, ua2_records
 
 FORMAT = "idadv-comparison"
@@ -125,8 +126,6 @@ def write_comparison(
     path: Path, title: str, identity: Identity, find: Callable[[], Findings], force: bool
 ) -> Comparison:
     """`find` is called only if the folder does not yet hold this work."""
-    if path.is_file():
-        raise IdadvError(f"{path} is a file, and a comparison is a folder; choose another --out.")
     with claim(path, identity, lambda old: _read(old)["identity"], force=force, contents=_CONTENTS) as job:
         if not job.finished:
             findings = find()
@@ -162,15 +161,12 @@ def results_of(contenders: Sequence[Contender]) -> list[list[str]]:
 
 
 def by_split(*evaluations: dict[str, Any]) -> dict[str, Any]:
-    """Accuracy on seen and unseen meshes. For several models it is their mean, as are the interval's ends."""
-    return {
-        split: {
-            key: np.mean([each[split][key] for each in evaluations], axis=0).tolist()
-            for key in ("accuracy", "interval")
-        }
-        for split in ("seen", "unseen")
-        if split in evaluations[0]
-    }
+    """Accuracy on seen and unseen meshes, as the mean over one model's seeds."""
+    found: dict[str, Any] = {}
+    for split in (split for split in ("seen", "unseen") if split in evaluations[0]):
+        measured = [(each[split]["accuracy"], *each[split]["interval"]) for each in evaluations]
+        found[split] = {"accuracy": float(np.mean(measured, axis=0)[0]), "interval": [*interval_over_seeds(measured)]}
+    return found
 
 
 def _read(folder: Path) -> dict[str, Any]:

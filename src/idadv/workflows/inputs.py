@@ -56,12 +56,6 @@ def require_choice(flag: str, value: str, choices: Sequence[str]) -> Any:
     return value
 
 
-def refuse_file(out: Path, made: str) -> None:
-    """Before the work: not even `force` can put a folder in a file's place."""
-    if out.is_file():
-        raise IdadvError(f"{out} is a file, and a {made} is a folder; choose another --out.")
-
-
 def listed(given: Sequence[str]) -> tuple[str, ...]:
     """The names in one text or in several, each of which may hold more, between commas."""
     names = (name.strip() for each in ([given] if isinstance(given, str) else given) for name in each.split(","))

@@ -1,7 +1,6 @@
 """Search rendered scenes for a model's failures."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -26,8 +25,8 @@ from idadv.targets.scene_space import check_space
 from idadv.targets.scenes import SceneTarget, space_of
 from idadv.targets.voting import check_vote
 from idadv.workflows.inputs import PathLike, require_choice, require_count, require_seed
-from idadv.workflows.model_choice import latest_or_new_model
-from idadv.workflows.search_job import Facts, Search, run_search
+from idadv.workflows.model_choice import latest_or_new_model, named_or_chosen
+from idadv.workflows.search_job import Facts, Search, numerics_facts, run_search
 from idadv.workflows.subject import Setting, Subject, open_subject
 
 
@@ -65,7 +64,7 @@ def search_scenes(
     check_space(space)
     check_strategy(strategy)
     check_vote(vote)
-    require_count("--starts", 1 if starts is None else starts)
+    require_count("--starts", starts)
     require_seed(seed)
     split = "seen" if require_choice("--split", split, ("train", "seen", "unseen")) == "train" else split
     part, place = Shard.parse(shard), Workspace.at(workspace)
@@ -75,15 +74,11 @@ def search_scenes(
         flag = "--class-map or --trained-on describes" if shard is None else "A shard never guesses or trains"
         raise IdadvError(f"{flag} a model; name it with --model.")
     chosen_backend = choose_backend(backend, elsewhere=ray not in (None, "local"))
-    with ExitStack() as pins:
-        if model is None:
-            command = ("search", space, arch, starts, strategy, split, vote, setting, seed, out)
-            model = pins.enter_context(
-                place.pinned(command, lambda: latest_or_new_model(place, arch, setting, backend))
-            )
-            say(f"Using the model {model}")
-            setting = replace(setting, preset=None)  # it has chosen the model, whose own scenes are searched
-        subject = open_subject(model, arch, setting, class_map, trained_on)
+    command = ("search", space, arch, starts, strategy, split, vote, setting, seed, out)
+    with named_or_chosen(model, place, command, lambda: latest_or_new_model(place, arch, setting, backend)) as chosen:
+        # A preset that has chosen the model has done its work: the model's own scenes are searched.
+        scenes = replace(setting, preset=None) if model is None else setting
+        subject = open_subject(chosen, arch, scenes, class_map, trained_on)
         search = scene_search(subject, space, starts, strategy, split, chosen_backend, seed, part, vote)
         if subject.caveat:
             say(f"This is not an in-distribution search: {subject.caveat}.")
@@ -146,11 +141,11 @@ class SceneSearch(Search):
     def facts(self, lines: list[Line]) -> Facts:
         from idadv.models.device import numerics
 
-        pool, used = self.scenes.pool, numerics(self.scenes.classifier.device)
+        pool = self.scenes.pool
         return {
             "hashes": {line["mesh"]: pool.digests[line["mesh"]] for line in lines},
             "refused": dict(pool.refused),
-            "numerics": {" ".join(map(str, used.values())): used},
+            **numerics_facts(numerics(self.scenes.classifier.device)),
         }
 
     def verify(self, facts: Facts) -> None:

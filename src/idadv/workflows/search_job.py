@@ -19,7 +19,6 @@ from idadv.search.engine import Plan, search_block
 from idadv.search.journal import Journalled
 from idadv.search.protocols import Target
 from idadv.search.stored import CONTENTS, Line, Run, write_run
-from idadv.workflows.inputs import refuse_file
 
 Facts = dict[str, dict[str, Any]]  # tables that grow as blocks are searched, such as the hashes of the meshes met
 
@@ -77,7 +76,6 @@ def store_run(folder: Path, provenance: dict[str, Any], lines: Iterable[Line], l
 
 
 def claim_run(out: Path, identity: Identity, force: bool) -> AbstractContextManager[Job]:
-    refuse_file(out, "search")
     return claim(out, identity, lambda old: Run(old).provenance["identity"], force=force, contents=CONTENTS)
 
 

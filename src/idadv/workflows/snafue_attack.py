@@ -6,7 +6,6 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-from idadv.attribution.summary import mean_interval
 from idadv.data.crops import random_crop
 from idadv.errors import IdadvError
 from idadv.models.failures import explained
@@ -17,6 +16,7 @@ from idadv.reports.snafue import Exhibits
 from idadv.runs.files import atomic, read_json, write_json
 from idadv.runs.jobs import Job
 from idadv.runs.progress import progress
+from idadv.stats import mean_interval
 from idadv.synthesis.aids import Aids
 from idadv.synthesis.budget import KEPT
 from idadv.synthesis.corpus import CROP_SHARES

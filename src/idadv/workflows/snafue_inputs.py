@@ -21,7 +21,8 @@ from idadv.trojans.record import NO_LABEL
 from idadv.trojans.trigger import generator
 from idadv.workflows.inputs import PathLike
 from idadv.workflows.model_choice import latest_or_new_model
-from idadv.workflows.subject import Setting, code_digest, trained_with_other_code
+from idadv.workflows.model_loader import code_digest, trained_with_other_code
+from idadv.workflows.subject import Setting
 from idadv.workflows.trojan.host import open_host
 from idadv.workflows.trojan.stored import BASE_FOLDER, RECORD_FILE, open_implanted
 

@@ -15,7 +15,7 @@ from idadv.config.loading import nearest
 from idadv.config.study import Study
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
-from idadv.runs.files import atomic, read_json, refuse_newer, write_json
+from idadv.runs.files import read_json, refuse_newer, write_json
 from idadv.runs.jobs import Identity
 from idadv.runs.workspace import Workspace
 from idadv.search.stored import Run
@@ -187,9 +187,7 @@ class Steps:
         """A small result, measured once in a workspace."""
         path = self.workspace.output(None, kind, cell.title, identity, ".json")
         if not path.exists():
-            found = header | measure()
-            with atomic(path, shared=True) as temporary:
-                write_json(temporary, found)
+            write_json(path, header | measure(), shared=True)
         record = read_json(path)
         refuse_newer(path, record["format_version"], header["format_version"])
         return record

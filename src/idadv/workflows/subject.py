@@ -14,11 +14,16 @@ from idadv.runs.progress import say
 from idadv.scenes.collection import open_collection
 from idadv.scenes.pool import MeshPool, MeshRecord
 from idadv.workflows.inputs import PathLike, mesh_source, open_meshes, open_set
-from idadv.workflows.model_loader import ModelLoader as ModelLoader
-from idadv.workflows.model_loader import code_digest as code_digest
-from idadv.workflows.model_loader import find_checkpoint as find_checkpoint
-from idadv.workflows.model_loader import loader_for, refuse_idle_arch, require_same_classes, require_two_classes
-from idadv.workflows.model_loader import trained_with_other_code as trained_with_other_code
+from idadv.workflows.model_loader import (
+    ModelLoader,
+    code_digest,
+    find_checkpoint,
+    loader_for,
+    refuse_idle_arch,
+    require_same_classes,
+    require_two_classes,
+    trained_with_other_code,
+)
 from idadv.workflows.recorded_meshes import as_trained, reopen
 
 UNKNOWN_TRAINING = "the model is not known to have been trained on these scenes (if it was, give --trained-on SET)"

@@ -12,7 +12,7 @@ from idadv.models.checkpoint import RECORD_FILE, WEIGHTS_FILE, Checkpoint, read_
 from idadv.runs.jobs import Job, claim, name_some
 from idadv.runs.progress import say
 from idadv.runs.workspace import Workspace
-from idadv.workflows.inputs import PathLike, is_photos, open_set, refuse_file, require_seed
+from idadv.workflows.inputs import PathLike, is_photos, open_set, require_seed
 from idadv.workflows.photo_data import TrainingPhotos, photos_to_train_on
 from idadv.workflows.subject import scene_differences
 from idadv.workflows.teachers import named_teacher, teachers_code
@@ -138,7 +138,6 @@ def train_from(
     else:
         name, provenance["data"] = f"{name}-{images.path.name}", images.record.model_dump(mode="json")
     path = workspace.output(out, "models", name, identity)
-    refuse_file(path, "model")
 
     def train_in(job: Job) -> None:
         """Under torchrun, the first process holds the lock and tells the others whether there is work."""

@@ -21,7 +21,7 @@ from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
 from idadv.search.shrinking import NEAREST
 from idadv.search.stored import Run
-from idadv.workflows.inputs import PathLike, refuse_file, require_choice, require_count, require_within
+from idadv.workflows.inputs import PathLike, require_choice, require_count, require_within
 from idadv.workflows.uniform import UniformSettings, checked_recipe
 from idadv.workflows.uniform_experiments import EXPERIMENTS, Bench, Trial
 
@@ -98,7 +98,6 @@ def sweep_uniform(
     identity |= {"starts": starts, "tuning_starts": tuning_starts, "generations": generations, "strategy": strategy}
     identity |= {"batch_size": batch_size, "seed": seed, "shard": list(part)}
     path = place.output(out, "sweeps", f"uniform-{experiment}{part.tag}", identity)
-    refuse_file(path, "sweep")
     with claim(path, identity, _identity_of, force=force, contents=_CONTENTS) as job:
         if not job.finished:
             bench = Bench(place, ray, force, tuning_starts)

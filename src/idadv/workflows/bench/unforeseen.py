@@ -20,7 +20,7 @@ from idadv.models.device import default_device
 from idadv.models.gradients import WhiteBox, frozen
 from idadv.runs.progress import progress
 from idadv.workflows.inputs import PathLike, require_seed
-from idadv.workflows.subject import find_checkpoint
+from idadv.workflows.model_loader import find_checkpoint
 from idadv.workflows.unforeseen.devices import autotuned
 from idadv.workflows.unforeseen.models import Fit, from_checkpoint, from_name
 

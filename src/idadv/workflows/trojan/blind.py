@@ -14,7 +14,8 @@ from idadv.runs.workspace import Workspace
 from idadv.trojans.record import Examples
 from idadv.workflows.inputs import PathLike, require_seed
 from idadv.workflows.model_choice import latest_model
-from idadv.workflows.subject import Setting, find_checkpoint
+from idadv.workflows.model_loader import find_checkpoint
+from idadv.workflows.subject import Setting
 from idadv.workflows.trojan.implant import implant_trojans
 from idadv.workflows.trojan.stored import BASE_FOLDER, CLASS_MAP_FILE, CONTENTS, EXAMPLES, RECORD_FILE, Implanted
 

@@ -17,7 +17,7 @@ from idadv.runs.provenance import versions
 from idadv.runs.workspace import Workspace
 from idadv.trojans.record import Trojan
 from idadv.trojans.stored import SuiteRecord
-from idadv.workflows.inputs import PathLike, refuse_file, require_seed
+from idadv.workflows.inputs import PathLike, require_seed
 from idadv.workflows.model_choice import latest_or_new_model, named_or_chosen
 from idadv.workflows.subject import Setting
 from idadv.workflows.trojan.host import Host, open_host
@@ -79,7 +79,6 @@ def implant_trojans(
             "seed": seed,
         }
         path = place.output(out, "trojans", f"{Path(host.title).name}-{definition.heading.name}", identity)
-        refuse_file(path, "suite")
         with claim(path, identity, lambda old: Implanted(old).record.identity, force=force, contents=CONTENTS) as job:
             if not job.finished:
                 _implant(definition, host, job, identity, place, seed)

@@ -10,12 +10,12 @@ from idadv.errors import IdadvError
 from idadv.reports.document import write_document
 from idadv.reports.synthesis import CALIBRATED_FROM, CONTROLS, sections
 from idadv.reports.synthesis_gallery import Row, sheet
-from idadv.runs.files import atomic, value_digest
+from idadv.runs.files import atomic, value_digest, write_json
 from idadv.runs.progress import progress
 from idadv.runs.provenance import versions
 from idadv.synthesis.budget import KEPT
 from idadv.synthesis.question import OPTIONS, Ballot, Verdict
-from idadv.synthesis.stored import FOLDER, Entry, Store, write_shared
+from idadv.synthesis.stored import FOLDER, Entry, Store
 from idadv.trojans.record import Trojan
 from idadv.trojans.trigger import generator
 from idadv.workflows.inputs import PathLike, require_seed
@@ -135,7 +135,7 @@ def _judge(
         "left_out": left_out,
         "versions": versions(),
     }
-    write_shared(folder / SCORES_FILE, scores)
+    write_json(folder / SCORES_FILE, scores, shared=True)
     write_document(folder / PAGE_FILE, f"Feature synthesis on {truth.title}", sections(scores))
     return scores
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from idadv.attribution.summary import mean_interval
+from idadv.stats import mean_interval
 from idadv.synthesis.published import PUBLISHED
 from idadv.synthesis.question import Verdict
 from idadv.synthesis.stored import Entry

@@ -17,12 +17,12 @@ from idadv.synthesis.responses import read_responses
 from idadv.synthesis.stored import Store
 from idadv.trojans.record import Trojan
 from idadv.trojans.trigger import generator
-from idadv.workflows.inputs import PathLike, require_seed
+from idadv.workflows.inputs import PathLike, listed, require_seed
 from idadv.workflows.trojan.blind import truth_of
 from idadv.workflows.trojan.questions import question_for
 from idadv.workflows.trojan.stored import Implanted
 from idadv.workflows.trojan.survey_scores import keys_folder, score_responses, write_key
-from idadv.workflows.trojan.syntheses import finished_trojans, listed, open_syntheses, stored_pairs
+from idadv.workflows.trojan.syntheses import finished_trojans, open_syntheses, stored_pairs
 
 
 def survey_syntheses(
@@ -58,7 +58,7 @@ def survey_syntheses(
     if unknown := [name for name in listed(only) if name.lower() not in spelled]:
         raise IdadvError(f"There are no pictures of {unknown[0]!r}; the nearest is {nearest(unknown[0], pictures)!r}.")
     folder = Workspace.at(workspace).output(out, "surveys", truth.name, [store.folder.name, seed])
-    names = [spelled[name.lower()] for name in listed(only)] or list(pictures)
+    names = [spelled[name.lower()] for name in dict.fromkeys(listed(only))] or list(pictures)
     pages = [_write(truth, name, pictures[name], folder, seed) for name in names]
     return {"path": str(folder), "pages": pages, "answers": str(keys_folder(truth))}
 

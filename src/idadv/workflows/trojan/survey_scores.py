@@ -9,12 +9,12 @@ import numpy as np
 from idadv.errors import IdadvError
 from idadv.reports.document import write_document
 from idadv.reports.survey import sections
-from idadv.runs.files import read_json, refuse_newer, value_digest
+from idadv.runs.files import read_json, refuse_newer, value_digest, write_json
 from idadv.stats import rate_interval
 from idadv.synthesis.published import PUBLISHED
 from idadv.synthesis.question import OPTIONS
 from idadv.synthesis.responses import Response
-from idadv.synthesis.stored import FOLDER, write_shared
+from idadv.synthesis.stored import FOLDER
 from idadv.workflows.inputs import PathLike
 from idadv.workflows.trojan.stored import Implanted
 
@@ -32,7 +32,11 @@ def write_key(
 ) -> None:
     """The attention check has None for its trojan."""
     key = {"method": method, "trojans": trojans, "answers": answers}
-    write_shared(keys_folder(truth) / f"{survey}.json", {"format": KEY_FORMAT, "format_version": FORMAT_VERSION} | key)
+    write_json(
+        keys_folder(truth) / f"{survey}.json",
+        {"format": KEY_FORMAT, "format_version": FORMAT_VERSION} | key,
+        shared=True,
+    )
 
 
 def score_responses(truth: Implanted, responses: dict[Path, Response], out: PathLike | None) -> dict[str, Any]:
@@ -59,7 +63,7 @@ def score_responses(truth: Implanted, responses: dict[Path, Response], out: Path
         "chance": 1 / OPTIONS,
         "surveys": rows,
     }
-    write_shared(Path(scores["path"]), scores)
+    write_json(Path(scores["path"]), scores, shared=True)
     write_document(Path(scores["report"]), f"Surveys of {truth.title}", sections(scores))
     return scores
 

@@ -13,7 +13,7 @@ from idadv.runs.workspace import Workspace
 from idadv.synthesis.stored import FOLDER, RECORD_FILE, Aim, Entry, Store, Synthesis
 from idadv.trojans.panels import CATALOGUE
 from idadv.trojans.record import Trojan
-from idadv.workflows.inputs import PathLike
+from idadv.workflows.inputs import PathLike, listed
 from idadv.workflows.trojan.stored import Implanted, open_implanted
 
 
@@ -29,15 +29,9 @@ class Pair:
         return self.trojaned.not_applicable or self.clean.not_applicable
 
 
-def listed(given: Sequence[str]) -> list[str]:
-    """From names, or names joined by commas."""
-    names = (name.strip() for each in ([given] if isinstance(given, str) else given) for name in each.split(","))
-    return list(dict.fromkeys(filter(None, names)))
-
-
 def chosen_trojans(suite: Implanted, names: Sequence[str]) -> tuple[list[Trojan], dict[str, str]]:
     """Also why any that could have been meant is left out. Unnamed, those on clutter yield to those that are not."""
-    if named := [suite.trojan(name.lower()) for name in listed(names)]:
+    if named := [suite.trojan(name.lower()) for name in dict.fromkeys(listed(names))]:
         if other := next((trojan for trojan in named if trojan.kind not in CATALOGUE), None):
             raise IdadvError(f"{other.name} is a {other.kind} trojan; give --trojans patch, style or natural ones.")
         meant = [trojan for trojan in suite.trojans if trojan in named]

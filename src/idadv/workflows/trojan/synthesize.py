@@ -33,10 +33,10 @@ from idadv.synthesis.task import NotApplicable, Subject, Task
 from idadv.trojans.likenesses import SPARE_VARIANTS
 from idadv.trojans.panels import CATALOGUE
 from idadv.trojans.trigger import generator as keyed_generator
-from idadv.workflows.inputs import PathLike, require_seed
+from idadv.workflows.inputs import PathLike, listed, require_seed
 from idadv.workflows.patch_corpus import budget_for, open_aids
 from idadv.workflows.trojan.stored import Implanted, open_implanted
-from idadv.workflows.trojan.syntheses import aims_of, chosen_trojans, clean_images, listed, stored_pairs
+from idadv.workflows.trojan.syntheses import aims_of, chosen_trojans, clean_images, stored_pairs
 
 PAGE_FILE = "pictures.html"
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from idadv.stats import Interval, rank_correlation
+from idadv.stats import interval_over_seeds, rank_correlation
 
 Record = dict[str, Any]
 
@@ -16,7 +16,7 @@ def ua2_records(measured: Mapping[str, Sequence[Record]], rates: Sequence[Record
     for model, seeds in measured.items():
         record: Record = {"model": model, "images": seeds[0]["images"]}
         record |= {key: float(np.mean([each[key] for each in seeds])) for key in ("clean_accuracy", "ua2")}
-        record["ua2_interval"] = list(_over_seeds([(each["ua2"], *each["ua2_interval"]) for each in seeds]))
+        record["ua2_interval"] = list(interval_over_seeds([(each["ua2"], *each["ua2_interval"]) for each in seeds]))
         record["ua2_unoptimised"] = float(np.mean([each["ua2_unoptimised"] for each in seeds]))
         record["accuracy"] = {
             same[0]["name"]: float(np.mean([attack["accuracy"] for attack in same]))
@@ -28,20 +28,6 @@ def ua2_records(measured: Mapping[str, Sequence[Record]], rates: Sequence[Record
             record["attack_rates"].setdefault(rate["space"], found if rate["starts"] else dict.fromkeys(found))
         records.append(record)
     return records
-
-
-def _over_seeds(measured: Sequence[tuple[float, ...]]) -> Interval:
-    """A 95% interval for the mean of rates, each given with its own low and high end.
-
-    Two errors add in quadrature: Student's, from how the seeds disagree, and that of the sample. Seeds share meshes or
-    photos, so the second may not show in the first, and is not taken to shrink with more seeds.
-    """
-    from scipy import stats
-
-    rates = [rate for rate, _, _ in measured]
-    mean, low, high = np.mean(measured, axis=0)
-    between = stats.t.ppf(0.975, len(rates) - 1) * stats.sem(rates) if len(rates) > 1 else 0
-    return max(float(mean - np.hypot(between, mean - low)), 0), min(float(mean + np.hypot(between, high - mean)), 1)
 
 
 def ua2_correlations(records: Sequence[Record]) -> list[Record]:

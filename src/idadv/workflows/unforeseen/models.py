@@ -32,8 +32,8 @@ from idadv.models.randomness import borrowed_generators
 from idadv.models.weights import tensors_digest
 from idadv.runs.files import file_digest, value_digest
 from idadv.workflows.inputs import PathLike
+from idadv.workflows.model_loader import ModelLoader, code_digest
 from idadv.workflows.photo_subject import labels_in
-from idadv.workflows.subject import ModelLoader, code_digest
 
 
 @dataclass(frozen=True)

@@ -34,8 +34,6 @@ def finish(
     force: bool,
 ) -> dict[str, Any]:
     """Do what work is left, write the folder, and give its summary."""
-    if path.is_file():
-        raise IdadvError(f"{path} is a file, and this result is a folder; choose another --out.")
     units = work.units([clean, *trials, *(trial for levels in by_level for trial in levels)])
     with claim(path, identity, _identity_of, force=force, contents=_CONTENTS) as job:
         if not job.finished:

@@ -29,8 +29,9 @@ from idadv.runs.files import value_digest
 from idadv.runs.workspace import Workspace
 from idadv.workflows.evaluate import latest_for
 from idadv.workflows.inputs import PathLike
+from idadv.workflows.model_loader import find_checkpoint
 from idadv.workflows.photo_data import UNKNOWN_PHOTOS, class_names, photos_to_test_on, training_record
-from idadv.workflows.subject import Setting, caveat_for, caveat_on_set, find_checkpoint, open_subject
+from idadv.workflows.subject import Setting, caveat_for, caveat_on_set, open_subject
 from idadv.workflows.unforeseen import models
 from idadv.workflows.unforeseen.new_views import DEFAULT_VIEWS, NewViews
 
