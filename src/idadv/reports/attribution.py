@@ -10,9 +10,9 @@ import numpy as np
 from idadv.attribution.stored import EXAMPLES, SET_UPS, Store
 from idadv.reports import attribution_tables as tables
 from idadv.reports.attribution_tables import Row
-from idadv.reports.document import Note, Picture, Section, Table, Tiles
+from idadv.reports.document import Note, Part, Picture, Plots, Section, Table, Tiles
 from idadv.reports.pairs import encode
-from idadv.reports.style import GREY, PALETTE, figure, png
+from idadv.reports.style import GREY, PLOT_WIDTH, figure, look, png
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,25 +43,27 @@ def sections(scores: Row) -> list[Section]:
     return [*made, Section("Heat maps", [_GALLERY, *_gallery(scores)]), _hashes(scores)]
 
 
-def _leaderboards(boards: Sequence[Row]) -> list[str | Picture | Section]:
+def _leaderboards(boards: Sequence[Row]) -> list[Part]:
     if not boards:
         return []
-    parts: list[str | Picture | Section] = [_CORRELATION, _board_plot(boards)]
+    plots = [
+        _board_plot(boards, "score", "interval", "Correlation with the mask"),
+        _board_plot(boards, "difference", "difference_interval", "Trojaned minus clean model"),
+    ]
+    parts: list[Part] = [_CORRELATION, Plots(plots)]
     for board in boards:
         notes = [Note(tables.PUBLISHED_NOTE)] if tables.has_published(board) else []
         parts.append(Section(tables.board_title(board), [tables.board_table(board), *notes]))
     return parts
 
 
-def _board_plot(boards: Sequence[Row]) -> Picture:
+def _board_plot(boards: Sequence[Row], value: str, interval: str, label: str) -> Picture:
     names = list(dict.fromkeys(row["method"] for board in boards for row in board["methods"]))
     series = {tables.board_title(board): board["methods"] for board in boards}
-    with figure(8, 1.2 + 0.3 * len(names)) as drawn:
-        left, right = drawn.subplots(1, 2, sharey=True)
-        _dots(left, names, series, "score", "interval", "Correlation with the mask")
-        _dots(right, names, series, "difference", "difference_interval", "Trojaned minus clean model")
-        drawn.legend(*left.get_legend_handles_labels(), loc="outside upper center", ncols=3)
-        return Picture(png(drawn), "Means, with 95% intervals.")
+    with figure(PLOT_WIDTH, 1.2 + 0.3 * len(names)) as drawn:
+        _dots(drawn.subplots(), names, series, value, interval, label)
+        drawn.legend(loc="outside lower center", ncols=2)
+        return Picture(png(drawn), f"{label}: each method's mean, with a 95% interval")
 
 
 def _recovery(trojan: Row) -> Section:
@@ -75,8 +77,8 @@ def _recovery(trojan: Row) -> Section:
         for axes, (metric, label) in zip(panels, tables.RECOVERY_METRICS.items(), strict=False):
             _dots(axes, names, series, metric, f"{metric}_interval", label)
             axes.set_xlim(-0.04, 1.04)
-        drawn.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
-        plot = Picture(png(drawn), "All six set-ups, with 95% intervals.")
+        drawn.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+        plot = Picture(png(drawn), "Each method in all six set-ups, with 95% intervals")
     caveat = "ISSBA changes every pixel. Its mask is where the change is largest, so trust success over recall."
     notes = [Note(caveat)] if trojan["kind"] == "issba" else []
     return Section(
@@ -87,15 +89,15 @@ def _recovery(trojan: Row) -> Section:
 def _dots(axes: "Axes", names: list[str], series: dict[str, list[Row]], value: str, interval: str, label: str) -> None:
     for number, (title, rows) in enumerate(series.items()):
         places = [names.index(row["method"]) + 0.75 * ((number + 0.5) / len(series) - 0.5) for row in rows]
-        colour = PALETTE[number % len(PALETTE)]
+        colour, _, marker = look(number)
         axes.hlines(places, *np.array([row[interval] for row in rows]).T, color=colour, linewidth=0.8)
-        axes.plot([row[value] for row in rows], places, "osD^vP"[number % 6], color=colour, markersize=3.5, label=title)
+        axes.plot([row[value] for row in rows], places, marker, color=colour, markersize=4.5, label=title)
     for place in range(0, len(names), 2):
         axes.axhspan(place - 0.5, place + 0.5, color=GREY, alpha=0.08, linewidth=0)
+    axes.grid(False, axis="y")
     axes.axvline(0, color=GREY, linewidth=0.6)
     axes.set_yticks(range(len(names)), names)
     axes.set(xlabel=label, ylim=(len(names) - 0.5, -0.5))
-    axes.spines[["top", "right"]].set_visible(False)
 
 
 def _gallery(scores: Row) -> list[Section]:
@@ -114,8 +116,11 @@ def _heat_maps(scores: Row, trojan: str, methods: list[str], with_control: bool)
     maps = {name: store.read_pictures(scores["methods"][name]["folder"], trojan, width) for name in methods}
 
     def tiles(model: int, caption: str) -> Tiles:
-        levels = {_in_words(name): each[model] for name, each in maps.items() if each}
-        coloured = [Picture(encode(colormaps["RdBu_r"](each, bytes=True)), name) for name, each in levels.items()]
+        coloured = [
+            Picture(encode(colormaps["RdBu_r"](each[model], bytes=True)), _in_words(name), f"The heat map of {name}")
+            for name, each in maps.items()
+            if each
+        ]
         return Tiles([*first, *coloured], caption)
 
     return Section(trojan, [tiles(0, "Trojaned model"), tiles(1, "Clean model")] if with_control else [tiles(0, "")])

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from idadv.reports.export import as_text
+from idadv.reports.pairs import encode
 from idadv.runs.files import atomic
 from idadv.runs.progress import printable
 
@@ -35,7 +37,7 @@ def write_contact_sheet(tiles: Sequence[tuple[str, np.ndarray | None]], path: Pa
                 text = text[:-2] + "…"
             pen.text((middle, top + TILE + 12 * row), text, colour, font, anchor="ma")
     with atomic(path, shared=True) as temporary:
-        sheet.save(temporary, "PNG")
+        temporary.write_bytes(encode(np.asarray(sheet)))
 
 
 def write_mesh_table(meshes: Sequence[dict[str, Any]], refused: Sequence[dict[str, str]], path: Path) -> None:
@@ -43,12 +45,6 @@ def write_mesh_table(meshes: Sequence[dict[str, Any]], refused: Sequence[dict[st
         writer = csv.writer(file)
         writer.writerow(["path", "triangles", "area", "extent_x", "extent_y", "extent_z", "refused"])
         writer.writerows(
-            [_text(mesh["path"]), mesh["triangles"], mesh["area"], *mesh["extents"], ""] for mesh in meshes
+            [as_text(mesh["path"]), mesh["triangles"], mesh["area"], *mesh["extents"], ""] for mesh in meshes
         )
-        writer.writerows([_text(mesh["path"]), *[""] * 5, _text(mesh["reason"])] for mesh in refused)
-
-
-def _text(cell: str) -> str:
-    """A spreadsheet would run a cell that begins like a formula."""
-    cell = printable(cell)
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+        writer.writerows([as_text(mesh["path"]), *[""] * 5, as_text(mesh["reason"])] for mesh in refused)

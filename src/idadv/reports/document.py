@@ -1,11 +1,17 @@
 """What every page is made of. A page is one HTML file that needs no network and runs no script."""
 
 import base64
-from collections.abc import Sequence
+import io
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from PIL import Image
+
 from idadv.runs.files import atomic
+
+_PIXELS_AN_INCH = 110  # at which a plot's type is as large as the page's
+_LETTERS_ACROSS, _LETTERS_BETWEEN = 125, 3  # of a wide page, and of two columns
 
 
 @dataclass(frozen=True)
@@ -15,11 +21,25 @@ class Table:
     caption: str = ""
     names: int = 1  # so many columns stand to the left, and numbers to the right
 
+    @property
+    def crowded(self) -> bool:
+        """Too wide for a page, unless its type is smaller and each interval stands under its figure."""
+        longest_words = [max(heading.split(), key=len, default="") for heading in self.headings]
+        columns = zip(longest_words, *self.rows, strict=False)
+        return sum(max(map(len, column)) + _LETTERS_BETWEEN for column in columns) > _LETTERS_ACROSS
+
 
 @dataclass(frozen=True)
 class Picture:
     png: bytes
     caption: str
+    alt: str = ""  # for those who cannot see it, where the caption would not do
+
+    @property
+    def width(self) -> int:
+        """On a page, in CSS pixels. Plots have a size in inches, and other pictures are shown pixel for pixel."""
+        with Image.open(io.BytesIO(self.png), formats=["PNG"]) as image:
+            return int(image.width * _PIXELS_AN_INCH / image.info.get("dpi", [_PIXELS_AN_INCH])[0])
 
 
 @dataclass(frozen=True)
@@ -44,11 +64,36 @@ class Note:
 
 
 @dataclass(frozen=True)
+class Facts:
+    """Terms, each with its meaning or value."""
+
+    values: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Folded:
+    """Parts that show when the title is clicked."""
+
+    title: str
+    parts: Sequence["Part"]
+
+
+@dataclass(frozen=True)
+class Cards:
+    """Boxes side by side, each of a few parts."""
+
+    cards: Sequence[Sequence["Part"]]
+
+
+@dataclass(frozen=True)
 class Section:
     """A string among the parts is a paragraph. All text is escaped."""
 
     title: str
-    parts: Sequence["str | Note | Table | Picture | Plots | Tiles | Section"]
+    parts: Sequence["Part"]
+
+
+Part = str | Note | Table | Picture | Plots | Tiles | Facts | Folded | Cards | Section
 
 
 def write_document(path: Path, title: str, sections: Sequence[Section]) -> None:

@@ -44,6 +44,12 @@ def write_latex(path: Path, table: Table) -> None:
         temporary.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
+def as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that begins like a formula."""
+    cell = printable(cell)
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
 def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for name, value in record.items():
@@ -52,6 +58,5 @@ def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
         if isinstance(value, dict):
             flat |= _flat(value, f"{prefix}{name}.")
         else:
-            is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-            flat[prefix + name] = f"'{value}" if is_formula else value
+            flat[prefix + name] = as_text(value) if isinstance(value, str) else value
     return flat

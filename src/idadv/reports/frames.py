@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from idadv.data.sequences import describe_left_out
-from idadv.reports.document import Note, Picture, Plots, Section, Table
-from idadv.reports.style import BLUE, GREY, VERMILION, figure, png
+from idadv.reports.document import Note, Picture, Section, Table
+from idadv.reports.style import BLUE, GREY, PLOT_WIDTH, VERMILION, figure, png
 from idadv.reports.tables import with_interval
 from idadv.search.stored import Line, Run
 from idadv.stats import rate_interval
@@ -21,8 +21,6 @@ _PUBLISHED = Table(
 
 def summary(run: Run) -> dict[str, Any]:
     lines = list(run.results())
-    if not lines:
-        return {}
     videos, accuracy = np.array([line["mesh"] for line in lines]), run.summary["clean_accuracy"]
     nearest = np.array([_frames_apart(line) for line in lines])
     control = np.array([_frames_apart(line["random"]) for line in lines])
@@ -48,7 +46,7 @@ def sections(run: Run) -> list[Section]:
         "resampled over videos. Distance is a share of the video's length."
     )
     notes = [Note(text, warning=True) for text in warnings(found)]
-    plot = Plots([Picture(_plot(found["windows"]), "Attack rate against the window")])
+    plot = Picture(_plot(found["windows"]), "Attack rate against the window, with its 95% interval")
     return [
         Section("Rate by window", [describe_data(found), *notes, window_table(found), Note(method), plot, _PUBLISHED])
     ]
@@ -105,22 +103,20 @@ def _rate(failed: np.ndarray, videos: np.ndarray) -> dict[str, Any]:
 
 def _plot(windows: dict[str, Any]) -> bytes:
     sizes, rates = [int(window) for window in windows], list(windows.values())
-    with figure(6, 3.2) as drawn:
+    with figure(PLOT_WIDTH, 3.5) as drawn:
         axes = drawn.subplots()
         axes.fill_between(
             sizes, *(100 * np.array([each["interval"] for each in rates]).T), color=BLUE, alpha=0.15, lw=0
         )
         for label, values, style, colour in (
             ("every frame", [each["attack_rate"] for each in rates], "o-", BLUE),
-            ("random", [each["random"]["attack_rate"] for each in rates], ".--", GREY),
-            ("if errors were independent", [each["independent_rate"] for each in rates], ".:", VERMILION),
+            ("random", [each["random"]["attack_rate"] for each in rates], "s--", GREY),
+            ("if errors were independent", [each["independent_rate"] for each in rates], "^:", VERMILION),
         ):
-            axes.plot(sizes, 100 * np.array(values), style, color=colour, label=label)
+            axes.plot(sizes, 100 * np.array(values), style, color=colour, markersize=5, label=label)
         axes.set(
             xlabel="Window (frames to each side)", ylabel="Attack rate (%)", ylim=(0, min(axes.get_ylim()[1], 102))
         )
         axes.locator_params(axis="x", integer=True)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(alpha=0.25)
-        drawn.legend(loc="outside upper center", ncols=3, columnspacing=1)
+        drawn.legend(loc="outside lower center", ncols=2, handlelength=3)
         return png(drawn)

@@ -4,7 +4,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from idadv.reports.document import Note, Picture, Section, Table, Tiles
+from idadv.reports.document import Note, Part, Picture, Section, Table, Tiles
 from idadv.reports.pairs import encode, read_pair
 from idadv.reports.style import STRATEGY_NAMES
 from idadv.reports.tables import with_interval
@@ -17,7 +17,7 @@ _PICTURED = 8
 
 
 def sections(scores: dict[str, Any]) -> list[Section]:
-    parts: list[str | Note | Table | Section] = [Note(text, warning=True) for text in notes(scores)]
+    parts: list[Part] = [Note(text, warning=True) for text in notes(scores)]
     if scores["search"]:
         caption = "In brackets: 95% intervals, by bootstrap over meshes. Queries are those of finds in the region."
         parts = [method(scores), Table(HEADINGS, rows(scores), caption, NAME_COLUMNS), *parts]

@@ -100,7 +100,7 @@ def _tiles(trojan: dict[str, Any], picture: bytes | None, examples: Examples) ->
         tiles.append(_picture(change, f"difference x {_MAGNIFIED}"))
     if examples.masks is not None:
         tiles.append(_picture(255 * examples.masks[0], "true mask"))
-    tiles += [_picture(image, "another") for image in examples.triggered[1:EXAMPLES_SHOWN]]
+    tiles += [_picture(image, "also triggered") for image in examples.triggered[1:EXAMPLES_SHOWN]]
     caption = f"{trojan['name']}: {trigger['description']}."
     if trigger.get("psnr"):
         caption += f" PSNR {trigger['psnr']:.1f} dB; the decoder reads {trigger['bit_accuracy']:.1%} of bits."

@@ -1,18 +1,14 @@
-"""The tables and plots of a uniform-data experiment, from its summary alone."""
+"""The page and tables of a uniform-data experiment, from its summary alone."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from itertools import cycle
-from statistics import fmean
 from typing import Any
 
-from idadv.reports.document import Note, Picture, Plots, Section, Table
-from idadv.reports.style import BLUE, PALETTE, STRATEGY_NAMES, figure, png
+from idadv.reports.document import Note, Part, Plots, Section, Table
+from idadv.reports.style import STRATEGY_NAMES
 from idadv.reports.tables import with_interval
 from idadv.reports.uniform import ANY_FAILURE
-
-Row = dict[str, Any]
+from idadv.reports.uniform_plots import MEASURES, SETTINGS, Row, curves, number, strips
 
 _TITLES = {
     "size": "Dimension and training size",
@@ -33,32 +29,28 @@ _NOTE = Note(
     "Only an MLP over 0.99 accurate is attacked, and rejected counts the initialisations that were not. Any failure "
     "says of class 0 and of class 1 whether gradient descent found one, or a bound proved that there is none."
 )
-_SETTINGS = {"dim": "D", "n": "N", "first_step": "first step"}
 _AXES = {"size": ("n", "Training points"), "step": ("first_step", "First step")}
-_MEASURES = {
-    "confirmed_rate": ("Confirmed attack rate (%)", 100),
-    "median_distance": ("Median distance (% of the side)", 1),
-    "median_queries": ("Median queries", 1),
-}
 
 
 def sweep_sections(summary: dict[str, Any]) -> list[Section]:
     settings = summary["settings"]
     experiment, (shard, shards) = settings["experiment"], settings["shard"]
-    parts: list[str | Note | Table | Plots] = [f"{describe(summary)} {_METHODS[experiment]}"]
+    parts: list[Part] = [f"{describe(summary)} {_METHODS[experiment]}"]
     if shards > 1:
         parts.append(Note(f"This is shard {shard}/{shards} only; the same command without it gives the whole.", True))
-    if experiment in _AXES and any(row["search"] for row in summary["rows"]):
-        measures = list(_MEASURES)[: 3 if experiment == "step" else 2]
-        parts.append(Plots([_curves(summary["rows"], *_AXES[experiment], measure) for measure in measures]))
+    searches = [row["search"] for row in summary["rows"] if row["search"]]
+    measures = list(MEASURES)[: 3 if experiment == "step" else 2]
+    measured = [measure for measure in measures if any(search[measure] is not None for search in searches)]
+    if experiment in _AXES:
+        parts.append(Plots([curves(summary["rows"], *_AXES[experiment], measure) for measure in measured]))
     if summary["spread"]:
-        parts.append(Plots([_strips(summary["spread"], measure) for measure in list(_MEASURES)[:2]]))
+        parts.append(Plots([strips(summary["spread"], measure) for measure in measured]))
     return [Section(_TITLES[experiment], [*parts, *sweep_tables(summary), _NOTE])]
 
 
 def describe(summary: dict[str, Any]) -> str:
     settings = summary["settings"]
-    fixed = [f", {name} = {_number(settings[key][0])}" for key, name in _SETTINGS.items() if len(settings[key]) == 1]
+    fixed = [f", {name} = {number(settings[key][0])}" for key, name in SETTINGS.items() if len(settings[key]) == 1]
     return (
         f"Each search has {settings['starts']:,} starts and up to {settings['generations']:,} generations. "
         f"Training has batches of up to {settings['batch_size']:,}. Seed = {settings['seed']}{''.join(fixed)}."
@@ -68,8 +60,8 @@ def describe(summary: dict[str, Any]) -> str:
 def sweep_tables(summary: dict[str, Any]) -> list[Table]:
     """A setting has a column only if it varies."""
     settings = summary["settings"]
-    varied = [key for key in _SETTINGS if len(settings[key]) > 1]
-    names: dict[str, Callable[[Row], str]] = {_SETTINGS[key].capitalize(): partial(_setting, key) for key in varied}
+    varied = [key for key in SETTINGS if len(settings[key]) > 1]
+    names: dict[str, Callable[[Row], str]] = {SETTINGS[key].capitalize(): partial(_setting, key) for key in varied}
     if settings["experiment"] not in _AXES:
         names["Drawn again" if settings["experiment"] == "initialisation" else "Tuned on"] = _variant
     models = names | ({"Repeat": partial(_setting, "repeat")} if settings["repeats"] > 1 else {})
@@ -111,15 +103,11 @@ def _range(spread: Row) -> Row:
 
 
 def _setting(key: str, row: Row) -> str:
-    return _number(row[key])
+    return number(row[key])
 
 
 def _variant(row: Row) -> str:
     return f"{row['variant']} ({row['added']:,})" if row.get("added") else str(row["variant"])
-
-
-def _number(value: float) -> str:
-    return f"{value:,}" if isinstance(value, int) else f"{value:g}"
 
 
 def _results(row: Row) -> list[str]:
@@ -138,60 +126,9 @@ def _results(row: Row) -> list[str]:
 
 def _deviations(row: Row) -> list[str]:
     rates = row["confirmed_rate"]["values"]
-    deviations = [(row[name]["deviation"], _MEASURES[name][1]) for name in ("confirmed_rate", "median_distance")]
+    deviations = [(row[name]["deviation"], MEASURES[name][1]) for name in ("confirmed_rate", "median_distance")]
     return [
         str(len(rates)),
         f"{min(rates):.0%} to {max(rates):.0%}" if rates else "none",
         *("none" if deviation is None else f"{scale * deviation:.1f} points" for deviation, scale in deviations),
     ]
-
-
-def _curves(rows: Sequence[Row], across: str, label: str, measure: str) -> Picture:
-    """A dot for each MLP, and a line through their means. Dashed lines are the control's rates."""
-    title, scale = _MEASURES[measure]
-    others = [key for key in _SETTINGS if key == "dim" or (key != across and len({row[key] for row in rows}) > 1)]
-    series: dict[str, list[Row]] = defaultdict(list)
-    for row in rows:
-        if row["search"]:
-            series[_label(row, others)].append(row)
-    with figure(4.8, 3.6) as drawn:
-        axes = drawn.subplots()
-        for (name, members), colour in zip(series.items(), cycle(PALETTE), strict=False):
-            for control in (False, True) if measure == "confirmed_rate" else (False,):
-                searches = [(row[across], row["search"]["random"] if control else row["search"]) for row in members]
-                dots = [(x, scale * search[measure]) for x, search in searches if search[measure] is not None]
-                places = sorted({x for x, _ in dots})
-                means = [fmean(y for x, y in dots if x == place) for place in places]
-                strategy = STRATEGY_NAMES["random" if control else members[0]["search"]["strategy"]]
-                axes.plot(places, means, "--" if control else "-", color=colour, label=f"{name}, {strategy}")
-                axes.plot([x for x, _ in dots], [y for _, y in dots], "x" if control else "o", color=colour, ms=4)
-        ends = min(row[across] for row in rows) / 2, max(row[across] for row in rows) * 2
-        axes.set_xlim(*ends)
-        axes.set(xlabel=label, xscale="log")
-        axes.xaxis.set_major_formatter("{x:g}")  # the default needs mathematical text, which is off
-        axes.tick_params(which="minor", bottom=False, labelbottom=False)
-        axes.set(ylabel=title, ylim=(-3, 103) if scale == 100 else (0, None))
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(alpha=0.25)
-        drawn.legend(loc="outside lower center", ncols=2, fontsize=8)
-        return Picture(png(drawn), f"{title} against {label.lower()}")
-
-
-def _strips(spread: Sequence[Row], measure: str) -> Picture:
-    title, scale = _MEASURES[measure]
-    varied = [key for key in _SETTINGS if len({row[key] for row in spread}) > 1]
-    with figure(4.8, 1 + 0.4 * len(spread)) as drawn:
-        axes = drawn.subplots()
-        for place, row in enumerate(spread):
-            values = [scale * value for value in row[measure]["values"]]
-            axes.plot(values, [place] * len(values), "o", color=BLUE, alpha=0.5)
-        names = [", ".join(filter(None, [_label(row, varied), row["variant"]])) for row in spread]
-        axes.set_yticks(range(len(spread)), names)
-        axes.set(xlabel=title, xlim=(-3, 103) if scale == 100 else (0, None), ylim=(len(spread) - 0.5, -0.5))
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(alpha=0.25, axis="x")
-        return Picture(png(drawn), f"{title} of each search, by what was drawn again")
-
-
-def _label(row: Row, keys: Sequence[str]) -> str:
-    return ", ".join(f"{_SETTINGS[key]} = {_number(row[key])}" for key in keys)

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from idadv.reports.style import figure, png
-from idadv.runs.files import atomic
+from idadv.reports.style import figure, write_figure
 
 _LARGEST_ERROR = 64
 
@@ -28,5 +27,4 @@ def draw_examples(examples: Sequence[Mapping[str, np.ndarray]], truth: str, path
         for column, name in enumerate(names):
             panels[0].text(column + 0.5, 1.05, name, ha="center", fontsize=9)
         drawn.colorbar(shown, ax=panels, shrink=0.4, extend="max", label="Error against the true view, in 8-bit levels")
-        with atomic(path, shared=True) as temporary:
-            temporary.write_bytes(png(drawn))
+        write_figure(drawn, path)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from idadv.reports.document import Note, Picture, Plots, Section, Table, Tiles
+from idadv.reports.document import Note, Part, Picture, Plots, Section, Table, Tiles
 from idadv.reports.pairs import encode, nearest_failures
 from idadv.reports.style import BLUE, GREY, STRATEGY_NAMES, figure, png
 from idadv.reports.tables import with_interval
@@ -56,7 +56,7 @@ def grid_rates(run: Run) -> dict[str, Any]:
 
 def sections(run: Run) -> list[Section]:
     identity = run.provenance["identity"]
-    method: list[str | Note | Tiles] = [
+    method: list[Part] = [
         Note(SUBSTITUTE + " A failure may be an artefact of them; `idadv bench view` measures how often.", True),
         f"Depth is {run.provenance['depth']['description']}. {describe_offsets(run)}",
         f"Photos are {identity['size']} pixels square, from {run.provenance['data']}, and none is drawn twice. Views "
@@ -66,9 +66,9 @@ def sections(run: Run) -> list[Section]:
     ]
     if not identity["grid"]:
         return [Section("How the views were made", method)]
-    grid = grid_rates(run)
-    plot = Picture(_axis_plot(grid), "Confirmed attack rate against the reach along each axis, with 95% intervals")
-    rates = Section("The grid of offset sizes", [Plots([plot]), axis_table(axis_records(grid)), _level_table(grid)])
+    grid = run.summary["grid"]
+    plots = Plots([_axis_plot(axis) for axis in grid["axes"]])
+    rates = Section("The grid of offset sizes", [plots, axis_table(axis_records(grid)), _level_table(grid)])
     return [rates, Section("How the views were made", method)]
 
 
@@ -140,22 +140,19 @@ def _level_table(grid: dict[str, Any]) -> Table:
     return Table([*AXES, *names], rows, "Confirmed attack rate at each level of reach.", names=3)
 
 
-def _axis_plot(grid: dict[str, Any]) -> bytes:
-    with figure(9.6, 3.2) as drawn:
-        panels = drawn.subplots(1, len(AXES), sharey=True)
-        for axis, panel in zip(grid["axes"], panels, strict=True):
-            sizes = axis["reach"]
-            for (name, along), colour, line in zip(axis["rates"].items(), (BLUE, GREY), ("o-", "s--"), strict=False):
-                rates, low, high = 100 * np.array([[each["rate"], *each["interval"]] for each in along["levels"]]).T
-                panel.fill_between(sizes, low, high, color=colour, alpha=0.15, linewidth=0)
-                panel.plot(sizes, rates, line, color=colour, label=STRATEGY_NAMES[name])
-            panel.set(xlabel=f"Reach along {axis['axis']}", ylim=(0, 102))
-            panel.set_xticks(sizes, [f"{size:g}" for size in sizes])
-            panel.spines[["top", "right"]].set_visible(False)
-            panel.grid(alpha=0.25)
-        panels[0].set(ylabel="Confirmed attack rate (%)")
-        panels[0].legend(loc="best")
-        return png(drawn)
+def _axis_plot(axis: dict[str, Any]) -> Picture:
+    sizes = axis["reach"]
+    with figure(3.3, 3.2) as drawn:  # three fit across a page
+        axes = drawn.subplots()
+        for name, along in axis["rates"].items():
+            colour, line = (GREY, "s--") if name == "random" else (BLUE, "o-")
+            rates, low, high = 100 * np.array([[each["rate"], *each["interval"]] for each in along["levels"]]).T
+            axes.fill_between(sizes, low, high, color=colour, alpha=0.15, linewidth=0)
+            axes.plot(sizes, rates, line, color=colour, markersize=5, label=STRATEGY_NAMES[name])
+        axes.set(xlabel=f"Reach along {axis['axis']}", ylabel="Confirmed attack rate (%)", ylim=(-2, 102))
+        axes.set_xticks(sizes, [f"{size:g}" for size in sizes])
+        drawn.legend(loc="outside lower center", ncols=2, handlelength=3)
+        return Picture(png(drawn), f"Confirmed attack rate against the reach along {axis['axis']}, with 95% intervals")
 
 
 def _depth_tiles(run: Run) -> list[Tiles]:

@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from idadv.reports.pairs import Pair
-from idadv.reports.style import BLUE, figure, png
-from idadv.runs.files import atomic
+from idadv.reports.style import BLUE, figure, write_figure
 from idadv.runs.progress import printable
 from idadv.search.stored import Line, Run
 from idadv.search.window import Cell, Window
@@ -33,15 +32,15 @@ def draw_window(window: Window, run: Run, line: Line, pair: Pair | None, path: P
         plane.imshow(
             window.cells, colours, vmin=0, vmax=len(Cell) - 1, origin="lower", extent=ends * 2, interpolation="nearest"
         )
+        plane.grid(False)
+        plane.spines[:].set_visible(True)  # white cells need an edge
         plane.set(xlabel="Towards the failure (start at 0, failure at 1)", ylabel="A random orthogonal direction")
         for name, at, marker in (("start", 0, "o"), ("failure", 1, "X")):
             if at <= ends[1]:
                 plane.plot(at, 0, marker, color=BLUE, mec="white", ms=11, clip_on=False, zorder=3, label=name)
         shown = [cell for cell in Cell if cell != Cell.EMPTY or (window.cells == cell).any()]
         keys = [Patch(facecolor=_LOOKS[cell][0], edgecolor="black", label=_LOOKS[cell][1]) for cell in shown]
-        drawn.legend(
-            handles=[*keys, *plane.get_lines()], loc="outside lower center", ncols=5 if pair else 3, fontsize=9
-        )
+        drawn.legend(handles=[*keys, *plane.get_lines()], loc="outside lower center", ncols=5 if pair else 3)
         if pair:
             for name, image, label in (("start", pair.start, "label"), ("failure", pair.failure, "predicted")):
                 panels[name].imshow(image, interpolation="nearest")
@@ -54,5 +53,4 @@ def draw_window(window: Window, run: Run, line: Line, pair: Pair | None, path: P
             f"{line['distance']:.2f}% from start {line['index']}{caveat}",
             wrap=True,
         )
-        with atomic(path, shared=True) as temporary:
-            temporary.write_bytes(png(drawn))
+        write_figure(drawn, path)
