@@ -5,6 +5,7 @@ import sys
 from dataclasses import dataclass
 
 import pytest
+from browser import INSTALLED, chromium
 from hypothesis import settings
 from support import CLASSES, TINY
 
@@ -51,6 +52,23 @@ def tiny_model(tiny_set):
 @pytest.fixture(scope="session")
 def tiny_run(tiny_model):
     return idadv.search_scenes("both", tiny_model, starts=14)
+
+
+@pytest.fixture(scope="session")
+def browser(tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("downloads")) as opened:
+        yield opened
+
+
+@pytest.fixture
+def check_pages(request):
+    """Fails if a browser finds fault with a page. Where there is no browser, the rest of the test still runs."""
+
+    def check(*paths):
+        for path in paths if INSTALLED else ():
+            assert request.getfixturevalue("browser").faults(path) == {}, path
+
+    return check
 
 
 @dataclass

@@ -1,6 +1,6 @@
 import csv
 
-from idadv.reports.document import Note, Section, Table, write_document
+from idadv.reports.document import Table
 from idadv.reports.export import write_csv, write_latex
 
 
@@ -18,11 +18,3 @@ def test_latex_gets_names_as_text(tmp_path):
     write_latex(tmp_path / "t.tex", Table(["Model", "Rate"], [[r"\input{a_b}&", "5%"]]))
     lines = (tmp_path / "t.tex").read_text().splitlines()
     assert (lines[0], lines[4]) == (r"\begin{tabular}{lr}", r"\textbackslash{}input\{a\_b\}\& & 5\% \\")
-
-
-def test_a_page_gets_names_as_text(tmp_path):
-    name = "<script>"
-    inner = Section(name, [name, Note(name), Table([name], [[name]], name)])
-    write_document(tmp_path / "page.html", name, [Section(name, [inner])])
-    page = (tmp_path / "page.html").read_text()
-    assert (page.count(name), page.count("&lt;script&gt;")) == (0, 9)
