@@ -61,7 +61,8 @@ class Browser:
         found["console"] = [entry["message"] for entry in self.call("/se/log", type="browser")]
         events = (json.loads(entry["message"])["message"] for entry in self.call("/se/log", type="performance"))
         sent = (event["params"] for event in events if event["method"] == "Network.requestWillBeSent")
-        asked = (each["request"]["url"] for each in sent if each["documentURL"] == address)
+        asked = [each["request"]["url"] for each in sent if each["documentURL"] == address]
+        assert address in asked, "the log of requests is not being kept"
         found["request"] = [url for url in asked if url != address and not url.startswith("data:")]
         return {kind: each for kind, each in found.items() if each}
 

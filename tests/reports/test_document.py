@@ -17,6 +17,7 @@ from idadv.reports.document import (
     write_document,
 )
 from idadv.reports.pairs import encode
+from idadv.reports.style import figure, png
 
 DOT = encode(np.zeros((2, 2), np.uint8))
 MODELS = ["resnet18", "antialiased", "shift-invariant", "vit", "deit", "deit-distilled", "resnet18-10k", "resnet18-30k"]
@@ -86,6 +87,11 @@ def test_tables_of_eight_models_fit_a_wide_page_and_scroll_in_their_boxes_on_a_n
     assert browser.value_of(SCROLLING) == 0
     browser.resize(NARROW)
     assert browser.value_of(SCROLLING) == 3
+
+
+def test_a_plot_is_sized_by_its_inches():
+    with figure(4, 1, fitted=False) as drawn:
+        assert Picture(png(drawn), "").width == 440
 
 
 def test_a_wide_picture_scrolls_on_a_narrow_page_rather_than_shrink_past_reading(browser, page):

@@ -39,15 +39,13 @@ def test_the_report_is_self_contained_and_its_pictures_fool_the_model(tiny_run, 
         assert classifier.logits(np.stack(page.pictures(alt))).argmax(axis=1).tolist() == [line[key] for line in shown]
 
 
-def test_a_page_takes_the_stored_breakdowns_and_names_a_damaged_picture(cli, tiny_run, tmp_path, monkeypatch):
+def test_a_page_takes_the_stored_breakdowns(tiny_run, tmp_path, monkeypatch):
     copy = shutil.copytree(tiny_run.path, tmp_path / "run")
     monkeypatch.delattr("idadv.search.summary.Tallies.breakdowns")
     monkeypatch.setattr("idadv.reports.whereabouts._plots", lambda *_: [])  # which are slow to draw
     text = Page(idadv.write_report(copy)).text
     assert all(name in text for name in tiny_run.summary["by_coverage"])
     assert "Every start and failure lies inside the model's training distribution" in text
-    (copy / "churchwindow-0.png").write_bytes(b"")
-    assert "churchwindow-0.png" in cli("report", copy).refusal
 
 
 def test_names_stay_text_in_pages_spreadsheets_and_terminals(cli, tiny, workspace):

@@ -1,13 +1,11 @@
 """What every page is made of. A page is one HTML file that needs no network and runs no script."""
 
 import base64
-import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from PIL import Image
-
+from idadv.reports.style import DPI
 from idadv.runs.files import atomic
 
 _PIXELS_AN_INCH = 110  # at which a plot's type is as large as the page's
@@ -38,8 +36,8 @@ class Picture:
     @property
     def width(self) -> int:
         """On a page, in CSS pixels. Plots have a size in inches, and other pictures are shown pixel for pixel."""
-        with Image.open(io.BytesIO(self.png), formats=["PNG"]) as image:
-            return int(image.width * _PIXELS_AN_INCH / image.info.get("dpi", [_PIXELS_AN_INCH])[0])
+        pixels, has_inches = int.from_bytes(self.png[16:20]), b"pHYs" in self.png[:100]  # from its header
+        return pixels * _PIXELS_AN_INCH // DPI if has_inches else pixels
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
-
-from idadv.models.failures import explained
 from idadv.reports.curves import rate_curves
 from idadv.reports.document import (
     Cards,
@@ -125,9 +122,6 @@ def _with_deviation(measure: dict[str, float] | None) -> str:
 def _windows(run: Run) -> list[Section]:
     caption = "Church-window plot: the model's answers on a plane through a start and its failure"
     paths = [path for path in sorted(run.path.glob(f"{WINDOW_PREFIX}*.png")) if not path.is_symlink()]
-    for path in paths:
-        with explained(f"{path} is not a picture", "delete it, and plot it again with `idadv churchwindow`"):
-            Image.open(path, formats=["PNG"]).close()
     return [Section("Church window", [Picture(path.read_bytes(), caption) for path in paths])] if paths else []
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 BLUE, VERMILION, GREY = "#0072B2", "#D55E00", "#767676"
 # Okabe and Ito's, for colour-blind readers, without their yellow. The ids of surveys depend on these seven.
 PALETTE = (BLUE, VERMILION, "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#000000")
+DPI = 150
 PLOT_WIDTH = 4.8  # inches: two fit across a page, and one is readable on a phone
 
 STRATEGY_NAMES = {
@@ -74,7 +75,7 @@ def figure(width: float, height: float, *, fitted: bool = True) -> Iterator["Fig
     settings: Any = _SETTINGS | {"axes.prop_cycle": cycler(color=_COLOURS)}
     with style.context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield Figure((width, height), dpi=150, layout="constrained" if fitted else None)
+        yield Figure((width, height), dpi=DPI, layout="constrained" if fitted else None)
 
 
 def png(drawn: "Figure") -> bytes:
