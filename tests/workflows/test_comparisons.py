@@ -36,7 +36,7 @@ def study_file(tiny):
     return path
 
 
-def test_a_study_in_shards_reuses_its_steps_and_compares_on_common_starts(cli, study_file, tiny_model):
+def test_a_study_in_shards_reuses_its_steps_and_compares_on_common_starts(cli, study_file, tiny_model, check_pages):
     assert cli("study", study_file, "--shard", "1/2", "--json").json == {"shard": "1/2"}
     done = cli("study", study_file, "--json")
     assert "Training" not in done.err and done.err.count("Searching: 8/8") == 1
@@ -60,6 +60,7 @@ def test_a_study_in_shards_reuses_its_steps_and_compares_on_common_starts(cli, s
     assert [(row["model"], row["published"]) for row in rows] == [("resnet18", "0.71"), ("deit-distilled", "")]
     assert r"71\%" in (folder / "rates.tex").read_text()
     assert "Teacher &amp; pupil" in (folder / "report.html").read_text()
+    check_pages(found["report"])
     assert "Confirmed rate" in cli("study", study_file).out
 
 
@@ -128,7 +129,7 @@ def test_transfer_takes_a_vouched_architecture_whose_model_votes(cli, tiny_set, 
     assert (row["to"], row["failures"]) == (f"{arch}, vote of 2", sum(line["confirmed"] for line in tiny_run.results()))
 
 
-def test_each_repair_is_a_model_that_is_searched_afresh(cli, tiny_model):
+def test_each_repair_is_a_model_that_is_searched_afresh(cli, tiny_model, check_pages):
     options = ["--starts", 3, "--train-starts", 8, "--n", 64, "--epochs", 1, "--vote", 2, "--test-images", 12]
     found = cli("harden", "--model", tiny_model.folder, *options, "--json").json
     titles = ["plain extra training", "trained on failures", "trained near the boundary", "unrepaired", "vote of 2"]
@@ -137,6 +138,7 @@ def test_each_repair_is_a_model_that_is_searched_afresh(cli, tiny_model):
     assert len({model.digest for model in models}) == 4
     assert [len(model.history) - len(tiny_model.history) for model in models] == [1, 1, 1, 0, 0]
     assert "repaired" not in cli("eval", "--arch", "resnet18", "--n", 3).err
+    check_pages(found["report"])
 
 
 def test_a_repair_trains_on_what_it_says(tiny_model, tiny_run, tmp_path):

@@ -34,7 +34,7 @@ def whole(many, model):
     return idadv.search_frames(many[0], model, size=8)
 
 
-def test_one_planted_failure_gives_the_rate_of_each_window(cli, tmp_path, model):
+def test_one_planted_failure_gives_the_rate_of_each_window(cli, tmp_path, model, check_pages):
     write_video(tmp_path / "videos" / "red" / "one", "rrrrrrrbrrrrrrr")
     write_video(tmp_path / "videos" / "blue" / "two", "bbbbbb")
     typed = ("search", "--space", "frames", "--data", tmp_path / "videos", "--model", model, "--out", tmp_path / "run")
@@ -52,6 +52,7 @@ def test_one_planted_failure_gives_the_rate_of_each_window(cli, tmp_path, model)
         assert "6/20" in text
         assert "only 2 videos" in text
     assert all(text in run.report.read_text() for text in (run.provenance["identity"]["model"], ", float32, "))
+    check_pages(run.report)
 
 
 def test_every_right_frame_is_a_start_once_and_finds_its_nearest_failure(many, whole):

@@ -75,7 +75,7 @@ def test_replay_catches_forged_results(cli, tiny_run, tmp_path):
     assert "1 of 14 results" in cli("report", copy).refusal
 
 
-def test_a_church_window_runs_from_the_start_to_the_failure(cli, tiny_run, tmp_path):
+def test_a_church_window_runs_from_the_start_to_the_failure(cli, tiny_run, tmp_path, check_pages):
     copy = shutil.copytree(tiny_run.path, tmp_path / "run")
     window = cli("churchwindow", copy, "--extent", 10, "--step", 1, "--json").json
     with np.load(window["grid"]) as grid:
@@ -83,6 +83,7 @@ def test_a_church_window_runs_from_the_start_to_the_failure(cli, tiny_run, tmp_p
         assert grid["cells"][0, :2].tolist() == [0, 1]
         assert grid["cells"][-1, -1] == 2
     assert "Church-window plot" in (copy / "report.html").read_text()
+    check_pages(copy / "report.html")
 
 
 def test_in_an_empty_folder_search_renders_and_trains_first(cli, workspace, tiny, monkeypatch):
@@ -123,7 +124,7 @@ def test_training_that_would_take_too_long_gives_way_to_quick(cli, workspace, mo
     assert (model.config.preset, model.classes, done.json["in_distribution"]) == (preset, ("slab", "stick"), True)
 
 
-def test_the_demo_ends_with_the_table_and_the_report(cli, workspace):
+def test_the_demo_ends_with_the_table_and_the_report(cli, workspace, check_pages):
     done = cli("demo", "--n", 100, "--starts", 2, "--meshes", write_boxes(workspace.parent / "boxes"))
     *_, heading, camera, _, light, _, _, last = done.out.splitlines()
     assert (heading.split()[0], camera.split()[:3], light.split()[:3]) == (
@@ -132,6 +133,7 @@ def test_the_demo_ends_with_the_table_and_the_report(cli, workspace):
         ["light", "CMA-ES", "2"],
     )
     assert last == f"Report: {next(workspace.glob('reports/*.html'))}"
+    check_pages(*workspace.glob("reports/*.html"))
 
 
 def test_only_a_model_known_to_be_trained_on_the_scenes_is_in_distribution(cli, tiny_set, tiny_model, tiny, tmp_path):

@@ -141,12 +141,13 @@ def test_only_flipped_images_of_trojans_that_took_are_scored(full):
     assert stored["numbers"]["rows"] == [1, 2, 3, 4]
 
 
-def test_the_page_has_the_published_ranking_and_a_gallery(full):
+def test_the_page_has_the_published_ranking_and_a_gallery(full, check_pages):
     page = Path(full["report"]).read_text()
     assert "0.81 / 0.81" in page
     assert page.count("data:image/png") > 80
     assert "<planted>" not in page
     assert full["methods"]["Occlusion"]["sha256"] in page
+    check_pages(full["report"])
 
 
 def test_stopped_work_resumes_with_the_same_scores_and_is_then_reused(suite, monkeypatch, full):

@@ -172,7 +172,7 @@ def test_an_altered_suite_is_refused(implanted, tmp_path):
             Implanted(copy.folder)
 
 
-def test_the_bench_gives_its_keys_and_one_page(on_photos, photos, cli, monkeypatch):
+def test_the_bench_gives_its_keys_and_one_page(on_photos, photos, cli, monkeypatch, check_pages):
     every = attribute.built_in_methods
     monkeypatch.setattr("idadv.synthesis.encoders.is_installed", lambda: False)  # as on a plain install
     monkeypatch.setattr(attribute, "built_in_methods", lambda only: every(["Saliency"]))
@@ -187,6 +187,7 @@ def test_the_bench_gives_its_keys_and_one_page(on_photos, photos, cli, monkeypat
     assert all(row["interval"][0] <= row["score"] <= row["interval"][1] for row in found["attribution"])
     page = (on_photos.folder / "leaderboard.html").read_text()
     assert all(f"<h2>{title}</h2>" in page for title in ("Trojans", "Attribution", "Heat maps", "Triggers"))
+    check_pages(on_photos.folder / "trojans.html", on_photos.folder / "leaderboard.html")
 
     part = cli("trojan", "bench", *flags, "--stages", "Implant, search", "--json").json
     assert (part["attribution"], list(part["stages"])) == ([], ["search"])

@@ -144,7 +144,7 @@ def test_finds_lie_in_the_support_have_their_lead_and_replay(run):
     assert idadv.replay_run(run, target=target)["reproduced"] == STARTS
 
 
-def test_the_command_reuses_the_searches_and_stores_what_it_prints(suite, scores, cli, monkeypatch):
+def test_the_command_reuses_the_searches_and_stores_what_it_prints(suite, scores, cli, monkeypatch, check_pages):
     monkeypatch.delattr(AimedTarget, "answer")
     monkeypatch.setattr(Implanted, "classifier", None)
     arguments = ("trojan", "search", suite, "--starts", STARTS, "--backend", "llvm")
@@ -153,6 +153,7 @@ def test_the_command_reuses_the_searches_and_stores_what_it_prints(suite, scores
     assert (stored["format_version"], stored["search"]) == (1, scores["search"])
     assert "Not searched for: dud" in cli(*arguments).out
     assert Path(scores["report"]).read_text().count("in the region</") >= 6
+    check_pages(scores["report"])
 
 
 def test_altered_results_are_not_scored(suite, run, tmp_path):

@@ -159,7 +159,7 @@ def test_a_challenge_holds_no_trigger_and_its_key_is_checked(challenge, truth, m
     assert "another challenge" in cli("trojan", "judge", challenge, "--key", other.parent).refusal
 
 
-def test_found_needs_the_trojaned_model_and_not_the_clean_one(made, root, challenge, cli):
+def test_found_needs_the_trojaned_model_and_not_the_clean_one(made, root, challenge, cli, check_pages):
     scores = cli("trojan", "judge", made["path"], "--key", root / "key", "--json").json
     rows = {row["method"]: row for row in scores["synthesis"]}
     assert [row["family"] for row in rows.values()] == ["published"] * 9 + ["own"] * 2
@@ -178,6 +178,7 @@ def test_found_needs_the_trojaned_model_and_not_the_clean_one(made, root, challe
     assert Path(scores["report"]).is_relative_to(root / "key")
     assert "&lt;colours&gt;, in place of the published CLIP" in page
     assert "<b>" not in Path(made["report"]).read_text()
+    check_pages(made["report"], scores["report"])
 
 
 def test_a_judge_that_cannot_see_the_true_trigger_fails_the_command(made, root, cli, monkeypatch):
@@ -253,16 +254,17 @@ def test_the_bench_gains_the_stage(truth, arch, cli, tmp_path, monkeypatch):
     assert all(text in page for text in ("<h2>Feature synthesis</h2>", "<h2>Syntheses</h2>", "any of these"))
 
 
-def test_survey_pages_hold_no_answers(pages, truth, root):
+def test_survey_pages_hold_no_answers(pages, truth, root, check_pages):
     assert [page["method"] for page in pages["pages"]][-3:] == ["always", "where_it_works", "all-nine"]
     assert sorted(path.suffix for path in (root / "pages").iterdir()) == [".html"] * 12
     texts = {page["method"]: (Path(page["page"]).read_text(), page["survey"]) for page in pages["pages"]}
     bare = {method: re.sub(rf'"data:image[^"]*"|{survey}', "", text) for method, (text, survey) in texts.items()}
     assert key_of(pages, "tabor")["answers"] != key_of(pages, "snafue")["answers"]
     assert len({re.sub(r'<img alt="Picture[^>]*>', "", text) for text in bare.values()}) == 1, "only pictures differ"
+    check_pages(pages["pages"][0]["page"])
 
 
-def test_returned_files_are_scored_once_each_without_the_inattentive(pages, made, root, cli, tmp_path):
+def test_returned_files_are_scored_once_each_without_the_inattentive(pages, made, root, cli, tmp_path, check_pages):
     key = key_of(pages, "snafue")
     right, check, first = key["answers"], key["trojans"].index(None), key["trojans"].index("patch-1")
 
@@ -277,6 +279,7 @@ def test_returned_files_are_scored_once_each_without_the_inattentive(pages, made
     assert (row["method"], row["participants"], row["failed_attention_check"], row["rate"]) == ("snafue", 2, 1, 0.75)
     assert {name: each["rate"] for name, each in row["by_trojan"].items()} == {"patch-1": 0.5, "patch-2": 1}
     assert re.search(r"snafue +2 +1 +75%", cli(*typed).out)
+    check_pages(cli(*typed, "--json").json["report"])
     for participant, answers, changes, expected in (
         ("a", wrong_at(0), {}, "one participant's"),
         ("d", right[:2], {}, "2 answers to 3 questions"),
@@ -311,7 +314,7 @@ def test_a_survey_is_answered_by_keyboard_in_a_browser(pages, made, root, tmp_pa
     assert (row["method"], row["participants"], row["rate"]) == ("always", 1, 1)
 
 
-def test_snafue_finds_the_red_photos_that_a_model_mistakes(root, cli, tmp_path, monkeypatch):
+def test_snafue_finds_the_red_photos_that_a_model_mistakes(root, cli, tmp_path, monkeypatch, check_pages):
     monkeypatch.setattr("idadv.synthesis.corpus.MAX_CROPS", 4)
     monkeypatch.setattr(
         "idadv.workflows.snafue.load_captioner", lambda name: (lambda each: ["<i>rose"] * 10, "captions")
@@ -329,6 +332,7 @@ def test_snafue_finds_the_red_photos_that_a_model_mistakes(root, cli, tmp_path, 
     )
     assert np.asarray(Image.open(Path(found["path"], pair["patches"][0]["file"]))).mean((0, 1)).argmax() == 0
     assert "<i>" not in Path(found["report"]).read_text()
+    check_pages(found["report"])
     again = cli(*asked)
     assert ("already finished" in again.err, "grey to light" in again.out) == (True, True)
 

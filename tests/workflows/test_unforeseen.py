@@ -112,7 +112,7 @@ def test_accuracy_is_what_the_radius_allows(cli, colours, level, right):
     assert (attack["interval"], found["ua2"]) == (list(wilson(right, 6)), None)
 
 
-def test_the_default_is_ua2_on_one_page_with_all_that_can_be_saved(cli, colours, monkeypatch):
+def test_the_default_is_ua2_on_one_page_with_all_that_can_be_saved(cli, colours, monkeypatch, check_pages):
     plot = saved.spectra_plot
     monkeypatch.setattr(saved, "spectra_plot", lambda spectra: plot({"wood": spectra["wood"]}))  # panels are slow
     typed = ("unforeseen", *colours, "--num_steps", 2, "--save", ",".join(saved.SAVES), "--size", 16)
@@ -125,6 +125,7 @@ def test_the_default_is_ua2_on_one_page_with_all_that_can_be_saved(cli, colours,
     assert "already finished" in text.err and "UA2" in text.out and "rescaled" in text.out
     html = Path(found["report"]).read_text()
     assert html.count("<img") == 8 + 2 and "not comparable with published" in html
+    check_pages(found["report"])
 
     lines = [line for line in map(json.loads, results(found).splitlines()) if line["attack"] == "jpeg"]
     wrong = [line for line in lines if line["predicted"] != line["label"]]

@@ -39,7 +39,7 @@ def model_of(run):
     return StoredMlp(run.provenance["mlp"]["folder"])
 
 
-def test_both_classes_are_searched_inside_their_cubes_and_replay(run, place, cli):
+def test_both_classes_are_searched_inside_their_cubes_and_replay(run, place, cli, check_pages):
     lines, mlp = list(run.results()), model_of(run).load()
     assert {line["label"] for line in lines} == {0, 1}
     failures = [line for line in lines if line["confirmed"]]
@@ -50,6 +50,7 @@ def test_both_classes_are_searched_inside_their_cubes_and_replay(run, place, cli
     assert cli("uniform", *FLAGS, "--workspace", place, "--json").json == run.summary
     assert cli("replay", run.path, "--json").json["reproduced"] == 4
     assert "Lowest margin" in run.report.read_text()
+    check_pages(run.report)
     for label, counts in enumerate(own_summary(run)["classes"]):
         assert counts["confirmed"] == sum(line["label"] == label for line in failures)
         assert (counts["starts"], counts["fails"]) == (2, True)
@@ -136,7 +137,7 @@ def test_replay_finds_a_moved_model_and_refuses_another(run, place, tmp_path, cl
     assert "upgrade" in cli("replay", copy).refusal
 
 
-def test_a_sweep_reuses_finished_runs_and_gathers_its_shards(run, place, no_curves, monkeypatch):
+def test_a_sweep_reuses_finished_runs_and_gathers_its_shards(run, place, no_curves, monkeypatch, check_pages):
     settings = SMALL | {"first_step": [5, 5e-5], "workspace": place}
     written = (run.path / "results.jsonl").stat().st_mtime_ns
     shards = [idadv.sweep_uniform("step", **settings, shard=f"{i}/2") for i in (0, 1)]
@@ -147,6 +148,7 @@ def test_a_sweep_reuses_finished_runs_and_gathers_its_shards(run, place, no_curv
     assert (tiny["search"]["confirmed_rate"], large["search"]) == (0, run.summary)
     assert (run.path / "results.jsonl").stat().st_mtime_ns == written
     assert sweep.sections[0].title in sweep.report.read_text()
+    check_pages(sweep.report)
 
 
 def test_the_shards_of_a_study_share_each_sweep_and_the_whole_has_its_tables(run, place, no_curves, tmp_path):
@@ -171,7 +173,7 @@ def test_nearest_is_reported_with_the_step_that_it_takes(run, place, no_curves):
     assert "first step is 4," in idadv.Run(row["run"]).report.read_text()
 
 
-def test_failures_transfer_between_mlps_of_one_dimension(run, place, no_curves, monkeypatch):
+def test_failures_transfer_between_mlps_of_one_dimension(run, place, no_curves, monkeypatch, check_pages):
     monkeypatch.setattr(uniform_model, "EPOCHS", 1)
     monkeypatch.setattr(uniform_model, "GATE", 0.3)
     settings = {"n": 2, "starts": 1, "generations": 1, "workspace": place}
@@ -180,6 +182,7 @@ def test_failures_transfer_between_mlps_of_one_dimension(run, place, no_curves, 
     said = model_of(other).load()(np.array([line["failure"] for line in failures])).argmax(axis=1)
     row = idadv.measure_transfer([run, other], workspace=place).summary["transfer"][0]
     assert row["share_of_all"] == np.mean(said != [line["label"] for line in failures])
+    check_pages(idadv.measure_transfer([run, other], workspace=place).report)
     with pytest.raises(idadv.IdadvError, match="differ in dimensions;"):
         idadv.measure_transfer([run, idadv.search_uniform(dim=31, **settings)], workspace=place)
 

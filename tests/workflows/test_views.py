@@ -80,7 +80,7 @@ def run(inputs):
     return search(inputs)
 
 
-def test_the_planted_failures_are_found_and_no_others(run):
+def test_the_planted_failures_are_found_and_no_others(run, check_pages):
     lines = list(run.results())
     assert sorted(line["mesh"] for line in lines) == sorted(name for name, margin in MARGINS.items() if margin > 0)
     for line in lines:
@@ -94,6 +94,7 @@ def test_the_planted_failures_are_found_and_no_others(run):
     page = run.report.read_text()
     assert all(text in page for text in ("substitute for the paper", "read as depth", "nearer is brighter"))
     assert run.provenance["identity"]["model"] in page
+    check_pages(run.report)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -176,7 +177,7 @@ def test_a_stopped_shard_resumes_and_the_shards_merge_into_the_whole(inputs, run
     assert merged.summary == run.summary
 
 
-def test_the_grid_rises_along_the_planted_axis_only(inputs, cli):
+def test_the_grid_rises_along_the_planted_axis_only(inputs, cli, check_pages):
     typed = f"--data {inputs}/photos --model {inputs}/model.py:side --size 32 --config {inputs}/short.toml --starts 3"
     done = cli(*f"search --space view {typed} --depth flat --reach 0.12 --grid --strategy random".split())
     assert done.code == 0, done.err
@@ -191,6 +192,7 @@ def test_the_grid_rises_along_the_planted_axis_only(inputs, cli):
     assert 0.7 * near < x["rise"] <= near
     assert all(low < 0 < high for low, high in (y["rise_interval"], z["rise_interval"]))
     assert "The grid of offset sizes" in run.report.read_text()
+    check_pages(run.report)
 
 
 def test_maps_that_look_inverted_are_pointed_out(inputs, capsys, monkeypatch):
