@@ -3,10 +3,15 @@
 import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from idadv.reports.style import DPI
 from idadv.runs.files import atomic
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 _PIXELS_AN_INCH = 110  # at which a plot's type is as large as the page's
 _LETTERS_ACROSS, _LETTERS_BETWEEN = 125, 3  # of a wide page, and of two columns
@@ -99,11 +104,16 @@ def write_document(path: Path, title: str, sections: Sequence[Section]) -> None:
 
 
 def write_template(path: Path, name: str, **values: object) -> None:
+    page = _templates().get_template(name).render(**values)
+    with atomic(path, shared=True) as temporary:
+        temporary.write_text(page, encoding="utf-8", errors="backslashreplace")
+
+
+@cache
+def _templates() -> "Environment":
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     environment = Environment(loader=PackageLoader("idadv.reports", "."), autoescape=True, undefined=StrictUndefined)
     environment.filters["embedded"] = lambda png: f"data:image/png;base64,{base64.b64encode(png).decode()}"
     environment.filters["kind"] = lambda part: type(part).__name__
-    page = environment.get_template(name).render(**values)
-    with atomic(path, shared=True) as temporary:
-        temporary.write_text(page, encoding="utf-8", errors="backslashreplace")
+    return environment

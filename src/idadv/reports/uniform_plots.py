@@ -35,7 +35,8 @@ def curves(rows: Sequence[Row], across: str, label: str, measure: str) -> Pictur
         if row["search"]:
             series[_label(row, others)].append(row)
     with figure(PLOT_WIDTH, 3.3 + 0.19 * len(series)) as drawn:
-        axes, keys, names = drawn.subplots(), [], []
+        axes, names = drawn.subplots(), []
+        keys: list[Any] = []  # each a line and its marks, drawn over one another
         for control in (False, True) if measure == "confirmed_rate" else (False,):
             for place, (name, members) in enumerate(series.items()):
                 colour, _, marker = look(place)
