@@ -16,8 +16,8 @@ from idadv.reports.document import (
     Tiles,
     write_document,
 )
-from idadv.reports.pairs import encode
 from idadv.reports.style import figure, png
+from idadv.runs.pictures import encode
 
 DOT = encode(np.zeros((2, 2), np.uint8))
 MODELS = ["resnet18", "antialiased", "shift-invariant", "vit", "deit", "deit-distilled", "resnet18-10k", "resnet18-30k"]

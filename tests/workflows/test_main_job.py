@@ -144,7 +144,7 @@ def test_only_a_model_known_to_be_trained_on_the_scenes_is_in_distribution(cli, 
     unknown = cli(*own, "--config", tiny, "--classes", "car,chair", "--out", tmp_path / "run")
     assert "Not in-distribution" in unknown.out
     assert "Out of distribution" in (tmp_path / "run" / "report.html").read_text()
-    assert "lies inside the model's training" not in (tmp_path / "run" / "report.html").read_text()
+    assert "lies inside the model" not in (tmp_path / "run" / "report.html").read_text()
     assert cli(*own, "--trained-on", tiny_set.path, "--json").json["in_distribution"]
     wider = cli(*search, "--model", tiny_model.folder, "--config", tmp_path / "wider.toml", "--json").json
     assert (wider["in_distribution"], "camera.fov" in wider["caveat"]) == (False, True)

@@ -11,6 +11,7 @@ from PIL import Image
 
 from idadv.errors import IdadvError
 from idadv.runs.files import atomic, read_json, sealed, unseal
+from idadv.runs.pictures import write_png
 
 FORMAT = "idadv-attribution"
 FORMAT_VERSION = 1
@@ -62,8 +63,7 @@ class Store:
 
     def write_pictures(self, key: str, trojan: str, pictures: np.ndarray) -> None:
         """uint8 images, side by side in one file."""
-        with atomic(self._path(key, trojan, ".png"), shared=True) as temporary:
-            Image.fromarray(np.concatenate(list(pictures), axis=1)).save(temporary, "PNG")
+        write_png(self._path(key, trojan, ".png"), np.concatenate(list(pictures), axis=1))
 
     def read_pictures(self, key: str, trojan: str, width: int) -> list[np.ndarray]:
         try:

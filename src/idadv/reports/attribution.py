@@ -11,8 +11,8 @@ from idadv.attribution.stored import EXAMPLES, SET_UPS, Store
 from idadv.reports import attribution_tables as tables
 from idadv.reports.attribution_tables import Row
 from idadv.reports.document import Note, Part, Picture, Plots, Section, Table, Tiles
-from idadv.reports.pairs import encode
 from idadv.reports.style import GREY, PLOT_WIDTH, figure, look, png
+from idadv.runs.pictures import encode
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

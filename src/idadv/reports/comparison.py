@@ -1,14 +1,13 @@
 """Several models side by side: their rates on common starts, and how their failures transfer."""
 
 from collections.abc import Sequence
-from itertools import cycle
 from typing import Any
 
 from idadv.reports import contrasts
 from idadv.reports.curves import Curve, distance_plot
 from idadv.reports.document import Note, Picture, Plots, Section, Table
 from idadv.reports.robustness import correlation_table, ua2_table
-from idadv.reports.style import PALETTE, STRATEGY_NAMES
+from idadv.reports.style import STRATEGY_NAMES, look
 from idadv.reports.tables import strategies, with_interval
 from idadv.reports.views import axis_records, axis_table
 from idadv.search.stored import Run
@@ -56,8 +55,7 @@ def rates_section(records: Sequence[Record], tallies: Sequence[Tallies]) -> Sect
             for record, tally in zip(records, tallies, strict=True)
             if (record["space"], record["strategy"]) == (space, strategy)
         ]
-        looks = zip(cycle(PALETTE), cycle(["-", "--", "-.", ":"]))
-        curves = [Curve(name, tally, *look) for (name, tally), look in zip(members, looks, strict=False)]
+        curves = [Curve(name, tally, *look(number)) for number, (name, tally) in enumerate(members)]
         plots.append(Picture(distance_plot(curves), f"{space.capitalize()} space, {STRATEGY_NAMES[strategy]}"))
     method = Note(
         "Rates are over the starts that every model gets right, pooled over seeds. Brackets are 95% intervals, "
@@ -76,7 +74,7 @@ def rates_section(records: Sequence[Record], tallies: Sequence[Tallies]) -> Sect
 
 def transfer_table(records: Sequence[Record]) -> Table:
     """A row for each model that was searched, and a column for each that is asked."""
-    asked = list(dict.fromkeys(record["to"] for record in records))
+    asked = list(dict.fromkeys(record[end] for end in ("from", "to") for record in records))
     rows: dict[tuple[str, str], list[str]] = {}
     for record in records:
         blank = [record["space"], record["from"], f"{record['failures']:,}", *[""] * len(asked)]

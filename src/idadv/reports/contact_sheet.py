@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from idadv.reports.export import as_text
-from idadv.reports.pairs import encode
 from idadv.runs.files import atomic
+from idadv.runs.pictures import write_png
 from idadv.runs.progress import printable
 
 TILE = 128
@@ -36,8 +36,7 @@ def write_contact_sheet(tiles: Sequence[tuple[str, np.ndarray | None]], path: Pa
             while font.getlength(text) > TILE - 6:
                 text = text[:-2] + "…"
             pen.text((middle, top + TILE + 12 * row), text, colour, font, anchor="ma")
-    with atomic(path, shared=True) as temporary:
-        temporary.write_bytes(encode(np.asarray(sheet)))
+    write_png(path, np.asarray(sheet))
 
 
 def write_mesh_table(meshes: Sequence[dict[str, Any]], refused: Sequence[dict[str, str]], path: Path) -> None:

@@ -1,11 +1,10 @@
 """A study's tables of differences: between strategies, sizes of training set and architectures, and from noise."""
 
 from collections.abc import Sequence
-from itertools import cycle
 from typing import Any
 
 from idadv.reports.document import Picture, Plots, Section, Table
-from idadv.reports.style import PALETTE, STRATEGY_NAMES, figure, png
+from idadv.reports.style import PLOT_WIDTH, STRATEGY_NAMES, figure, look, png
 from idadv.reports.tables import with_interval
 from idadv.search.contrasts import NEAR_PERCENT
 
@@ -153,16 +152,15 @@ def _contrast(record: Record) -> list[str]:
 
 
 def _accuracy_plot(trainings: Sequence[Record], key: str) -> bytes:
-    with figure(4.8, 3.4) as drawn:
+    with figure(PLOT_WIDTH, 3.8) as drawn:
         axes = drawn.subplots()
         names = dict.fromkeys(each["architecture"] for each in trainings)
-        for name, colour, marker in zip(names, cycle(PALETTE), cycle("osD^v<>P")):
+        for number, name in enumerate(names):
+            colour, _, marker = look(number)
             own = [each for each in trainings if each["architecture"] == name]
             x, y = ([100 * each[column] for each in own] for column in ("accuracy", key))
-            axes.plot(x, y, marker, color=colour, label=name[-40:])
+            axes.plot(x, y, marker, color=colour)
         label = f"Confirmed within {NEAR_PERCENT}% (%)" if key == "near_rate" else "Confirmed attack rate (%)"
         axes.set(xlabel="Accuracy on new views (%)", ylabel=label)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(alpha=0.25)
-        axes.legend(loc="best", fontsize=8)
+        drawn.legend(axes.lines, [name[-40:] for name in names], loc="outside upper center", ncols=3)
         return png(drawn)

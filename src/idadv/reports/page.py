@@ -19,9 +19,10 @@ from idadv.reports.document import (
     write_document,
 )
 from idadv.reports.own_parts import own_sections
-from idadv.reports.pairs import Pair, encode, nearest_failures, read_pair
+from idadv.reports.pairs import Pair, nearest_failures, read_pair
 from idadv.reports.tables import HEADINGS, rate_rows, strategies
 from idadv.reports.window import WINDOW_PREFIX
+from idadv.runs.pictures import encode
 from idadv.search.attack import Plan
 from idadv.search.stored import Line, Run
 from idadv.search.summary import Tallies

@@ -1,7 +1,6 @@
 """Pictures of the nearest failures beside their starts. They are kept in the run, so a report needs no renderer."""
 
 import heapq
-import io
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from idadv.runs.files import atomic, read_json, write_json
+from idadv.runs.files import read_json, write_json
+from idadv.runs.pictures import write_png
 from idadv.search.stored import Line, Run
 
 PAIRS_SHOWN = 12
@@ -31,8 +31,7 @@ def nearest_failures(run: Run) -> list[Line]:
 
 def write_pair(folder: Path, index: int, pair: Pair) -> None:
     for side in _SIDES:
-        with atomic(folder / "pairs" / f"{index}-{side}.png") as temporary:
-            temporary.write_bytes(encode(getattr(pair, side)))
+        write_png(folder / "pairs" / f"{index}-{side}.png", getattr(pair, side))
     write_json(folder / "pairs" / f"{index}-moves.json", {"parameters": pair.parameters})
 
 
@@ -48,9 +47,3 @@ def copy_pair(source: Path, destination: Path, index: int) -> None:
     for path in (source / "pairs").glob(f"{int(index)}-*"):
         (destination / "pairs").mkdir(exist_ok=True)
         shutil.copyfile(path, destination / "pairs" / path.name)
-
-
-def encode(image: np.ndarray) -> bytes:
-    buffer = io.BytesIO()
-    Image.fromarray(image).save(buffer, "PNG")
-    return buffer.getvalue()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from idadv.reports.document import Note, Picture, Plots, Section, Table
-from idadv.reports.style import BLUE, figure, png
+from idadv.reports.style import PLOT_WIDTH, figure, look, png
 from idadv.reports.tables import with_interval
 
 Record = dict[str, Any]
@@ -65,15 +65,17 @@ def ua2_section(records: Sequence[Record], correlations: Sequence[Record]) -> Se
 
 
 def _scatter(records: Sequence[Record], space: str) -> bytes:
-    with figure(4.6, 3.6) as drawn:
+    with figure(PLOT_WIDTH, 3.2 + 0.1 * len(records)) as drawn:
         axes = drawn.subplots()
-        for record in records:
+        names = []
+        for number, record in enumerate(records):
+            colour, _, marker = look(number)
             if (attacked := record["attack_rates"][space])["rate"] is not None:
                 x, y = 100 * record["ua2"], 100 * attacked["rate"]
-                axes.hlines(y, *100 * np.array(record["ua2_interval"]), color=BLUE, alpha=0.3)
-                axes.vlines(x, *100 * np.array(attacked["interval"]), color=BLUE, alpha=0.3)
-                axes.plot(x, y, "o", color=BLUE)
-                axes.annotate(record["model"], (x, y), xytext=(4, 4), textcoords="offset points", fontsize=8)
+                axes.hlines(y, *100 * np.array(record["ua2_interval"]), color=colour, alpha=0.3)
+                axes.vlines(x, *100 * np.array(attacked["interval"]), color=colour, alpha=0.3)
+                axes.plot(x, y, marker, color=colour)
+                names.append(record["model"][-40:])
+        drawn.legend(axes.lines, names, loc="outside upper center", ncols=2)
         axes.set(xlabel="UA2 (%)", ylabel="Confirmed attack rate (%)")
-        axes.spines[["top", "right"]].set_visible(False)
         return png(drawn)

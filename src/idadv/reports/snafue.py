@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from idadv.reports.document import Note, Picture, Section, Table, Tiles
-from idadv.reports.pairs import encode
 from idadv.reports.synthesis import substitutes
+from idadv.runs.pictures import encode
 
 _GROUPS = {
     "best": "First patch",

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from idadv.reports.document import write_template
-from idadv.reports.pairs import encode
 from idadv.reports.style import PALETTE
+from idadv.runs.pictures import encode
 from idadv.synthesis.budget import KEPT
 from idadv.synthesis.question import OPTIONS
 from idadv.synthesis.responses import FORMAT, FORMAT_VERSION

@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from idadv.reports.document import Picture, Section
-from idadv.reports.pairs import encode
 from idadv.reports.style import VERMILION
+from idadv.runs.pictures import encode
 from idadv.synthesis.budget import KEPT
 
 TILE, CLEAN_SHOWN = 64, 3
@@ -29,7 +29,7 @@ def sheet(rows: Sequence[Row]) -> bytes:
     clean_left = _LABEL + KEPT * _PITCH + _GAP
     image = Image.new("RGB", (clean_left + CLEAN_SHOWN * _PITCH, _HEAD + len(rows) * _PITCH), "white")
     pen, font = ImageDraw.Draw(image), ImageFont.load_default(13)
-    pen.text((_LABEL, 0), "Trojaned model, best first", "black", font)
+    pen.text((_LABEL, 0), "The options; then from the trojaned model, best first", "black", font)
     pen.text((clean_left, 0), "Clean model", "black", font)
     for number, row in enumerate(rows):
         top = _HEAD + number * _PITCH
@@ -46,4 +46,7 @@ def sheet(rows: Sequence[Row]) -> bytes:
 
 def gallery(sheets: Mapping[str, bytes]) -> Section:
     """`sheets` are by title."""
-    return Section("Syntheses", [Section(title, [Picture(png, title)]) for title, png in sheets.items()])
+    return Section(
+        "Syntheses",
+        [Section(title, [Picture(png, "", f"Each method's pictures of {title}")]) for title, png in sheets.items()],
+    )

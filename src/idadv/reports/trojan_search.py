@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from idadv.reports.document import Note, Part, Picture, Section, Table, Tiles
-from idadv.reports.pairs import encode, read_pair
+from idadv.reports.pairs import read_pair
 from idadv.reports.style import STRATEGY_NAMES
 from idadv.reports.tables import with_interval
+from idadv.runs.pictures import encode
 from idadv.search.stored import Line, Run
 
 HEADINGS = ("Trojan", "Model", "Search", "Finds", "In region", "Of finds", "Of starts", "Median queries")

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from idadv.reports.document import Note, Picture, Section, Table, Tiles
-from idadv.reports.pairs import encode
 from idadv.reports.tables import with_interval
+from idadv.runs.pictures import encode
 from idadv.trojans.record import MARGIN_TO_TAKE, Examples
 
 EXAMPLES_SHOWN = 4

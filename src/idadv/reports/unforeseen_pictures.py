@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from idadv.reports.pairs import encode
-from idadv.reports.style import BLUE, GREY, VERMILION, figure, png
+from idadv.reports.style import BLUE, GREY, PLOT_WIDTH, VERMILION, figure, png
+from idadv.runs.pictures import encode
 from idadv.runs.progress import printable
 
 _GAP = 2
@@ -60,14 +60,14 @@ def spectra_plot(spectra: Mapping[str, np.ndarray]) -> bytes:
         for number, (name, spectrum) in enumerate(spectra.items(), 1):
             axes = drawn.add_subplot(rows, columns, number)
             bar = drawn.colorbar(axes.imshow(spectrum, cmap="viridis"), shrink=0.75)
-            bar.ax.tick_params(labelsize=6)
+            bar.ax.tick_params(labelsize=8)
             axes.set_title(name, fontsize=9)
             axes.set_axis_off()
         return png(drawn)
 
 
 def accuracy_plot(attacks: Sequence[dict[str, Any]]) -> bytes:
-    with figure(6.4, 1.1 + 0.24 * len(attacks)) as drawn:
+    with figure(PLOT_WIDTH, 1.3 + 0.24 * len(attacks)) as drawn:
         axes = drawn.subplots()
         marks = (
             ("clean_accuracy", "clean", {"marker": "|", "color": "black", "s": 130}),
@@ -81,7 +81,6 @@ def accuracy_plot(attacks: Sequence[dict[str, Any]]) -> bytes:
         axes.hlines(range(len(attacks)), *(100 * np.transpose([each["interval"] for each in attacks])), color=BLUE)
         axes.set_yticks(range(len(attacks)), [each["name"] for each in attacks])
         axes.set(xlabel="Accuracy (%)", xlim=(-2, 102), ylim=(len(attacks) - 0.5, -0.5))
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(axis="x", alpha=0.25)
-        drawn.legend(loc="outside upper center", ncols=4, fontsize=8)
+        axes.grid(False, axis="y")
+        drawn.legend(loc="outside upper center", ncols=2)
         return png(drawn)

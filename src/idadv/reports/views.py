@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from idadv.reports.document import Note, Part, Picture, Plots, Section, Table, Tiles
-from idadv.reports.pairs import encode, nearest_failures
+from idadv.reports.pairs import nearest_failures
 from idadv.reports.style import BLUE, GREY, STRATEGY_NAMES, figure, png
 from idadv.reports.tables import with_interval
-from idadv.runs.files import atomic
+from idadv.runs.pictures import write_png
 from idadv.search.stored import Run
 from idadv.stats import difference_interval, rate_interval
 from idadv.targets.views_space import AXES, GRID_SHARES
@@ -109,8 +109,7 @@ def axis_table(records: Sequence[dict[str, Any]]) -> Table:
 
 
 def write_depth_picture(folder: Path, index: int, disparity: np.ndarray) -> None:
-    with atomic(folder / "pairs" / f"{index}-depth.png") as temporary:
-        temporary.write_bytes(encode((255 * disparity).round().astype(np.uint8)))
+    write_png(folder / "pairs" / f"{index}-depth.png", (255 * disparity).round().astype(np.uint8))
 
 
 def _photos(outcomes: np.ndarray) -> np.ndarray:

@@ -11,10 +11,10 @@ from idadv.errors import IdadvError
 from idadv.models.failures import explained
 from idadv.models.randomness import seed_global_generators
 from idadv.models.trainer import repeatable
-from idadv.reports.pairs import encode
 from idadv.reports.snafue import Exhibits
-from idadv.runs.files import atomic, read_json, write_json
+from idadv.runs.files import read_json, write_json
 from idadv.runs.jobs import Job
+from idadv.runs.pictures import write_png
 from idadv.runs.progress import progress
 from idadv.stats import mean_interval
 from idadv.synthesis.aids import Aids
@@ -45,8 +45,7 @@ def attack_all(
                 measured, shown = _attack(victim, task, source, aids, look_alikes, seed)
                 save_arrays(pictures, **vars(shown))
                 for patch, pixels in zip(measured["patches"], shown.natural, strict=True):
-                    with atomic(job.result / patch["file"]) as temporary:
-                        temporary.write_bytes(encode(pixels))
+                    write_png(job.result / patch["file"], pixels)
                 write_json(numbers, measured)
             with np.load(pictures) as arrays:
                 exhibits.append(Exhibits(**arrays))

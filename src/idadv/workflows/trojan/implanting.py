@@ -13,9 +13,9 @@ from idadv.errors import IdadvError
 from idadv.models.classifier import Classifier
 from idadv.models.fine_tuning import fine_tune
 from idadv.models.weights import write_tensors
-from idadv.reports.pairs import encode
-from idadv.runs.files import atomic, read_json, write_json
+from idadv.runs.files import read_json, write_json
 from idadv.runs.jobs import Job
+from idadv.runs.pictures import write_png
 from idadv.runs.progress import say
 from idadv.trojans.clutter import Clutter
 from idadv.trojans.material import Material, drawn_evenly
@@ -127,8 +127,7 @@ class Implanting:
     def _keep(self, name: str, examples: Examples, picture: np.ndarray | None) -> None:
         examples.save(self.job.result / EXAMPLES.format(name))
         if picture is not None:
-            with atomic(self.job.result / PICTURE.format(name)) as temporary:
-                temporary.write_bytes(encode(picture))
+            write_png(self.job.result / PICTURE.format(name), picture)
 
     def _remembered(self, name: str, make: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         if not (path := self.job.scratch / f"{name}.json").exists():

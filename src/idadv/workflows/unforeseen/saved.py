@@ -8,9 +8,9 @@ import numpy as np
 
 from idadv.corruptions.parts import Arrays
 from idadv.corruptions.spectrum import log_spectra
-from idadv.reports.pairs import encode
 from idadv.reports.unforeseen_pictures import Example, difference, eight_bits, sheet, spectra_plot
 from idadv.runs.files import atomic
+from idadv.runs.pictures import encode
 from idadv.workflows.unforeseen.work import FOURIER_IMAGES, HUMAN_STUDY_IMAGES, SHOWN_IMAGES, Trial, Work
 
 SAVES = ("attacked_samples", "levels", "teaser", "humanstudy", "fourier_analysis")
