@@ -6,23 +6,29 @@ from typing import NoReturn
 
 import click
 
-from idadv.commands import bench, comparisons, data, models, searches, start, trojan, unforeseen, uniform
+from idadv.commands import bench, comparisons, data, models, searches, snafue, start, trojan, unforeseen, uniform
+from idadv.commands.output import Group
 from idadv.errors import IdadvError
 from idadv.runs.progress import printable
 
 _RESUME = "type the same command to go on"
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    cls=Group,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog="\b\nExample: idadv demo",
+)
 @click.version_option(package_name="idadv")
 def cli() -> None:
     """Find where a vision model fails inside its own training distribution.
 
-    Start with `idadv demo`. Results go to ./runs, and a command with no input takes the latest there.
+    Results go to ./runs, and a command with no input takes the latest there. Stopped work resumes when the same
+    command is typed again.
     """
 
 
-for module in (start, data, models, searches, uniform, comparisons, trojan, unforeseen, bench):
+for module in (start, data, models, searches, comparisons, uniform, trojan, snafue, unforeseen, bench):
     for command in module.COMMANDS:
         cli.add_command(command)
 

@@ -6,7 +6,7 @@ import click
 
 import idadv
 from idadv.commands import options, unforeseen, views
-from idadv.commands.output import Result, command, table
+from idadv.commands.output import Result, command, group, table
 
 _error_scenes = options.number("--error-scenes", 33, "Scenes on which error is measured.")
 
@@ -15,7 +15,10 @@ _error_scenes = options.number("--error-scenes", 33, "Scenes on which error is m
 @options.together(options.meshes, options.number("--n", 704, "Scenes on which our kernel is timed."), _error_scenes)
 @options.together(options.preset, options.size, options.quality, options.backend, options.seed, options.workspace)
 def render(**given: Any) -> Result:
-    """Our kernel against stock Mitsuba. The first run takes minutes, to converge stock's renders."""
+    """Time our kernel against stock Mitsuba, at equal error.
+
+    The first run takes minutes, to converge stock's renders.
+    """
     found = idadv.bench_render(**given)
     stock = found["baseline"]
     rows = [
@@ -33,9 +36,8 @@ def render(**given: Any) -> Result:
         f"{stock['scenes_timed']} of them; error on {found['error_scenes']}. Meshes: {found['meshes']}.",
         f"Error leaves out the {found['share_unfit_for_error']:.0%} of scenes in which a light may cut the mesh, "
         "as stock does not converge there.",
-        f"Plot: {found['plot']}",
     ]
-    return Result(found, text)
+    return Result(found, text, {"Plot": found["plot"]})
 
 
 @command("search", "bench search --preset quick")
@@ -43,7 +45,7 @@ def render(**given: Any) -> Result:
 @options.together(options.number("--starts", 50, "Starts to search."), _error_scenes)
 @options.together(options.backend, options.seed, options.workspace)
 def search(**given: Any) -> Result:
-    """Our lockstep search against the usual loop, by default in quick."""
+    """Time our lockstep search against the usual loop, by default in quick."""
     found = idadv.bench_search(**given)
     usual = found["baseline"]
     rows = [
@@ -60,19 +62,16 @@ def search(**given: Any) -> Result:
 @click.option("--arch", metavar="A", default="resnet18", show_default=True, help="What to train.")
 @options.together(options.number("--steps", 30, "Steps in each timed round."), options.workspace)
 def train(**given: Any) -> Result:
-    """Training from HDF5 against training from memory."""
+    """Time training from HDF5 against training from memory."""
     found = idadv.bench_train(**given)
     rates = found["images_per_second"]
     rows = [[name, f"{rate:.1f}", f"{rate / rates['memory']:.0%}"] for name, rate in rates.items()]
-    return Result(found, table(["Images from", "Images/s", "Share"], rows))
+    return Result(found, table(["Images from", "Images/s", "Share"], rows), {"Timed on": found["data"]})
 
 
 def _setup(stock: dict[str, Any]) -> str:
     return f"{stock['variant']}, {stock['samples_needed']:.0f} samples of {stock['sampler']}"
 
 
-COMMANDS = (
-    click.Group(
-        "bench", [render, search, train, *views.BENCH, *unforeseen.BENCH], help="Measure our speed and our error."
-    ),
-)
+_ALL = (render, search, train, *views.BENCH, *unforeseen.BENCH)
+COMMANDS = (group("bench", "Measure our speed and our error.", "bench train", _ALL),)

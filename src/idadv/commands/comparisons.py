@@ -6,26 +6,23 @@ import click
 
 import idadv
 from idadv.commands import options
-from idadv.commands.output import Result, command, table
+from idadv.commands.output import Result, bare, command, shard_result, wrapped
 
 _out = options.together(options.out("The comparison's folder."), options.workspace)
-_data = click.option("--data", metavar="DIR", help="The photos or videos.")
 
 
 @command("study", "study studies/scenes-quick.toml")
 @click.argument("file")
-@options.together(options.meshes, _data, options.backend)
-@click.option("--shard", metavar="I/N", help="Do only slice I of N of the work, from 0, in a shared workspace.")
-@options.together(options.ray, _out)
+@click.option("--meshes", metavar="DIR", help="The meshes, in place of the file's.")
+@click.option("--data", metavar="DIR", help="The photos or videos, in place of the file's.")
+@options.together(options.backend, options.shared_shard, options.ray, _out)
 def study(**given: Any) -> Result:
     """Train and search the grid of models in FILE, and compare them on one page.
 
     Finished steps are reused; --force replaces only the page and its tables.
     """
     found = idadv.run_study(**given)
-    if found is None:
-        return Result({"shard": given["shard"]}, ["This shard is done. When all are, leave --shard out to compare."])
-    return _result(found)
+    return shard_result(given["shard"], given["workspace"]) if found is None else _result(found)
 
 
 @command("harden", "harden --vote 5")
@@ -47,8 +44,7 @@ def harden(**given: Any) -> Result:
 @click.argument("runs", nargs=-1, required=True)
 @click.option("--model", metavar="M", multiple=True, help="Each model that has moved or is your own code.")
 @click.option("--arch", metavar="file.py:function", multiple=True, help="Each architecture that is your own code.")
-@options.together(options.meshes, _data)
-@click.option("--depth", metavar="DIR", help="The runs' depth maps, if they have moved.")
+@options.together(options.moved_meshes, options.moved_data, options.moved_depth)
 @options.together(options.backend, options.seed, _out)
 def transfer(**given: Any) -> Result:
     """Show the failures of each of RUNS to the others' models."""
@@ -62,11 +58,10 @@ def _result(found: "idadv.Comparison") -> Result:
     for name, make in comparison.TABLES.items():
         if name in summary:
             shown = make(summary[name])
-            text += [*table(shown.headings, shown.rows, shown.names), *filter(None, [shown.caption]), ""]
-    repaired = [row for row in summary.get("accuracy", ()) if "path" in row]
-    text += [f"Model, {row['model']}: {row['path']}" for row in repaired]
-    text += [f"Tables, as CSV and LaTeX: {found.path}"]
-    return Result(summary | {"report": str(found.report)}, [*text, f"Report: {found.report}"])
+            text += [*bare(shown), *wrapped(shown.caption), ""]
+    repaired = {f"Model, {row['model']}": row["path"] for row in summary.get("accuracy", ()) if "path" in row}
+    wrote = repaired | {"Tables, as CSV and LaTeX": found.path, "Report": found.report}
+    return Result(summary | {"report": str(found.report)}, text, wrote)
 
 
 COMMANDS = (study, harden, transfer)

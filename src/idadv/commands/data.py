@@ -6,8 +6,7 @@ import click
 
 import idadv
 from idadv.commands import options
-from idadv.commands.output import Result, command, table
-from idadv.commands.searches import search_result
+from idadv.commands.output import Result, command, search_result, table
 
 _LISTED = 60
 
@@ -26,15 +25,20 @@ def meshes(**given: Any) -> Result:
     text = [
         *(table(["Mesh", "Triangles", "Area", "Extents"], rows) if 0 < len(rows) <= _LISTED else []),
         *(f"Refused {mesh['path']}: {mesh['reason']}" for mesh in refused),
-        f"{len(read):,} read, {len(refused):,} refused. Wrote {found['contact_sheet']} and {found['table']}",
+        f"{len(read):,} read, {len(refused):,} refused.",
     ]
-    return Result(found, text, None if read else "No mesh could be read; mend the files as said above.")
+    wrote = {"Table": found["table"], "Contact sheet": found["contact_sheet"]}
+    return Result(found, text, wrote, None if read else "No mesh could be read; mend the files as said above.")
 
 
 @command("render", "render --n 30000 --preset quick")
 @click.option("--n", type=int, required=True, help="How many images.")
 @click.option(
-    "--split", metavar="train|seen|unseen", default="train", show_default=True, help="Which scenes and meshes."
+    "--split",
+    metavar="train|seen|unseen",
+    default="train",
+    show_default=True,
+    help="Training scenes, or new views of the meshes that training sees, or of the others.",
 )
 @options.together(options.scenes, options.backend, options.seed, options.spread)
 @options.together(options.out("The HDF5 file."), options.workspace)
@@ -48,7 +52,7 @@ def render(**given: Any) -> Result:
 @click.option("--out", metavar="PATH", required=True, help="The whole set or search.")
 @options.force
 def merge(**given: Any) -> Result:
-    """Join the shards of a set or of a search."""
+    """Join PARTS, the shards of a set or of a search."""
     merged = idadv.merge_shards(**given)
     return search_result(merged) if isinstance(merged, idadv.Run) else _set_result(merged)
 
@@ -65,9 +69,9 @@ def _set_result(images: "idadv.RenderedSet") -> Result:
     }
     text = [
         *(f"Left out {name}: {reason}" for name, reason in refused.items()),
-        f"{len(images):,} images of {len(images.classes)} classes, {size / 1e6:,.1f} MB: {images.path}",
+        f"{len(images):,} images of {len(images.classes)} classes, {size / 1e6:,.1f} MB.",
     ]
-    return Result(value, text)
+    return Result(value, text, {"Set": images.path})
 
 
 COMMANDS = (meshes, render, merge)

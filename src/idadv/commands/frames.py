@@ -4,11 +4,11 @@ import click
 
 import idadv
 from idadv.commands import options
-from idadv.commands.output import table
+from idadv.commands.output import bare
 
 OPTIONS = options.together(
-    options.number("--window", 5, "How many frames to each side of a video's start are tried."),
-    click.option("--ignore-gaps", is_flag=True, help="Count a video's files as consecutive, whatever their numbers."),
+    options.number("--window", 5, "For frames: how many to each side of a start are tried."),
+    click.option("--ignore-gaps", is_flag=True, help="For frames: count a video's files as consecutive."),
 )
 
 
@@ -17,5 +17,4 @@ def lines(run: "idadv.Run") -> list[str]:
 
     if not (summary := run.summary)["starts"]:
         return []
-    rates = window_table(summary)
-    return ["", *table(rates.headings, rates.rows), describe_data(summary), *warnings(summary)]
+    return ["", *bare(window_table(summary)), describe_data(summary), *warnings(summary)]

@@ -38,20 +38,22 @@ _SPLITS = {
 )
 @click.option("--teacher-arch", metavar="file.py:function", help="The teacher's architecture, if it is your own code.")
 @options.size
-@click.option("--classes", metavar="A,B", multiple=True, help="Only these class folders of photos or videos.")
+@options.names("--classes", "Only these class folders of photos or videos.")
 @click.option(
     "--train-share",
     type=float,
-    help="Of data with no split of its own.  [default: 0.8 of photos, a third of each video]",
+    help="The share to train on, of data with no split of its own.  [default: 0.8 of photos, a third of each video]",
 )
 @options.together(options.preset, options.config, options.seed, options.out("The model's folder."), options.workspace)
 def train(**given: Any) -> Result:
-    """Train a classifier on a rendered set, photos or videos. It also runs under torchrun."""
+    """Train a classifier on a rendered set, photos or videos.
+
+    It also runs under torchrun.
+    """
     model = idadv.train_model(**given)
     value = {"path": str(model.folder), "arch": model.architecture, "sha256": model.digest, "history": model.history}
-    return Result(
-        value, [f"{model.architecture}, training accuracy {model.history[-1]['accuracy']:.1%}: {model.folder}"]
-    )
+    text = f"{model.architecture}, training accuracy {model.history[-1]['accuracy']:.1%}."
+    return Result(value, [text], {"Model": model.folder})
 
 
 @command("eval", "eval --arch resnet18")

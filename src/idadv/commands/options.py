@@ -1,4 +1,7 @@
-"""Options that mean the same in every command. Each has the name of the workflows' argument."""
+"""Options that mean the same in every command. Each has the name of the workflows' argument.
+
+Where an option has two flags, the second is that name, and the first is what the other commands call the same thing.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -21,6 +24,14 @@ def number(flag: str, default: float, description: str) -> Decorator:
     return click.option(flag, type=type(default), default=default, show_default=True, help=description)
 
 
+def names(flag: str, description: str) -> Decorator:
+    return click.option(flag, metavar="A,B", multiple=True, help=description)
+
+
+def starts(default: str) -> Decorator:
+    return click.option("--starts", type=int, help=f"Correctly classified points to attack.  [default: {default}]")
+
+
 def out(description: str) -> Decorator:
     return together(click.option("--out", metavar="PATH", help=description), force)
 
@@ -39,7 +50,7 @@ scenes = together(
     preset,
     config,
     meshes,
-    click.option("--classes", metavar="A,B", multiple=True, help="Only these classes, by name or synset id."),
+    names("--classes", "Only these classes, by name or synset id."),
     up,
     size,
     quality,
@@ -47,7 +58,9 @@ scenes = together(
 model = click.option(
     "--model", metavar="M", help="A checkpoint, a timm or Hugging Face name, clip:ViT-B-32/openai, or file.py:function."
 )
-arch = click.option("--arch", metavar="A", help="Take the latest model of this architecture.")
+arch = click.option(
+    "--arch", metavar="A", help="Take the latest model of this architecture, or name --model's own code."
+)
 class_map = click.option("--class-map", metavar="FILE|imagenet", help="Joins the model's outputs into mesh classes.")
 subject = together(
     arch,
@@ -55,17 +68,26 @@ subject = together(
     class_map,
     click.option("--trained-on", metavar="SET", help="The set that a model from elsewhere was trained on."),
 )
+training_data = click.option(
+    "--data", metavar="FILE|DIR", help="A rendered set, photos, CIFAR-10 or GTSRB.  [default: the model's set]"
+)
+moved_meshes = click.option("--meshes", metavar="DIR", help="The meshes, if they have moved.")
+moved_data = click.option("--data", metavar="DIR", help="The photos or videos, if they have moved.")
+moved_depth = click.option("--depth", metavar="DIR", help="The depth maps, if they have moved.")
 moved_inputs = together(
     click.option("--model", metavar="M", help="The run's model, if it has moved or is your own code."),
     click.option("--arch", metavar="file.py:function", help="The model's architecture, if it is your own code."),
-    click.option("--meshes", metavar="DIR", help="The run's meshes, if they have moved."),
-    click.option("--data", metavar="DIR", help="The run's photos or frames, if they have moved."),
-    click.option("--depth", metavar="DIR", help="The run's depth maps, if they have moved."),
+    moved_meshes,
+    moved_data,
+    moved_depth,
     click.option("--class-map", metavar="FILE", help="The run's class map, if it has moved."),
 )
 ray = click.option("--ray", metavar="local|ADDRESS", help="Spread the work over a Ray cluster.")
 spread = together(
     click.option("--shard", metavar="I/N", help="Do only slice I of N, from 0, for `idadv merge` to join."), ray
+)
+shared_shard = click.option(
+    "--shard", metavar="I/N", help="Do only slice I of N, from 0, in a shared workspace. A run without it joins them."
 )
 vote = number("--vote", 1, "Classify by this many nearby views.")
 strategy = click.option(
@@ -73,6 +95,6 @@ strategy = click.option(
     metavar="cma|cma-diagonal|nearest|random",
     default="cma",
     show_default=True,
-    help="Random search runs beside it.",
+    help="How to search. Random search runs beside it.",
 )
 space = click.option("--space", metavar="camera|light|both", default="camera", show_default=True, help="What may move.")

@@ -2,23 +2,43 @@
 
 import json
 import sys
-from collections.abc import Callable, Sequence
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import wraps
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from idadv.errors import IdadvError
-from idadv.runs.progress import printable, speaks
+from idadv.runs.progress import printable, say, speaks
+
+if TYPE_CHECKING:
+    from idadv.reports.document import Table
+    from idadv.search.stored import Run
+
+DIGEST_SHOWN = 12
+_WIDTH = 110
 
 
 @dataclass(frozen=True)
 class Result:
     value: dict[str, Any]
     text: Sequence[str]
+    wrote: Mapping[str, object] = field(default_factory=dict)  # paths by their titles; the one to open comes last
     failure: str | None = None  # raised once the result is printed
+
+
+class Group(click.Group):
+    """It lists its commands in the order of use."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+def group(name: str, description: str, example: str, commands: Sequence[click.Command]) -> Group:
+    return Group(name, commands, **_help(description, example))
 
 
 def command(name: str, example: str) -> Callable[[Callable[..., Result]], click.Command]:
@@ -27,17 +47,35 @@ def command(name: str, example: str) -> Callable[[Callable[..., Result]], click.
         def run(as_json: bool, **options: Any) -> None:
             with redirect_stdout(sys.stderr):  # a user's model may print
                 result = function(**options)
-            lines = [json.dumps(result.value, indent=1)] if as_json else map(printable, result.text)
-            if speaks():
-                click.echo("\n".join(lines).encode(sys.stdout.encoding or "utf-8", "backslashreplace"))
-            if result.failure:
-                raise IdadvError(result.failure)
+            _show(result, as_json)
 
-        made = click.command(name, epilog=f"\b\nExample: idadv {example}")(run)
+        made = click.command(name, **_help(function.__doc__ or "", example))(run)
         made.params.append(click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object."))
         return made
 
     return decorate
+
+
+def _help(description: str, example: str) -> dict[str, Any]:
+    """Left to itself, click cuts the summary off at the edge of the terminal."""
+    return {"help": description, "short_help": description.split("\n")[0], "epilog": f"\b\nExample: idadv {example}"}
+
+
+def _show(result: Result, as_json: bool) -> None:
+    wrote = [f"{title}: {path}" for title, path in result.wrote.items()]
+    if as_json:
+        for line in wrote:
+            say(line)
+    lines = [json.dumps(result.value, indent=1)] if as_json else map(printable, [*result.text, *wrote])
+    if speaks():
+        click.echo("\n".join(lines).encode(sys.stdout.encoding or "utf-8", "backslashreplace"))
+    if result.failure:
+        raise IdadvError(result.failure)
+
+
+def wrapped(*paragraphs: str, indent: str = "") -> list[str]:
+    wrapper = textwrap.TextWrapper(_WIDTH, subsequent_indent=indent, break_on_hyphens=False, break_long_words=False)
+    return [line for paragraph in paragraphs for line in wrapper.wrap(paragraph)]
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[str]], names: int = 1) -> list[str]:
@@ -50,8 +88,29 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[str]], names: int = 1
     ]
 
 
+def bare(shown: "Table") -> list[str]:
+    """A report's table, without its caption."""
+    return table(shown.headings, shown.rows, shown.names)
+
+
+def captioned(*tables: "Table") -> list[str]:
+    return [line for each in tables for line in (*wrapped(each.caption), *bare(each), "")]
+
+
 def rates_table(summaries: Sequence[dict[str, Any]]) -> list[str]:
     from idadv.reports.tables import HEADINGS, rate_rows
 
     caveats = [f"Not in-distribution: {summary['caveat']}." for summary in summaries if summary["caveat"]]
     return [*table(HEADINGS, rate_rows(summaries), names=2), *caveats]
+
+
+def search_result(run: "Run", before: Sequence[str] = (), after: Sequence[str] = ()) -> Result:
+    text = [*before, *rates_table([run.summary]), *after]
+    return Result(run.summary, text, {"Search": run.path, "Report": run.report})
+
+
+def shard_result(shard: str, workspace: str | None) -> Result:
+    from idadv.runs.workspace import Workspace
+
+    text = ["This shard is done. When all are, type the command without --shard to join them."]
+    return Result({"shard": shard}, text, {"Workspace": Workspace.at(workspace).root})

@@ -1,7 +1,7 @@
 """Searches, and what is made of them."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -9,9 +9,8 @@ from click.core import ParameterSource
 
 import idadv
 from idadv.commands import frames, options, views
-from idadv.commands.output import Result, command, rates_table
+from idadv.commands.output import Result, command, search_result
 from idadv.errors import IdadvError
-from idadv.runs.progress import say
 
 _LISTED = 20
 _PHOTO_SPACES = {"frames": ("search_frames", frames), "view": ("search_views", views)}
@@ -22,11 +21,12 @@ _PHOTO_SPACES = {"frames": ("search_frames", frames), "view": ("search_views", v
     "--space", metavar="camera|light|both|frames|view", default="camera", show_default=True, help="What may move."
 )
 @options.subject
+@options.together(options.starts("2000 in paper, 100 in quick"), options.strategy, options.vote)
 @click.option(
-    "--starts", type=int, help="Correctly classified points to attack.  [default: 2000 in paper, 100 in quick]"
+    "--split",
+    metavar="seen|unseen|test|all",
+    help="Which meshes, or which frames, to start from.  [default: seen, test]",
 )
-@options.together(options.strategy, options.vote)
-@click.option("--split", metavar="S", help="Meshes: seen or unseen; frames: test or all.  [default: seen, test]")
 @click.option("--data", metavar="DIR", help="The videos of --space frames, or the photos of --space view.")
 @options.together(frames.OPTIONS, views.OPTIONS, options.scenes, options.backend, options.seed, options.spread)
 @options.together(options.out("The search's folder."), options.workspace)
@@ -42,7 +42,7 @@ def search(space: str, **given: Any) -> Result:
     name, module = _PHOTO_SPACES[space]
     function = getattr(idadv, name)
     run = function(**_typed(given, function, space))
-    return search_result(run, module.lines(run))
+    return search_result(run, after=module.lines(run))
 
 
 def _typed(given: dict[str, Any], function: Callable[..., Any], space: str) -> dict[str, Any]:
@@ -58,7 +58,9 @@ def _typed(given: dict[str, Any], function: Callable[..., Any], space: str) -> d
 @click.argument("run", required=False)
 @click.option("--index", type=int, help="Which start.  [default: that of the nearest confirmed failure]")
 @options.number("--extent", 1.0, "How far to look; the failure is at 1.")
-@click.option("--step", type=float, help="The grid's spacing.  [default: about a hundredth of the extent]")
+@click.option(
+    "--spacing", "--step", "step", type=float, help="Between the grid's points.  [default: about 1% of the extent]"
+)
 @options.together(options.moved_inputs, options.backend, options.seed)
 @options.together(options.out("The picture, a PNG file.  [default: in the run]"), options.workspace)
 def churchwindow(**given: Any) -> Result:
@@ -66,7 +68,7 @@ def churchwindow(**given: Any) -> Result:
     window = idadv.plot_church_window(**given)
     value = {"index": window.index, "picture": str(window.picture), "grid": str(window.grid), "shares": window.shares}
     shares = ", ".join(f"{share:.0%} {name}" for name, share in window.shares.items() if share)
-    return Result(value, [f"Start {window.index}: {shares}.", f"Grid: {window.grid}", f"Picture: {window.picture}"])
+    return Result(value, [f"Start {window.index}: {shares}."], {"Grid": window.grid, "Picture": window.picture})
 
 
 @command("replay", "replay")
@@ -82,7 +84,7 @@ def replay(**given: Any) -> Result:
         failure = "results.jsonl was changed after the search; restore it, or search again with --force."
     elif found["mismatches"]:
         failure = "Some results did not reproduce; use the backend, device and versions that run.json records."
-    return Result(found, text, failure)
+    return Result(found, text, failure=failure)
 
 
 @command("report", "report runs/searches/*/")
@@ -91,12 +93,7 @@ def replay(**given: Any) -> Result:
 def report(**given: Any) -> Result:
     """Write one page for RUNS side by side, or for the latest."""
     path = idadv.write_report(**given)
-    return Result({"report": str(path)}, [f"Report: {path}"])
-
-
-def search_result(run: "idadv.Run", more: Sequence[str] = ()) -> Result:
-    say(f"The search is in {run.path}")
-    return Result(run.summary, [*rates_table([run.summary]), *more, f"Report: {run.report}"])
+    return Result({"report": str(path)}, [], {"Report": path})
 
 
 COMMANDS = (search, churchwindow, replay, report)

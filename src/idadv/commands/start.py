@@ -17,7 +17,7 @@ def demo(**given: Any) -> Result:
     made = idadv.run_demo(**given)
     summaries = [run.summary for run in made.searches]
     value = made.accuracy | {summary["space"]: summary for summary in summaries} | {"report": str(made.report)}
-    return Result(value, [*accuracy_table(made.accuracy), "", *rates_table(summaries), "", f"Report: {made.report}"])
+    return Result(value, [*accuracy_table(made.accuracy), "", *rates_table(summaries), ""], {"Report": made.report})
 
 
 @command("doctor", "doctor")

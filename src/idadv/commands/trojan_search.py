@@ -6,7 +6,7 @@ import click
 
 import idadv
 from idadv.commands import options, trojan_options
-from idadv.commands.output import Result, command, table
+from idadv.commands.output import DIGEST_SHOWN, Result, command, table
 
 
 @command("search", "trojan search --starts 100")
@@ -14,11 +14,10 @@ from idadv.commands.output import Result, command, table
 @click.option(
     "--space", metavar="camera|light|both", help="What may move.  [default: camera for viewpoints, light for lighting]"
 )
-@click.option("--starts", type=int, help="Correctly classified points to attack.  [default: 200 in paper, 40 in quick]")
+@options.starts("200 in paper, 40 in quick")
 @options.number("--step", 0.25, "Each parameter's first step, as a share of its width.")
 @options.number("--lead", 2.0, "By how much the target's logit must pass every other, in a find.")
-@click.option("--meshes", metavar="DIR", help="The suite's meshes, if they have moved.")
-@options.together(options.backend, options.seed, options.workspace, options.force)
+@options.together(options.moved_meshes, options.backend, options.seed, options.force, options.workspace)
 def search(**given: Any) -> Result:
     """Search for the viewpoint and lighting trojans of IMPLANTED, or the latest.
 
@@ -26,7 +25,7 @@ def search(**given: Any) -> Result:
     random search and beside the clean model.
     """
     scores = idadv.search_trojans(**given)
-    return Result(scores, [*lines(scores), f"Scores: {scores['scores']}", f"Report: {scores['report']}"])
+    return Result(scores, lines(scores), {"Scores": scores["scores"], "Report": scores["report"]})
 
 
 def lines(scores: dict[str, Any]) -> list[str]:
@@ -34,7 +33,7 @@ def lines(scores: dict[str, Any]) -> list[str]:
 
     text = table(HEADINGS, rows(scores), NAME_COLUMNS) if scores["search"] else []
     for each in scores["search"]:
-        hashes = ", ".join(f"{model} model {each[model]['sha256'][:12]}" for model in ("trojaned", "clean"))
+        hashes = ", ".join(f"{model} model {each[model]['sha256'][:DIGEST_SHOWN]}" for model in ("trojaned", "clean"))
         text += [f"{each['name']}: {each['region']}; target {each['target']}; {hashes}.", f"  {advantage(each)}"]
     return [*text, *notes(scores)]
 

@@ -1,24 +1,22 @@
 """Unforeseen adversaries. The original tool's flags work too, with their underscores."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import click
 
 import idadv
 from idadv.commands import options
-from idadv.commands.output import Result, command, table
+from idadv.commands.output import Result, bare, command, shard_result, table, wrapped
 
-_attack = click.option(
-    "--attack",
-    metavar="A,B",
-    multiple=True,
-    help="Names such as wood or pgd; core, extra, all, none, autoattack; or your own file.  [default: core]",
+_attack = options.names(
+    "--attack", "Names such as wood or pgd; core, extra, all, none, autoattack; or your own file.  [default: core]"
 )
 _settings = options.together(
     click.option("--epsilon", metavar="low|medium|high|E", help="The latent's radius.  [default: medium]"),
-    click.option("--num-steps", type=int, help="0 leaves the corruption unoptimised.  [default: as published]"),
-    click.option("--step-size", type=float, help="[default: as published, or E / steps for other steps]"),
+    click.option("--num-steps", type=int, help="An attack's steps; 0 leaves it unoptimised.  [default: as published]"),
+    click.option("--step-size", type=float, help="A step's length.  [default: as published, or E / steps]"),
     click.option("--distance-metric", metavar="linf|l2", help="The latent's norm.  [default: as published]"),
     click.option("--attack-config", metavar="FILE", help="A .conf file, with a section for each attack."),
 )
@@ -43,14 +41,11 @@ _original = options.together(
 @click.option("--n", type=int, help="Images, drawn at random.  [default: all, or 200 new views]")
 @click.option("--n-others", type=int, help="Fewer images for attacks outside the core eight.")
 @options.together(_attack, _settings)
-@click.option(
-    "--save", metavar="A,B", multiple=True, help="attacked_samples, levels, teaser, humanstudy or fourier_analysis."
-)
-@click.option("--classes", metavar="A,B", multiple=True, help="Only these class folders of photos.")
+@options.names("--save", "Pictures to add: attacked_samples, levels, teaser, humanstudy or fourier_analysis.")
+@options.names("--classes", "Only these class folders of photos.")
 @options.together(options.size, _original)
 @click.option("--device", metavar="cpu|cuda", help="Where the model runs.  [default: a card if there is one]")
-@options.together(options.backend, options.seed)
-@click.option("--shard", metavar="I/N", help="Do only slice I of N of the work, from 0, in a shared workspace.")
+@options.together(options.backend, options.seed, options.shared_shard)
 @options.together(options.out("The result's folder."), options.workspace)
 @click.argument("parameters", nargs=-1, type=click.UNPROCESSED, metavar="[--ATTACK_PARAMETER VALUE]...")
 def unforeseen(parameters: Sequence[str], **given: Any) -> Result:
@@ -59,7 +54,7 @@ def unforeseen(parameters: Sequence[str], **given: Any) -> Result:
     An attack's own parameters are flags too, such as --wood_num_rings 4.
     """
     found = idadv.measure_unforeseen(parameters=_paired(parameters), **given)
-    return Result(found, _lines(found))
+    return shard_result(found["shard"], given["workspace"]) if "shard" in found else _result(found)
 
 
 @command("unforeseen-batch", "unforeseen-batch experiments.jsonl")
@@ -69,15 +64,21 @@ def unforeseen(parameters: Sequence[str], **given: Any) -> Result:
 def batch(**given: Any) -> Result:
     """Run each line of FILE, a JSON object of `idadv unforeseen` flags, and log it."""
     found = idadv.run_experiment_file(**given)
-    return Result({"experiments": found}, [line for each in found for line in (*_lines(each), "")][:-1])
+    text: list[str] = []
+    wrote: dict[str, object] = {}
+    for number, each in enumerate(found, max(given["experiment_num"], 0)):
+        result = shard_result(each["shard"], given["workspace"]) if "shard" in each else _result(each)
+        text += [f"Experiment {number}", *result.text, ""]
+        wrote |= {f"{title}, experiment {number}": path for title, path in result.wrote.items()}
+    return Result({"experiments": found}, text, wrote)
 
 
 @command("unforeseen", "bench unforeseen --attack all")
-@click.option("--model", metavar="M", default="resnet50.a1_in1k", show_default=True, help="As for other commands.")
+@click.option("--model", metavar="M", default="resnet50.a1_in1k", show_default=True, help="The classifier to time.")
 @options.together(_attack, options.number("--size", 224, "The images' side."))
 @options.together(options.number("--steps", 4, "Steps timed for each attack."), options.seed)
 def bench(**given: Any) -> Result:
-    """The share of each unforeseen attack's time that is spent outside the classifier."""
+    """Measure the share of each unforeseen attack's time that is spent outside the classifier."""
     found = idadv.bench_unforeseen(**given)
     rows = [
         [
@@ -111,18 +112,12 @@ def _paired(words: Sequence[str]) -> dict[str, object]:
     return flags
 
 
-def _lines(found: dict[str, Any]) -> list[str]:
-    import textwrap
+def _result(found: dict[str, Any]) -> Result:
+    from idadv.reports.unforeseen import heading, remarks, scores_table, warnings
 
-    from idadv.reports import unforeseen as shown
-
-    if "shard" in found:
-        return ["This shard is done. When all are, leave --shard out to join them."]
-    scores = shown.scores_table(found)
-    notes = [line for text in (*shown.warnings(found), *shown.remarks(found)) for line in textwrap.wrap(text, 110)]
-    wrote = [*(f"Saved: {path}" for path in found["saved"]), *([f"Log: {found['log']}"] if "log" in found else [])]
-    rows = table(scores.headings, scores.rows, scores.names)
-    return [shown.heading(found), *rows, *notes, *wrote, f"Report: {found['report']}"]
+    text = [heading(found), *bare(scores_table(found)), *wrapped(*warnings(found), *remarks(found))]
+    saved = {f"Saved {Path(path).name}": path for path in found["saved"]}
+    return Result(found, text, saved | ({"Log": found["log"]} if "log" in found else {}) | {"Report": found["report"]})
 
 
 for _each in (unforeseen, batch):

@@ -6,8 +6,7 @@ import click
 
 import idadv
 from idadv.commands import options
-from idadv.commands.output import Result, command, rates_table, table
-from idadv.runs.progress import say
+from idadv.commands.output import Result, bare, command, search_result
 
 _SEARCH = options.together(
     options.number("--starts", 100, "Correctly classified points to attack, of both classes."),
@@ -15,7 +14,7 @@ _SEARCH = options.together(
     click.option(
         "--strategy",
         metavar="cma|cma-diagonal|nearest",
-        help="Random runs beside it.  [default: cma, or cma-diagonal above 100 dimensions]",
+        help="How to search. Random search runs beside it.  [default: cma, or cma-diagonal above 100 dimensions]",
     ),
     options.number("--batch-size", 64_000, "The most training points in a step of SGD."),
     options.seed,
@@ -26,7 +25,9 @@ _SEARCH = options.together(
 @options.number("--dim", 20, "The data's dimensions.")
 @options.number("--n", 1000, "Training points, half of each class.")
 @click.option(
-    "--first-step", type=float, help="Its deviation, where a cube's side is 20. nearest has its own, 4.  [default: 1]"
+    "--first-step",
+    type=float,
+    help="The deviation of the search's first step; a cube's side is 20. nearest has its own, 4.  [default: 1]",
 )
 @options.together(_SEARCH, options.spread, options.out("The search's folder."), options.workspace)
 def uniform(**given: Any) -> Result:
@@ -37,26 +38,17 @@ def uniform(**given: Any) -> Result:
     from idadv.reports.uniform import class_table, describe
 
     run = idadv.search_uniform(**given)
-    classes = class_table(run)
-    say(f"The search is in {run.path}")
-    text = [describe(run), "", *rates_table([run.summary]), "", *table(classes.headings, classes.rows)]
-    return Result(run.summary, [*text, f"Report: {run.report}"])
-
-
-def _list(flag: str, description: str) -> options.Decorator:
-    return click.option(flag, metavar="A,B", multiple=True, help=description)
+    return search_result(run, [describe(run), ""], ["", *bare(class_table(run))])
 
 
 @command("uniform-sweep", "uniform-sweep size --dim 20,100 --n 100,1000 --starts 20")
 @click.argument("experiment", metavar="[size|step|fine-tune|initialisation]", default="size")
-@_list("--dim", "The data's dimensions.  [default: 20]")
-@_list("--n", "Training points.  [default: 1000; for size, 100 to 10000]")
-@_list("--first-step", "The deviations of the search's first step.  [default: 1; for step, 0.00005 to 5]")
+@options.names("--dim", "The data's dimensions.  [default: 20]")
+@options.names("--n", "Training points.  [default: 1000; for size, 100 to 10000]")
+@options.names("--first-step", "The deviations of the search's first step.  [default: 1; for step, 0.00005 to 5]")
 @click.option("--repeats", type=int, help="MLPs at each setting.  [default: 1; for initialisation, 5]")
 @click.option("--tuning-starts", type=int, help="Starts whose failures fine-tune learns from.  [default: --starts]")
-@_SEARCH
-@click.option("--shard", metavar="I/N", help="Do only slice I of N, from 0; a run without it then gathers them.")
-@click.option("--ray", metavar="local|ADDRESS", help="Spread each search over a Ray cluster.")
+@options.together(_SEARCH, options.shared_shard, options.ray)
 @options.together(options.out("The sweep's folder."), options.workspace)
 def uniform_sweep(**given: Any) -> Result:
     """Run an experiment on uniform data, and write its page.
@@ -72,8 +64,8 @@ def uniform_sweep(**given: Any) -> Result:
     sweep = idadv.sweep_uniform(**given)
     text = [describe(sweep.summary)]
     for each in sweep_tables(sweep.summary):
-        text += ["", *table(each.headings, each.rows, each.names)]
-    return Result(sweep.summary, [*text, f"Report: {sweep.report}"])
+        text += ["", *bare(each)]
+    return Result(sweep.summary, text, {"Report": sweep.report})
 
 
 COMMANDS = (uniform, uniform_sweep)

@@ -6,7 +6,7 @@ import click
 
 import idadv
 from idadv.commands import options
-from idadv.commands.output import Result, command, table
+from idadv.commands.output import Result, captioned, command, table
 
 _synthesis = options.together(
     click.option(
@@ -28,9 +28,9 @@ OPTIONS = options.together(
         show_default=True,
         help="A view's depth: a monocular model, your own maps, or a stand-in.",
     ),
-    click.option("--depth-kind", metavar="depth|disparity", help="Whether larger is farther or nearer, in your maps."),
+    click.option("--depth-kind", metavar="depth|disparity", help="Whether larger is farther or nearer, in --depth."),
     _synthesis,
-    click.option("--grid", is_flag=True, help="Search each photo at 3 x 3 x 3 levels of --reach."),
+    click.option("--grid", is_flag=True, help="For views: search each photo at 3 x 3 x 3 levels of --reach."),
 )
 
 
@@ -41,8 +41,7 @@ def lines(run: "idadv.Run") -> list[str]:
     described = [] if depth["source"] == "stand-in" else [f"Depth is {depth['description']}."]  # else the caveat has
     text = [*described, SUBSTITUTE, describe_offsets(run)]
     if run.provenance["identity"]["grid"] and run.summary["starts"]:
-        rates = axis_table(axis_records(grid_rates(run)))
-        text += ["", rates.caption, *table(rates.headings, rates.rows, rates.names)]
+        text += ["", *captioned(axis_table(axis_records(grid_rates(run))))]
     return text
 
 
@@ -51,7 +50,7 @@ def lines(run: "idadv.Run") -> list[str]:
 @options.together(options.number("--n", 200, "Scenes, each seen from four offsets."), _synthesis)
 @options.together(options.backend, options.seed, options.workspace)
 def view(**given: Any) -> Result:
-    """The view synthesis against the renderer's true depth and true moved views.
+    """Compare the view synthesis with the renderer's true depth and true moved views.
 
     With no model named it takes the latest, and with none there it trains one first.
     """
@@ -67,9 +66,8 @@ def view(**given: Any) -> Result:
         "A failure is a wrong answer from a right start, and is real if the true view is wrong too.",
         f"True views fail in {_share(found['true_failures'])}. "
         f"Of failures that the finer synthesis confirms, the real ones are {_share(found['confirmed_real'])}.",
-        f"Picture: {found['picture']}",
     ]
-    return Result(found, text)
+    return Result(found, text, {"Picture": found["picture"]})
 
 
 def _share(share: dict[str, Any]) -> str:
