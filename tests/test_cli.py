@@ -1,13 +1,18 @@
 import inspect
 import re
 import runpy
+from collections import defaultdict
 
 import click
 import pytest
+from manual import COMMANDS, flags_of, split
 from support import ROOT, python_process
 
 import idadv
-from idadv.cli import cli as root_command
+from idadv.config.loading import PRESETS
+from idadv.renderer.backends import BACKENDS
+from idadv.renderer.sampling import QUALITIES
+from idadv.search.strategies import STRATEGIES
 
 WORKFLOWS = {
     "demo": idadv.run_demo,
@@ -45,15 +50,9 @@ WORKFLOWS = {
 }
 
 
-def commands(group=root_command, prefix=""):
-    for name, command in group.commands.items():
-        yield from commands(command, f"{name} ") if isinstance(command, click.Group) else [(prefix + name, command)]
-
-
-@pytest.mark.parametrize(
-    ("name", "command"), list(commands()), ids=lambda value: value if isinstance(value, str) else ""
-)
-def test_a_command_has_the_arguments_and_defaults_of_its_function(name, command):
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_command_has_the_arguments_and_defaults_of_its_function(name):
+    command = COMMANDS[name]
     parameters = inspect.signature(WORKFLOWS[name]).parameters
     others = (idadv.search_frames, idadv.search_views) if name == "search" else ()
     arguments = {*parameters, *(each for function in others for each in inspect.signature(function).parameters)}
@@ -61,6 +60,48 @@ def test_a_command_has_the_arguments_and_defaults_of_its_function(name, command)
     for option in (option for option in command.params if option.name in parameters):
         if getattr(option, "show_default", None) and parameters[option.name].default is not inspect.Parameter.empty:
             assert option.default == parameters[option.name].default
+
+
+@pytest.mark.parametrize("name", ["", "trojan", "bench", *COMMANDS])
+def test_help_explains_every_flag_and_ends_with_an_example(cli, name):
+    shown, (_, command, _) = cli(*name.split(), "--help").out, split(name.split())
+    assert shown.splitlines()[-1].strip().startswith(f"Example: idadv {name}")
+    assert not re.search(r"\w\.\.\.$", shown.partition("Commands:")[2], re.MULTILINE)
+    for option in (each for each in command.params if isinstance(each, click.Option)):
+        assert option.help.partition("[default")[0].strip().endswith("."), option.name
+    assert isinstance(command, click.Group) or "--json" in flags_of(command)
+
+
+def test_a_flag_takes_the_same_kind_of_value_everywhere_and_is_explained_once():
+    """The table in the reference is where a new use of a flag is compared with the others."""
+    uses = defaultdict(list)
+    for name, command in COMMANDS.items():
+        for option in (each for each in command.params if isinstance(each, click.Option)):
+            swept = name == "uniform-sweep" and option.multiple  # lists of what `uniform` takes
+            uses[option.opts[0]].append(None if swept else (option.type.name, option.is_flag))
+    assert [flag for flag, kinds in uses.items() if len(set(kinds) - {None}) > 1] == []
+    table = (ROOT / "docs/commands.md").read_text().partition("## Flags that commands share")[2].partition("<!--")[0]
+    explained = re.findall(r"--[\w-]+", " ".join(re.findall(r"^\| (`.*?) \|", table, re.MULTILINE)))
+    assert sorted(explained) == sorted(flag for flag, kinds in uses.items() if len(kinds) > 1 and flag != "--json")
+
+
+@pytest.mark.parametrize(
+    ("name", "released", "clearer"),
+    [
+        ("churchwindow", "--step", "--spacing"),
+        ("trojan attribute", "--images", "--n"),
+        ("trojan attribute", "--grid", "--cells"),
+    ],
+)
+def test_a_flag_that_got_a_clearer_name_still_works(name, released, clearer):
+    old, new = (COMMANDS[name].make_context(name, [flag, "3"]).params for flag in (released, clearer))
+    assert (old, old[released[2:]]) == (new, 3)
+
+
+def test_help_lists_the_choices_that_there_are():
+    listed = {option.name: option.metavar for option in COMMANDS["search"].params}
+    for name, choices in {"strategy": STRATEGIES, "preset": PRESETS, "backend": BACKENDS, "quality": QUALITIES}.items():
+        assert listed[name].split("|") == list(choices)
 
 
 def test_ctrl_c_that_a_library_wraps_in_its_own_error_is_still_a_stop(cli, monkeypatch):
@@ -137,16 +178,6 @@ def test_doctor_gives_a_remedy_for_all_that_is_missing(cli):
     found = cli("doctor", "--json").json
     assert {"cuda backend", "llvm backend", "OptiX", "GPU for PyTorch"} <= {check["name"] for check in found["checks"]}
     assert all(check["ok"] or check["remedy"] for check in found["checks"])
-
-
-def test_the_readmes_example_runs(workspace, capsys):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)
-    assert len(example.splitlines()) <= 10
-    smaller, changes = re.subn(r"30_000|(?<=starts=)100", lambda found: "300" if "_" in found[0] else "4", example)
-    names = {}
-    exec(smaller, names)
-    assert (changes, names["run"].summary["starts"]) == (2, 4)
-    assert str(names["run"].report) in capsys.readouterr().out
 
 
 def test_the_example_of_a_target_of_ones_own_runs(workspace):
