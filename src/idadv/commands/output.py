@@ -49,7 +49,7 @@ def command(name: str, example: str) -> Callable[[Callable[..., Result]], click.
                 result = function(**options)
             _show(result, as_json)
 
-        made = click.command(name, **_help(function.__doc__ or "", example))(run)
+        made: click.Command = click.command(name, **_help(function.__doc__ or "", example))(run)
         made.params.append(click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object."))
         return made
 
