@@ -106,6 +106,8 @@ def _bootstrap(values: np.ndarray, groups: np.ndarray) -> Interval:
     group = np.unique(groups, return_inverse=True)[1]
     sums, counts = np.bincount(group, values), np.bincount(group)
     rng = np.random.default_rng(0)
-    picks = (rng.integers(len(counts), size=len(counts)) for _ in range(_RESAMPLES))
-    low, high = np.quantile([sums[pick].sum() / counts[pick].sum() for pick in picks], [0.025, 0.975])
+    batches = np.array_split(np.arange(_RESAMPLES), min(1 + len(counts) // 500, _RESAMPLES))  # to bound memory
+    picks = (rng.integers(len(counts), size=(len(batch), len(counts))) for batch in batches)
+    means = np.concatenate([sums[pick].sum(axis=1) / counts[pick].sum(axis=1) for pick in picks])
+    low, high = np.quantile(means, [0.025, 0.975])
     return float(low), float(high)

@@ -35,13 +35,13 @@ OPTIONS = options.together(
 
 
 def lines(run: "idadv.Run") -> list[str]:
-    from idadv.reports.views import SUBSTITUTE, axis_records, axis_table, describe_offsets, grid_rates
+    from idadv.reports.views import SUBSTITUTE, axis_records, axis_table, describe_offsets
 
     depth = run.provenance["depth"]
     described = [] if depth["source"] == "stand-in" else [f"Depth is {depth['description']}."]  # else the caveat has
     text = [*described, SUBSTITUTE, describe_offsets(run)]
     if run.provenance["identity"]["grid"] and run.summary["starts"]:
-        text += ["", *captioned(axis_table(axis_records(grid_rates(run))))]
+        text += ["", *captioned(axis_table(axis_records(run.summary["grid"])))]
     return text
 
 
