@@ -99,6 +99,7 @@ def test_training_runs_under_torchrun(tiny_set, tmp_path):
     command += [f"--data={tiny_set.path}", f"--out={tmp_path / 'model'}"]
     env = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0", "CUDA_VISIBLE_DEVICES": ""}
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=600)
-    assert (done.returncode, len(done.stdout.splitlines())) == (0, 1), done.stderr
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.splitlines()[1:] == [f"Model: {tmp_path / 'model'}"], "only the first process reports"
     assert idadv.read_checkpoint(tmp_path / "model").numerics["processes"] == 2
     assert idadv.evaluate_model(tmp_path / "model", n=90)["accuracy"] > 0.7
