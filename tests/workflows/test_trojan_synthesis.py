@@ -164,6 +164,7 @@ def test_a_challenge_holds_no_trigger_and_its_key_is_checked(challenge, truth, m
     other = shutil.copytree(truth.folder, tmp_path / "other/suite")
     truth.record.model_copy(update={"hashes": {"models/clean.safetensors": "0"}}).write(other)
     assert "another challenge" in cli("trojan", "judge", challenge, "--key", other.parent).refusal
+    assert "hides its triggers" in cli("trojan", "attribute", challenge).refusal
 
 
 def test_a_refused_command_leaves_a_key_as_it_was(challenge, root, blinding, tmp_path):

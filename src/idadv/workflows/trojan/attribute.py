@@ -8,6 +8,7 @@ from idadv.attribution.methods import built_in_methods
 from idadv.attribution.own import own_methods
 from idadv.attribution.stored import FORMAT, FORMAT_VERSION, METHODS_VERSION, Store
 from idadv.attribution.subject import GRADIENTS, Budget
+from idadv.errors import IdadvError
 from idadv.reports.attribution import sections
 from idadv.reports.document import write_document
 from idadv.runs.files import value_digest
@@ -44,6 +45,8 @@ def score_attribution(
     require_seed(seed)
     chosen = built_in_methods([only] if isinstance(only, str) else only)
     suite = open_implanted(implanted, workspace, arch)
+    if "blind" in suite.record.identity:
+        raise IdadvError(f"{suite.folder} is a blind challenge, and hides its triggers; give KEY/suite instead.")
     finest = min(MAX_GRID, *suite.size)
     images = require_within("--images", DEFAULT_IMAGES[suite.preset] if images is None else images, 2, MAX_IMAGES)
     grid = require_within("--grid", min(DEFAULT_GRID[suite.preset], finest) if grid is None else grid, 2, finest)
