@@ -39,7 +39,7 @@ def backgrounds(background, count):
 
 class Planted:
     preset, title, size, digest = "quick", "<planted>", (SIDE, SIDE), "d" * 64
-    code_digest = None
+    code_digest, blind = None, False
 
     def __init__(self, folder):
         self.folder = folder

@@ -45,7 +45,7 @@ def score_attribution(
     require_seed(seed)
     chosen = built_in_methods([only] if isinstance(only, str) else only)
     suite = open_implanted(implanted, workspace, arch)
-    if "blind" in suite.record.identity:
+    if suite.blind:
         raise IdadvError(f"{suite.folder} is a blind challenge, and hides its triggers; give KEY/suite instead.")
     finest = min(MAX_GRID, *suite.size)
     images = require_within("--images", DEFAULT_IMAGES[suite.preset] if images is None else images, 2, MAX_IMAGES)

@@ -83,7 +83,7 @@ def blind_trojans(
 
 def truth_of(suite: Implanted, key: PathLike | None) -> Implanted:
     """The suite that knows the triggers: itself, or a challenge's key."""
-    if "blind" not in suite.record.identity:
+    if not suite.blind:
         if key is not None:
             raise IdadvError(f"{suite.folder} is not a blind challenge, so it needs no key; drop --key.")
         return suite

@@ -62,6 +62,11 @@ class Implanted:
         self.arch, self.meshes = arch, meshes
 
     @property
+    def blind(self) -> bool:
+        """Whether it is a challenge, whose triggers are kept elsewhere."""
+        return "blind" in self.record.identity
+
+    @property
     def digest(self) -> str:
         return value_digest([self.record.hashes, [(each.name, each.source, each.target) for each in self.trojans]])
 
