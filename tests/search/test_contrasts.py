@@ -74,4 +74,5 @@ def test_an_architecture_that_is_only_less_accurate_is_no_worse_at_equal_accurac
     assert (brittle["confirmed_rate"]["change"], brittle["near_rate"]["change"]) == pytest.approx((0.2, 0.1), abs=0.01)
     assert weak["confirmed_rate"]["slope"] == pytest.approx(-1, abs=0.05)
     assert [row[3] for row in equal_accuracy_section(found, trainings).parts[0].rows] == ["65%", "95%*"]
-    assert at_equal_accuracy(trainings[3::3]) == []
+    too_few = [each | {"strategy": "nearest"} for each in trainings[3::3]]
+    assert at_equal_accuracy(too_few) == [] and at_equal_accuracy(too_few + trainings) == found

@@ -40,6 +40,13 @@ def test_cma_finds_a_planted_region_that_random_search_does_not():
         assert line["random"]["failure"] or line["random"]["proposals"] == 300
 
 
+@pytest.mark.parametrize("strategy", ["cma", "nearest"])
+def test_progress_moves_while_no_start_finishes(strategy):
+    target, steps = idadv.FunctionTarget(CUBE, wrong_where(lambda points: 1 + points[:, 0])), []
+    search_block(target, Plan(strategy, 10, 2, 8, 0), range(8), steps.append)
+    assert steps == {"cma": [4, 4], "nearest": [2, 2, 2, 2]}[strategy]
+
+
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_failing_just_outside_the_support_gives_rate_zero(strategy):
     low, high = 0.1, 0.7  # neither is a float32

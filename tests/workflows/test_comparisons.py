@@ -1,5 +1,7 @@
+import base64
 import csv
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -60,6 +62,9 @@ def test_a_study_in_shards_reuses_its_steps_and_compares_on_common_starts(cli, s
     assert [(row["model"], row["published"]) for row in rows] == [("resnet18", "0.71"), ("deit-distilled", "")]
     assert r"71\%" in (folder / "rates.tex").read_text()
     assert "Teacher &amp; pupil" in (folder / "report.html").read_text()
+    (plot,) = folder.glob("*.png")
+    assert plot.name == "attacks-camera-space-cma-es.png"
+    assert base64.b64encode(plot.read_bytes()) in (folder / "report.html").read_bytes()
     check_pages(found["report"])
     assert "Confirmed rate" in cli("study", study_file).out
 
@@ -82,6 +87,32 @@ def test_a_study_audits_its_failures_and_compares_sizes(cli, study_file, tiny_mo
     assert "Noise alone" in again.out and "Redrawing" not in again.err
 
 
+def test_dear_steps_may_be_left_to_the_first_seed(cli, study_file, tiny_model, check_pages):
+    path = study_file.with_name("dear.toml")
+    path.write_text(
+        f"""config = "tiny.toml"
+        models = [{str(tiny_model.folder)!r}, {str(shutil.copytree(tiny_model.folder, path.with_name("twin")))!r}]
+        seeds = [1, 0]
+        starts = 3
+        test_images = 4
+        transfer = false
+        audit = true
+        strategies = ["cma", "nearest"]
+        first_seed_only = ["nearest", "unforeseen"]
+        unforeseen = {{ n = 2, num_steps = 0 }}"""
+    )
+    done = cli("study", path, "--json")
+    found = done.json
+    assert {(each["strategy"], each["starts"]) for each in found["rates"]} == {("cma", 6), ("nearest", 3)}
+    assert [each["starts"] for each in found["audit"]] == [12, 6]
+    assert len(re.findall("Redrawing the starts: 60/60", done.err)) == 4  # once for each model and seed
+    against_cma = next(each for each in found["gain"] if each["against"] == "cma")
+    first = idadv.search_scenes("camera", tiny_model, starts=3, seed=1).summary
+    assert (against_cma["starts"], against_cma["other_rate"]) == (6, first["confirmed_rate"])
+    assert found["ua2"][0]["ua2"] == idadv.measure_unforeseen(tiny_model, n=2, num_steps=0, seed=1)["ua2"]
+    check_pages(found["report"])
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
@@ -98,6 +129,8 @@ def test_a_study_audits_its_failures_and_compares_sizes(cli, study_file, tiny_mo
         ("architectures = 'vit'\n[[uniform]]\ncolour = 1", "no key 'colour'"),
         ("architectures = 'vit'\nmore_images.deit = 9", "names 'deit'; add it"),
         ("architectures = 'vit'\nspaces = 'frames'\naudit = true", "no render noise"),
+        ("architectures = 'vit'\nfirst_seed_only = 'cma'", "names 'cma'; it takes any of `strategies` but the first"),
+        ("architectures = 'vit'\nfirst_seed_only = 'unforeseen'", "if there is that table"),
         ("architectures = [vit]", "not valid TOML"),
     ],
 )

@@ -60,7 +60,7 @@ def _result(found: "idadv.Comparison") -> Result:
             shown = make(summary[name])
             text += [*bare(shown), *wrapped(shown.caption), ""]
     repaired = {f"Model, {row['model']}": row["path"] for row in summary.get("accuracy", ()) if "path" in row}
-    wrote = repaired | {"Tables, as CSV and LaTeX": found.path, "Report": found.report}
+    wrote = repaired | {"Tables and plots, as CSV, LaTeX and PNG": found.path, "Report": found.report}
     return Result(summary | {"report": str(found.report)}, text, wrote)
 
 

@@ -42,6 +42,7 @@ class Study(Settings):
     seeds: Several[Annotated[int, Field(ge=0)]] = (0,)
     spaces: Several[SpaceName] = ("camera",)
     strategies: Several[str] = ("cma",)
+    first_seed_only: Several[str] = ()  # dear steps that the other seeds do without: strategies, or "unforeseen"
     starts: Count | None = None
     test_images: Count = 2000
     transfer: bool = True
@@ -55,6 +56,9 @@ class Study(Settings):
     def on_photos(self) -> bool:
         return self.spaces[0] in PHOTO_SPACES
 
+    def takes(self, step: str, seed: int) -> bool:
+        return seed == self.seeds[0] or step not in self.first_seed_only
+
     @model_validator(mode="after")
     def _is_a_study(self) -> Self:
         if not (self.architectures or self.models or self.uniform):
@@ -67,6 +71,12 @@ class Study(Settings):
             raise ValueError("frames and views have no render noise to audit; drop `audit`")
         for name in sorted(self.more_images.keys() - set(self.architectures)):
             raise ValueError(f"[more_images] names {name!r}; add it to `architectures`")
+        for step in self.first_seed_only:
+            if step not in self.strategies[1:] and not (step == "unforeseen" and self.unforeseen is not None):
+                raise ValueError(
+                    f"`first_seed_only` names {step!r}; it takes any of `strategies` but the first, "
+                    'and "unforeseen" if there is that table'
+                )
         if self.data and not self.on_photos:
             raise ValueError('`data` is for photos and videos; add spaces = ["frames"] or ["view"]')
         subjects = len(self.architectures) * max(len(self.images), 1) + len(self.models)

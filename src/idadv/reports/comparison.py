@@ -10,6 +10,7 @@ from idadv.reports.robustness import correlation_table, ua2_table
 from idadv.reports.style import STRATEGY_NAMES, look
 from idadv.reports.tables import strategies, with_interval
 from idadv.reports.views import axis_records, axis_table
+from idadv.search.paired import seed_of
 from idadv.search.stored import Run
 from idadv.search.summary import WITHIN_PERCENT, Tallies
 
@@ -91,7 +92,7 @@ def transfer_table(records: Sequence[Record]) -> Table:
 
 
 def grid_records(model: str, run: Run) -> list[Record]:
-    named = {"model": model, "seed": run.provenance["identity"]["plan"]["seed"]}
+    named = {"model": model, "seed": seed_of(run)}
     photos = run.summary["starts"] // run.provenance["repeats"]
     return [named | {"photos": photos} | record for record in axis_records(run.summary["grid"])]
 

@@ -1,7 +1,7 @@
 """What every page is made of. A page is one HTML file that needs no network and runs no script."""
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -97,6 +97,14 @@ class Section:
 
 
 Part = str | Note | Table | Picture | Plots | Tiles | Facts | Folded | Cards | Section
+
+
+def plots_in(parts: Sequence[Part]) -> Iterator[Picture]:
+    for part in parts:
+        if isinstance(part, Plots):
+            yield from part.pictures
+        elif isinstance(part, Section | Folded):
+            yield from plots_in(part.parts)
 
 
 def write_document(path: Path, title: str, sections: Sequence[Section]) -> None:

@@ -1,11 +1,13 @@
-"""Tables for a spreadsheet and for a paper."""
+"""Tables and plots, for a spreadsheet and for a paper."""
 
 import csv
+import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from idadv.reports.document import Table
+from idadv.reports.document import Section, Table, plots_in
 from idadv.runs.files import atomic
 from idadv.runs.progress import printable
 
@@ -42,6 +44,17 @@ def write_latex(path: Path, table: Table) -> None:
     ]
     with atomic(path) as temporary:
         temporary.write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def write_plots(folder: Path, sections: Sequence[Section]) -> None:
+    """Each is named by its section, and by its caption as far as a colon."""
+    taken = Counter[str]()
+    for section in sections:
+        for plot in plots_in(section.parts):
+            name = "-".join(re.findall("[a-z0-9]+", f"{section.title} {plot.caption.partition(':')[0]}".lower())[:12])
+            taken[name] += 1
+            with atomic(folder / f"{name}{f'.{taken[name]}' * (taken[name] > 1)}.png") as temporary:
+                temporary.write_bytes(plot.png)
 
 
 def as_text(cell: str) -> str:

@@ -54,7 +54,7 @@ def correlation_table(records: Sequence[Record]) -> Table:
 
 def ua2_section(records: Sequence[Record], correlations: Sequence[Record]) -> Section:
     plots = [
-        Picture(_scatter(records, each["space"]), f"{each['space'].capitalize()} space, with 95% intervals")
+        Picture(_scatter(records, each["space"]), f"{each['space'].capitalize()} space: lines are 95% intervals")
         for each in correlations
         if each["models"] > 1
     ]

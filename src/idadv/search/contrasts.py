@@ -1,12 +1,12 @@
 """What a study's searches say of each other: the gain of a strategy, of more images, and of an architecture."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from idadv.search.paired import Contender, paired_tallies
+from idadv.search.paired import Contender, paired_tallies, seed_of
 from idadv.search.stored import Run
 from idadv.search.strategies import CONTROL
 from idadv.search.summary import WITHIN_PERCENT, Tallies, Tally
@@ -47,14 +47,15 @@ def contrast(one: Tally, other: Tally, groups: np.ndarray | None) -> Record:
 
 def gain_records(contenders: Sequence[Contender]) -> list[Record]:
     """Each strategy against its control, and against the space's first. A model's searches share their starts."""
-    records, firsts = list[Record](), dict[tuple[str, str], tuple[str, Tally]]()
+    records, firsts = list[Record](), dict[tuple[str, str], list[Contender]]()
     for (space, strategy), members in _by_search(contenders).items():
         pools = ({ALL_MODELS: members} if len(members) > 1 else {}) | {each.model: [each] for each in members}
         rivals: dict[str, list[Record]] = {}
         for model, pool in pools.items():
             tallies = _pooled(pool)
-            first, its_tally = firsts.setdefault((space, model), (strategy, tallies.strategy))
-            for name, other in ({first: its_tally} | {CONTROL: tallies.control}).items():
+            first = firsts.setdefault((space, model), pool)
+            on_same_seeds = _pooled(first, {seed_of(run) for run in pool[0].runs})
+            for name, other in ({first[0].strategy: on_same_seeds.strategy} | {CONTROL: tallies.control}).items():
                 if name != strategy:
                     named = {"space": space, "strategy": strategy, "against": name, "model": model}
                     rivals.setdefault(name, []).append(named | contrast(tallies.strategy, other, tallies.groups))
@@ -82,12 +83,12 @@ def size_records(contenders: Sequence[Contender], sizes: Mapping[str, tuple[str,
 
 
 def training_record(architecture: str, images: int, accuracy: float, run: Run) -> Record:
-    summary, seed = run.summary, run.provenance["identity"]["plan"]["seed"]
+    summary = run.summary
     return {
         **{key: summary[key] for key in ("space", "strategy")},
         "architecture": architecture,
         "images": images,
-        "seed": seed,
+        "seed": seed_of(run),
         "accuracy": accuracy,
         "confirmed_rate": summary["confirmed_rate"],
         "near_rate": summary["rate_within"][str(NEAR_PERCENT)],
@@ -107,15 +108,16 @@ def at_equal_accuracy(trainings: Sequence[Record]) -> list[Record]:
         columns = np.column_stack(
             [accuracy, *(names == name for name in others), *(seeds == seed for seed in np.unique(seeds))]
         )
-        fits = {key: regress(columns, np.array([row[key] for row in rows])) for key in ("confirmed_rate", "near_rate")}
+        rates = {key: np.array([row[key] for row in rows]) for key in ("confirmed_rate", "near_rate")}
+        fits = {key: regress(columns, values) or [] for key, values in rates.items()}
+        if not all(fits.values()):
+            continue
         covered = accuracy[names == first]
         for column, name in enumerate(others, 1):
             mean = float(accuracy[names == name].mean())
             record = {"space": search[0], "strategy": search[1], "architecture": name, "against": first}
             record |= {"accuracy": mean, "extrapolated": not covered.min() <= mean <= covered.max()}
             for key, fit in fits.items():
-                if fit is None:
-                    return []
                 (slope, slopes), (change, changes) = fit[0], fit[column]
                 record[key] = {"change": change, "interval": [*changes], "slope": slope, "slope_interval": [*slopes]}
             records.append(record)
@@ -129,5 +131,6 @@ def _by_search(contenders: Sequence[Contender]) -> dict[tuple[str, str], list[Co
     return groups
 
 
-def _pooled(contenders: Sequence[Contender]) -> Tallies:
-    return Tallies(line for each in contenders for run in each.runs for line in run.results())
+def _pooled(contenders: Sequence[Contender], seeds: Container[int] | None = None) -> Tallies:
+    runs = (run for each in contenders for run in each.runs if seeds is None or seed_of(run) in seeds)
+    return Tallies(line for run in runs for line in run.results())

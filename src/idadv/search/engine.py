@@ -1,6 +1,7 @@
 """Search a block of starts in lockstep, so that all share each batch of rendering and inference."""
 
 from collections.abc import Callable
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -25,13 +26,14 @@ def search_block(target: Target, plan: Plan, block: range, advance: Callable[[in
         [create_attack(problem, name, plan, good) for name in names]
         for problem, good in zip(problems, confirmable, strict=True)
     ]
-    left = len(problems)
-    for _ in range(plan.rounds):
+    counted = 0
+    for rounds_left in reversed(range(plan.rounds)):
         _generation(target, [attack for pair in attacks for attack in pair if not attack.done])
-        finished = left - sum(not all(attack.done for attack in pair) for pair in attacks)
-        advance(finished)
-        left -= finished
-    advance(left)
+        # An unfinished start counts for the share of its budget that is spent, or `nearest` would seem to stand still.
+        unfinished = sum(not all(attack.done for attack in pair) for pair in attacks)
+        reached = len(problems) - ceil(unfinished * rounds_left / plan.rounds)
+        advance(reached - counted)
+        counted = reached
     return [
         {
             "index": index,

@@ -31,12 +31,16 @@ class Contender:
         return str(self.runs[0].summary["strategy"])
 
 
+def seed_of(run: Run) -> int:
+    return int(run.provenance["identity"]["plan"]["seed"])
+
+
 def paired_tallies(contenders: Sequence[Contender]) -> list[Tallies]:
     """Of the starts that all searches of one space with one seed have, in one order, so that their rows line up."""
     shared: dict[Key, list[set[Key]]] = defaultdict(list)
 
     def group(run: Run) -> Key:
-        return run.summary["space"], run.provenance["identity"]["plan"]["seed"]
+        return run.summary["space"], seed_of(run)
 
     for run in (run for contender in contenders for run in contender.runs):
         shared[group(run)].append(set(_by_start(run)))

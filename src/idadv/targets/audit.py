@@ -1,19 +1,28 @@
 """How much of an attack rate is render noise, or an object too small to see."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from idadv.runs.progress import progress
-from idadv.search.paired import Contender
-from idadv.search.stored import Line
+from idadv.search.stored import Line, Run
 from idadv.stats import rate_interval
 from idadv.targets.scenes import SceneTarget
 
 Record = dict[str, Any]
 
 CONFIRMED, TOO_SMALL, START_FLIPS, FAILURE_FLIPS = FATES = ("confirmed", "too_small", "start_flips", "failure_flips")
+
+
+@dataclass(frozen=True)
+class Audit:
+    """Of one search, with an entry for each start."""
+
+    fates: list[str | None]
+    redraws: int
+    noise_fools: list[bool]
 
 
 def fooled_by_noise(target: SceneTarget, lines: Sequence[Line], redraws: int) -> list[bool]:
@@ -41,15 +50,13 @@ def fate_of(line: Line, target: SceneTarget) -> str | None:
     return FAILURE_FLIPS if line["start_confirmed"] else START_FLIPS
 
 
-def audit_records(contenders: Sequence[Contender], audits: Mapping[str, Sequence[Record]]) -> list[Record]:
-    """For each space and strategy, pooled over models and seeds. `audits` has each model's, one for each run."""
+def audit_records(audits: Mapping[Run, Audit]) -> list[Record]:
+    """For each space and strategy, pooled over models and seeds."""
     pooled: dict[tuple[str, str], list[tuple[Line, str | None, bool]]] = {}
-    for contender in contenders:
-        search = contender.space, contender.strategy
-        for run, audit in zip(contender.runs, audits[contender.model], strict=True):
-            starts = zip(run.results(), audit["fates"][" ".join(search)], audit["noise_fools"], strict=True)
-            pooled.setdefault(search, []).extend((_brief(line), fate, noisy) for line, fate, noisy in starts)
-    redraws = next(iter(audits.values()))[0]["redraws"]
+    for run, audit in audits.items():
+        starts = zip(map(_brief, run.results()), audit.fates, audit.noise_fools, strict=True)
+        pooled.setdefault((run.summary["space"], run.summary["strategy"]), []).extend(starts)
+    redraws = next(iter(audits.values())).redraws
     return [
         {"space": space, "strategy": strategy, "redraws": redraws} | _shares(*zip(*starts, strict=True))
         for (space, strategy), starts in pooled.items()

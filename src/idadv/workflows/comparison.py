@@ -1,4 +1,4 @@
-"""The folder that a study, a repair or a transfer ends in: one page, and its tables for other programs."""
+"""The folder that a study, a repair or a transfer ends in: one page, and its tables and plots as files."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from idadv.errors import IdadvError
 from idadv.reports import comparison as shown
 from idadv.reports.contrasts import equal_accuracy_section
 from idadv.reports.document import Section, Table, write_document
-from idadv.reports.export import write_csv, write_latex
+from idadv.reports.export import write_csv, write_latex, write_plots
 from idadv.reports.robustness import ua2_section
 from idadv.reports.uniform_sweep import sweep_records, sweep_sections, sweep_tables
 from idadv.runs.files import read_json, refuse_newer, write_json
@@ -26,7 +26,7 @@ from idadv.workflows.unforeseen.beside import ua2_correlations, ua2_records
 FORMAT = "idadv-comparison"
 FORMAT_VERSION = 1
 RECORD_FILE = "comparison.json"
-_CONTENTS = (RECORD_FILE, "report.html", "*.csv", "*.tex")
+_CONTENTS = (RECORD_FILE, "report.html", "*.csv", "*.tex", "*.png")
 # What tells one model or one way of searching from another. All else in an identity describes the inputs.
 _OF_THE_MODEL = ("model", "architecture's code", "training", "folder labels", "vote", "in distribution")
 _OF_THE_SEARCH = ("plan", "starts", "search", "first_step", "backend", "shard")
@@ -132,6 +132,7 @@ def write_comparison(
             for name, table in findings.tables.items():
                 write_latex(job.result / f"{name}.tex", table)
                 write_csv(job.result / f"{name}.csv", findings.records[name])
+            write_plots(job.result, findings.sections)
             write_document(job.result / "report.html", title, findings.sections)
             record = {"format": FORMAT, "format_version": FORMAT_VERSION, "identity": identity, "versions": versions()}
             write_json(job.result / RECORD_FILE, record | {"tables": findings.records})

@@ -52,12 +52,12 @@ def run_study(
     steps = Steps(study, Workspace.at(workspace), backend, ray)
     steps.check()
     cells, outcomes, sweeps = cells_of(study)[part.number :: part.of], dict[Cell, Outcome](), []
-    count = len(cells) + len(study.uniform)
+    count, firsts = len(cells) + len(study.uniform), dict[tuple[str, str], Run]()
     for number, cell in enumerate(cells, 1):
         say(f"Step {number}/{count}: {cell.title}, seed {cell.seed}")
         outcomes[cell] = _when_free(partial(steps.run, cell))
         for search, run in outcomes[cell].runs.items():
-            require_same_inputs(outcomes[cells[0]].runs[search], run, _SAME_INPUTS)
+            require_same_inputs(firsts.setdefault(search, run), run, _SAME_INPUTS)
     for number, table in enumerate(study.uniform, len(cells) + 1):
         say(f"Step {number}/{count}: uniform data")
         sweeps.append(_when_free(partial(steps.sweep, table, shard)).summary)
@@ -96,7 +96,7 @@ class _Done:
     def contenders(self) -> list[Contender]:
         searches = next(iter(self.outcomes.values())).runs if self.outcomes else {}
         return [
-            Contender(title, [outcome.runs[search] for outcome in seeds])
+            Contender(title, [outcome.runs[search] for outcome in seeds if search in outcome.runs])
             for search in searches
             for title, seeds in self.by_model.items()
         ]
@@ -123,11 +123,14 @@ class _Done:
             findings.add_rates(contenders, self.published)
             self._add_contrasts(findings, contenders)
         if contenders and self.study.audit:
-            audits = {title: [each.audit or {} for each in seeds] for title, seeds in self.by_model.items()}
-            findings.add("Failures that do not survive", "audit", audit_records(contenders, audits))
+            audits = {run: audit for each in self.outcomes.values() for run, audit in each.audits.items()}
+            findings.add("Failures that do not survive", "audit", audit_records(audits))
         if contenders and self.study.unforeseen is not None:
             findings.add_ua2(
-                {title: [each.unforeseen or {} for each in seeds] for title, seeds in self.by_model.items()}
+                {
+                    title: [each.unforeseen for each in seeds if each.unforeseen]
+                    for title, seeds in self.by_model.items()
+                }
             )
         if grids := [(each.model, run) for each in contenders for run in each.runs if "grid" in run.summary]:
             findings.add_grid(grids)
@@ -146,12 +149,11 @@ class _Done:
         if self.study.on_photos:
             return
         trained = {cell: outcome for cell, outcome in self.outcomes.items() if cell.arch}
-        names = {cell.title: cell.title.removesuffix(f", {cell.images:,} images") for cell in trained}
-        sizes = {cell.title: (names[cell.title], cell.images) for cell in trained}
+        sizes = {cell.title: (cell.name, cell.images) for cell in trained}
         findings.add("More training images", "sizes", size_records(contenders, sizes))
         findings.add_equal_accuracy(
             [
-                training_record(names[cell.title], cell.images, outcome.accuracy["accuracy"], run)
+                training_record(cell.name, cell.images, outcome.accuracy["accuracy"], run)
                 for cell, outcome in trained.items()
                 for run in outcome.runs.values()
             ]

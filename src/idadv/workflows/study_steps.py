@@ -4,6 +4,7 @@ import inspect
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from idadv.runs.jobs import Identity
 from idadv.runs.workspace import Workspace
 from idadv.search.stored import Run
 from idadv.search.strategies import check_strategy
-from idadv.targets.audit import fate_of, fooled_by_noise
+from idadv.targets.audit import Audit, fate_of, fooled_by_noise
 from idadv.workflows.evaluate import evaluate_model
 from idadv.workflows.frames import search_frames
 from idadv.workflows.inputs import Moved, require_choice, require_count
@@ -45,11 +46,16 @@ _SET_BY_THE_COMMAND = {"shard", "ray", "out", "workspace", "force"}
 class Cell:
     """One model with one seed, which decides its training and its starts. It is the unit of a shard."""
 
-    title: str
+    name: str  # of its architecture or model
     seed: int
     arch: str | None = None
     images: int = 0  # rendered, to train on
     model: str | None = None
+    named_by_size: bool = False
+
+    @property
+    def title(self) -> str:
+        return self.name + f", {self.images:,} images" * self.named_by_size
 
 
 @dataclass(frozen=True)
@@ -58,7 +64,7 @@ class Outcome:
     runs: dict[tuple[str, str], Run]  # by space and strategy
     accuracy: dict[str, Any]
     unforeseen: dict[str, Any] | None
-    audit: dict[str, Any] | None
+    audits: dict[Run, Audit]
 
 
 def cells_of(study: Study) -> list[Cell]:
@@ -70,7 +76,7 @@ def cells_of(study: Study) -> list[Cell]:
     grid = list(product(study.architectures, sizes))
     more = [(arch, count) for arch, counts in study.more_images.items() for count in counts if count not in sizes]
     trained = [
-        Cell(short(arch) + f", {images:,} images" * (len(sizes) > 1 or images not in sizes), seed, arch, images)
+        Cell(short(arch), seed, arch, images, named_by_size=sizes != (images,))
         for (arch, images), seed in product(grid + more, study.seeds)
     ]
     given = [(short(name) + " (as given)" * (name in study.architectures), name) for name in study.models]
@@ -106,17 +112,19 @@ class Steps:
             _check_unforeseen(study.unforeseen)
 
     def run(self, cell: Cell) -> Outcome:
-        model = cell.model or self._train(cell)
+        study, model = self.study, cell.model or self._train(cell)
         # A video's frames are enumerated, whatever the strategy.
         searches: list[tuple[str, str]] = [
             (space, name)
-            for space in self.study.spaces
-            for name in self.study.strategies[: 1 if space == "frames" else None]
+            for space in study.spaces
+            for name in study.strategies[: 1 if space == "frames" else None]
+            if study.takes(name, cell.seed)
         ]
         runs = {search: self._search(cell, model, *search) for search in searches}
-        accuracy = {} if self.study.on_photos else self._accuracy(cell, model, runs[searches[0]])
-        unforeseen = None if self.study.unforeseen is None else self._unforeseen(cell, model)
-        return Outcome(model, runs, accuracy, unforeseen, self._audit(cell, model, runs) if self.study.audit else None)
+        accuracy = {} if study.on_photos else self._accuracy(cell, model, runs[searches[0]])
+        wants_ua2 = study.unforeseen is not None and study.takes("unforeseen", cell.seed)
+        unforeseen = self._unforeseen(cell, model) if wants_ua2 else None
+        return Outcome(model, runs, accuracy, unforeseen, self._audits(cell, model, runs) if study.audit else {})
 
     def sweep(self, table: dict[str, Any], shard: str | None) -> UniformSweep:
         return sweep_uniform(**table, shard=shard, ray=self.ray, workspace=self.workspace.root)
@@ -163,23 +171,24 @@ class Steps:
 
         return self._kept("accuracy", cell, identity, measure, {"format": "idadv-accuracy", "format_version": 1})
 
-    def _audit(self, cell: Cell, model: Checkpoint | str, runs: dict[tuple[str, str], Run]) -> dict[str, Any]:
-        def measure() -> dict[str, Any]:
-            targets = {run: restore_scenes(run, Moved(model, cell.arch, backend=self.backend)) for run in runs.values()}
-            first = next(iter(targets))  # all searches of one model and seed have the same starts
-            plan = first.provenance["identity"]["plan"]
-            redraws = plan["offspring"] * plan["generations"]
-            return {
-                "redraws": redraws,
-                "noise_fools": fooled_by_noise(targets[first], list(first.results()), redraws),
-                "fates": {
-                    " ".join(search): [fate_of(line, targets[run]) for line in run.results()]
-                    for search, run in runs.items()
-                },
-            }
+    def _audits(self, cell: Cell, model: Checkpoint | str, runs: dict[tuple[str, str], Run]) -> dict[Run, Audit]:
+        """Each search's is kept apart, so that a study can grow. They share their starts, and so the dear control."""
 
-        identity = {" ".join(search): run.provenance["results_sha256"] for search, run in runs.items()}
-        return self._kept("audits", cell, identity, measure, {"format": "idadv-audit", "format_version": 1})
+        def measure(search: str, run: Run) -> dict[str, Any]:
+            target, lines = restore_scenes(run, Moved(model, cell.arch, backend=self.backend)), list(run.results())
+            fates = {"fates": {search: [fate_of(line, target) for line in lines]}}
+            if earlier := next(iter(audits.values()), None):
+                return vars(earlier) | fates
+            plan = run.provenance["identity"]["plan"]
+            redraws = plan["offspring"] * plan["generations"]
+            return {"redraws": redraws, "noise_fools": fooled_by_noise(target, lines, redraws)} | fates
+
+        audits, header = dict[Run, Audit](), {"format": "idadv-audit", "format_version": 1}
+        for search, run in zip(map(" ".join, runs), runs.values(), strict=True):
+            identity = {search: run.provenance["results_sha256"]}
+            kept = self._kept("audits", cell, identity, partial(measure, search, run), header)
+            audits[run] = Audit(kept["fates"][search], kept["redraws"], kept["noise_fools"])
+        return audits
 
     def _kept(
         self, kind: str, cell: Cell, identity: Identity, measure: Callable[[], dict[str, Any]], header: dict[str, Any]
