@@ -11,7 +11,7 @@ from support import ROOT
 
 from idadv.cli import cli
 
-PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
+PAGES = ["README.md", *sorted(path.relative_to(ROOT).as_posix() for path in ROOT.glob("docs/**/*.md"))]
 REFERENCE = runpy.run_path(str(ROOT / "tools" / "command_reference.py"))
 COMMANDS = dict(REFERENCE["commands"]())
 
