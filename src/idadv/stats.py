@@ -9,6 +9,7 @@ Interval = tuple[float, float]
 
 _Z = NormalDist().inv_cdf(0.975)
 _RESAMPLES = 2000
+_LEAST_FREEDOM = 3  # with fewer, a fit that is exact by chance gives an interval of no width
 
 
 def wilson(successes: float, trials: int) -> Interval:
@@ -18,13 +19,15 @@ def wilson(successes: float, trials: int) -> Interval:
     return (float(centre - half) if successes else 0.0), (float(centre + half) if successes < trials else 1.0)
 
 
-def rate_interval(outcomes: np.ndarray, groups: np.ndarray | None = None) -> Interval:
+def rate_interval(outcomes: np.ndarray, groups: np.ndarray | None = None, trials: int | None = None) -> Interval:
     """A 95% interval for the mean of booleans: a bootstrap over groups, never narrower than Wilson's.
 
     Views of one mesh succeed or fail together, so meshes are what is resampled. A bootstrap alone would give no
     width at a rate of 0 or 1. Shares in [0, 1] vary no more than booleans, so for their mean it errs on the wide side.
+    Where outcomes repeat a trial, `trials` counts the distinct ones.
     """
-    low, high = wilson(float(outcomes.sum()), len(outcomes))
+    trials = trials or len(outcomes)
+    low, high = wilson(float(outcomes.sum()) * trials / len(outcomes), trials)
     if groups is None:
         return low, high
     ends = _bootstrap(outcomes, groups)
@@ -77,12 +80,29 @@ def ratio_interval(one: np.ndarray, other: np.ndarray, groups: np.ndarray | None
     return float(np.exp(logs.mean())), (float(np.exp(low)), float(np.exp(high)))
 
 
+def cost_ratio(costs: np.ndarray, successes: np.ndarray, groups: np.ndarray | None) -> tuple[float, Interval] | None:
+    """One method's cost for each success over another's, with a 95% bootstrap interval, if enough succeed for one.
+
+    Both arrays have a row for each method, and a column for each of the trials that they share.
+    """
+    groups = np.arange(costs.shape[1]) if groups is None else groups
+    spent, won = (np.array([_resampled_means(row, groups) for row in each]) for each in (costs, successes))
+    unbounded = (won == 0).any(axis=0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios = np.divide(*(spent / won))
+    low = np.quantile(np.where(unbounded, 0, ratios), 0.025, method="lower")
+    high = np.quantile(np.where(unbounded, np.inf, ratios), 0.975, method="higher")
+    if np.isinf(high):
+        return None
+    return float(np.divide(*(costs.sum(axis=1) / successes.sum(axis=1)))), (float(low), float(high))
+
+
 def regress(columns: np.ndarray, values: np.ndarray) -> list[tuple[float, Interval]] | None:
-    """Each column's least-squares coefficient with Student's 95% interval, if the rows can decide them."""
+    """Each column's least-squares coefficient with Student's 95% interval, if there are rows to spare for one."""
     from scipy import stats
 
     freedom = len(values) - columns.shape[1]
-    if freedom < 1 or np.linalg.matrix_rank(columns) < columns.shape[1]:
+    if freedom < _LEAST_FREEDOM or np.linalg.matrix_rank(columns) < columns.shape[1]:
         return None
     solver = np.linalg.pinv(columns)
     fitted = solver @ values
@@ -103,11 +123,15 @@ def rank_correlation(one: Sequence[float], other: Sequence[float]) -> tuple[floa
 
 
 def _bootstrap(values: np.ndarray, groups: np.ndarray) -> Interval:
+    low, high = np.quantile(_resampled_means(values, groups), [0.025, 0.975])
+    return float(low), float(high)
+
+
+def _resampled_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The resamples depend on the groups alone, so those of two calls are paired."""
     group = np.unique(groups, return_inverse=True)[1]
     sums, counts = np.bincount(group, values), np.bincount(group)
     rng = np.random.default_rng(0)
     batches = np.array_split(np.arange(_RESAMPLES), min(1 + len(counts) // 500, _RESAMPLES))  # to bound memory
     picks = (rng.integers(len(counts), size=(len(batch), len(counts))) for batch in batches)
-    means = np.concatenate([sums[pick].sum(axis=1) / counts[pick].sum(axis=1) for pick in picks])
-    low, high = np.quantile(means, [0.025, 0.975])
-    return float(low), float(high)
+    return np.concatenate([sums[pick].sum(axis=1) / counts[pick].sum(axis=1) for pick in picks])

@@ -11,7 +11,7 @@ from idadv.reports.contrasts import equal_accuracy_section, gain_table
 from idadv.search.contrasts import ALL_MODELS, at_equal_accuracy, contrast, gain_records
 from idadv.search.paired import Contender
 from idadv.search.summary import Tally
-from idadv.stats import ratio_interval, regress
+from idadv.stats import rate_interval, ratio_interval, regress, wilson
 
 
 def test_regression_agrees_with_the_straight_line_formulas():
@@ -20,7 +20,7 @@ def test_regression_agrees_with_the_straight_line_formulas():
     (slope, ends), _ = regress(np.column_stack([x, np.ones(9)]), 2 * x + noise)
     assert ends == pytest.approx(stats.t.interval(0.95, 7, line.slope, line.stderr))
     assert slope == pytest.approx(line.slope)
-    assert regress(np.column_stack([x, 2 * x]), noise) is regress(np.eye(3), noise[:3]) is None
+    assert regress(np.column_stack([x, 2 * x]), noise) is regress(np.eye(5, 3), noise[:5]) is None
 
 
 def test_a_ratio_is_less_sure_when_its_pairs_come_in_groups():
@@ -30,14 +30,20 @@ def test_a_ratio_is_less_sure_when_its_pairs_come_in_groups():
     assert grouped[0] < alone[0] < 2 < alone[1] < grouped[1]
 
 
-def test_distance_and_queries_are_compared_only_where_both_break():
+def test_distance_is_compared_where_both_break_and_cost_counts_the_misses():
     never = np.inf
-    one = Tally(distance=[1, 2, 50, 50, never], queries=[30, 60, 1, 1, never])
-    other = Tally(distance=[2, 4, never, never, 9], queries=[10, 20, never, never, 5])
+    one = Tally(distance=[1, 2, 50, 50, never] * 9, proposals=[10, 10, 40, 40, 100] * 9)
+    other = Tally(distance=[2, 4, never, never, 9] * 9, proposals=[10, 10, 100, 100, 80] * 9)
     found = contrast(one, other, None)
-    assert [found[key] for key in ("change", "both", "distance_ratio", "queries_ratio")] == pytest.approx(
-        [0.2, 2, 0.5, 3]
-    )
+    assert [found[key] for key in ("change", "both", "distance_ratio")] == pytest.approx([0.2, 18, 0.5])
+    assert found["cost_interval"][0] < found["cost_ratio"] == (200 / 4) / (300 / 3) < found["cost_interval"][1]
+    assert contrast(one, one, None)["cost_interval"] == [1, 1]
+    lucky = Tally(distance=[1] + [never] * 44, proposals=[100] * 45)
+    assert contrast(one, lucky, None)["cost_ratio"] is contrast(lucky, one, None)["cost_interval"] is None
+
+
+def test_repeating_a_trial_adds_no_certainty():
+    assert rate_interval(np.zeros(60, bool), np.arange(60) % 10, trials=10) == wilson(0, 10)
 
 
 def test_each_strategy_is_set_against_its_control_and_the_first(tmp_path):

@@ -104,7 +104,7 @@ def test_dear_steps_may_be_left_to_the_first_seed(cli, study_file, tiny_model, c
     done = cli("study", path, "--json")
     found = done.json
     assert {(each["strategy"], each["starts"]) for each in found["rates"]} == {("cma", 6), ("nearest", 3)}
-    assert [each["starts"] for each in found["audit"]] == [12, 6]
+    assert [each["starts"] for each in found["audit"]] == [12, 6] and found["audit"][1]["first_is_kept"] is None
     assert len(re.findall("Redrawing the starts: 60/60", done.err)) == 4  # once for each model and seed
     against_cma = next(each for each in found["gain"] if each["against"] == "cma")
     first = idadv.search_scenes("camera", tiny_model, starts=3, seed=1).summary

@@ -42,6 +42,11 @@ def nearest(word: str, valid: Iterable[str]) -> str:
     return get_close_matches(word.lower(), list(valid), n=1, cutoff=0)[0]
 
 
+def reason_for(problem: ErrorDetails) -> str:
+    """Pydantic's, worded to follow a colon."""
+    return problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+
+
 def _preset(name: object) -> dict[str, Any]:
     if name not in PRESETS:
         raise IdadvError(f"There is no preset {name!r}; use {' or '.join(PRESETS)}.")
@@ -91,7 +96,7 @@ def _explain(problem: ErrorDetails, values: Mapping[str, Any]) -> str:
     value = values[path[0]][path[1]] if len(path) > 1 else values[path[0]]
     stated = f"[{key}]" if isinstance(value, Mapping) else f"{key} = {list(value) if type(value) is tuple else value!r}"
     limits = problem.get("ctx", {})
-    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    reason = reason_for(problem)
     if (limit := limits.get("ge", limits.get("le"))) is not None:
         limit = int(limit) if limit == int(limit) else limit
         valid = [limit if end == problem["input"] else end for end in value] if isinstance(value, list) else limit

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
-from idadv.config.loading import nearest, read_toml
+from idadv.config.loading import nearest, read_toml, reason_for
 from idadv.config.schema import Count, Settings
 from idadv.errors import IdadvError
 
@@ -97,7 +97,7 @@ def read_study(path: Path, given: dict[str, str]) -> Study:
         if problem["type"] == "extra_forbidden":
             reason = f"there is no key {key!r}; the nearest valid one is {nearest(str(key), Study.model_fields)!r}"
         else:
-            reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+            reason = reason_for(problem)
             reason = f"{key} cannot be {problem['input']!r}: {reason}" if key else reason
         raise IdadvError(f"{path}: {reason}.") from None
 

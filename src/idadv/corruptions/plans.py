@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationError
 
+from idadv.config.loading import reason_for
 from idadv.config.schema import Settings
 from idadv.corruptions.attack import LEVELS, Attack, Schedule
 from idadv.corruptions.ball import Metric
@@ -111,6 +112,6 @@ def _checked(model: type[Checked], values: Mapping[str, object], flag: Callable[
     except ValidationError as error:
         problem = error.errors()[0]
         key = str(problem["loc"][0])
-        reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        reason = reason_for(problem)
         reason = "give low, medium, high or a number from 0 to 1,000,000" if key == "epsilon" else reason
         raise IdadvError(f"{flag(key)} cannot be {values[key]!r}: {reason}.") from None

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from idadv.config import Config
 from idadv.errors import IdadvError
 from idadv.models.input_spec import InputSpec
-from idadv.runs.files import file_digest, read_json, refuse_newer, sealed, unseal, write_json
+from idadv.runs.files import file_digest, read_format, sealed, unseal, write_json
 
 if TYPE_CHECKING:
     import torch
@@ -72,11 +72,8 @@ def read_checkpoint(path: str | Path, *, hash_weights: bool = True) -> Checkpoin
     """`path` is the folder or either file in it. A scan of many may skip the hash, which `load` checks anyway."""
     folder = _finished_folder(Path(path).expanduser())
     record_path = folder / RECORD_FILE
-    record = read_json(record_path)
-    version = record.get("format_version")
-    if record.get("format") != FORMAT or not isinstance(version, int):
-        raise IdadvError(f"{record_path} was not written by idadv; give a folder that `idadv train` made.")
-    refuse_newer(record_path, version, FORMAT_VERSION)
+    foreign = f"{record_path} was not written by idadv; give a folder that `idadv train` made."
+    record = read_format(record_path, FORMAT, FORMAT_VERSION, foreign)
     if not unseal(record):
         raise IdadvError(f"{record_path} was altered after training; restore it, or train again with --force.")
     try:

@@ -8,7 +8,7 @@ from idadv.reports.curves import Curve, distance_plot
 from idadv.reports.document import Note, Picture, Plots, Section, Table
 from idadv.reports.robustness import correlation_table, ua2_table
 from idadv.reports.style import STRATEGY_NAMES, look
-from idadv.reports.tables import strategies, with_interval
+from idadv.reports.tables import medians, strategies, with_interval
 from idadv.reports.views import axis_records, axis_table
 from idadv.search.paired import seed_of
 from idadv.search.stored import Run
@@ -39,8 +39,7 @@ def rates_table(records: Sequence[Record]) -> Table:
                 with_interval(rates["confirmed_rate"], rates["confirmed_interval"]),
                 contrasts.points(rates["change"], rates["change_interval"]) if "change" in rates else "",
                 *(f"{rate:.0%}" for rate in rates["rate_within"].values()),
-                "none" if rates["median_distance"] is None else f"{rates['median_distance']:.2f}%",
-                "none" if rates["median_queries"] is None else f"{rates['median_queries']:g}",
+                *medians(rates),
             ]
             rows.append(cells + [f"{rates['published']:.0%}" if "published" in rates else ""] * has_published)
     return Table(headings + ["Published rate"] * has_published, rows, names=3)
@@ -58,8 +57,10 @@ def rates_section(records: Sequence[Record], tallies: Sequence[Tallies]) -> Sect
         ]
         curves = [Curve(name, tally, *look(number)) for number, (name, tally) in enumerate(members)]
         plots.append(Picture(distance_plot(curves), f"{space.capitalize()} space, {STRATEGY_NAMES[strategy]}"))
+    seeds = ", ".join(dict.fromkeys(f"{each['seeds']} for {STRATEGY_NAMES[each['strategy']]}" for each in records))
     method = Note(
-        "Rates are over the starts that every model gets right, pooled over seeds. Brackets are 95% intervals, "
+        f"Rates are over the starts that every model gets right, pooled over seeds ({seeds}). Those are the easier "
+        "starts, so a model's rate over all its own, as rates are published, is higher. Brackets are 95% intervals, "
         "resampled over meshes where there are meshes; they do not cover the variation between trainings. Change is "
         "the confirmed rate less the first model's, in points, on the same starts. Random search has the starts, "
         "first steps, budget and shrinking of the search above it."

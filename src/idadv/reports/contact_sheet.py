@@ -1,16 +1,12 @@
-"""A collection of meshes as one picture and one table."""
+"""A collection of meshes as one picture."""
 
-import csv
 import math
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from idadv.reports.export import as_text
-from idadv.runs.files import atomic
 from idadv.runs.pictures import write_png
 from idadv.runs.progress import printable
 
@@ -37,13 +33,3 @@ def write_contact_sheet(tiles: Sequence[tuple[str, np.ndarray | None]], path: Pa
                 text = text[:-2] + "…"
             pen.text((middle, top + TILE + 12 * row), text, colour, font, anchor="ma")
     write_png(path, np.asarray(sheet))
-
-
-def write_mesh_table(meshes: Sequence[dict[str, Any]], refused: Sequence[dict[str, str]], path: Path) -> None:
-    with atomic(path, shared=True) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(["path", "triangles", "area", "extent_x", "extent_y", "extent_z", "refused"])
-        writer.writerows(
-            [as_text(mesh["path"]), mesh["triangles"], mesh["area"], *mesh["extents"], ""] for mesh in meshes
-        )
-        writer.writerows([as_text(mesh["path"]), *[""] * 5, as_text(mesh["reason"])] for mesh in refused)

@@ -5,15 +5,17 @@ from typing import Any
 
 from idadv.reports.document import Picture, Plots, Section, Table
 from idadv.reports.style import PLOT_WIDTH, STRATEGY_NAMES, figure, look, png
-from idadv.reports.tables import with_interval
+from idadv.reports.tables import medians, with_interval
 from idadv.search.contrasts import NEAR_PERCENT
+from idadv.search.shrinking import NEAREST
 
 Record = dict[str, Any]
 
-_CONTRAST = ("Starts", "Confirmed rate", "The other's", "Change", "Both break", "Distance ratio", "Query ratio")
+_CONTRAST = ("Starts", "Confirmed rate", "The other's", "Change", "Both break", "Distance ratio", "Cost ratio")
 _RATIOS = (
-    "Change is in points. Ratios are geometric means over the starts that both break, and queries count up to the "
-    "failure that was kept."
+    "Change is in points. The distance ratio is a geometric mean over the starts that both break, which are the easy "
+    "ones. Cost is the queries spent on all starts, for each confirmed failure. Intervals do not cover the variation "
+    "between trainings."
 )
 
 
@@ -32,7 +34,7 @@ def own_rates_table(records: Sequence[Record]) -> Table:
             with_interval(record["confirmed_rate"], record["confirmed_interval"]),
             " / ".join(f"{100 * rate:.0f}" for rate in record["confirmed_by_seed"]),
             f"{record['random']['confirmed_rate']:.0%}",
-            "none" if record["median_distance"] is None else f"{record['median_distance']:.2f}%",
+            medians(record)[0],
             *[f"{record['published']:.0%}" if "published" in record else ""] * has_published,
         ]
         for record in records
@@ -45,6 +47,8 @@ def own_rates_table(records: Sequence[Record]) -> Table:
 def gain_table(records: Sequence[Record]) -> Table:
     rows = [[*_search(each), STRATEGY_NAMES[each["against"]], each["model"], *_contrast(each)] for each in records]
     caption = f"Two searches of one model from the same starts. {_RATIOS}"
+    if any(each["strategy"] == NEAREST for each in records):
+        caption += " Nearest has twice the budget, spends it all, and has other first steps; so has its random search."
     return Table(["Space", "Search", "Against", "Model", *_CONTRAST], rows, caption, names=4)
 
 
@@ -53,7 +57,10 @@ def sizes_table(records: Sequence[Record]) -> Table:
         [*_search(each), each["architecture"], f"{each['images']:,}", f"{each['against']:,}", *_contrast(each)]
         for each in records
     ]
-    caption = f"Each training set against the smallest, on the starts that all sizes get right. {_RATIOS}"
+    caption = (
+        "Each training set against the smallest, on the starts that all sizes get right. Epochs are equal, so more "
+        f"images are also more steps. {_RATIOS}"
+    )
     return Table(["Space", "Search", "Architecture", "Images", "Against", *_CONTRAST], rows, caption, names=3)
 
 
@@ -69,8 +76,10 @@ def equal_accuracy_table(records: Sequence[Record]) -> Table:
     ]
     caption = (
         f"Points more than {records[0]['against']} would have at the same accuracy, by a regression of each "
-        "training's rate on its accuracy, architecture and seed. These intervals cover the variation between "
-        f"trainings. A * marks an accuracy outside those of {records[0]['against']}, where the line is extrapolated."
+        "training's rate on its accuracy, architecture and seed. Its slope comes from how sizes and seeds of one "
+        "architecture differ, so a weak model is set against a briefly trained one. These intervals cover the "
+        f"variation between trainings. A * marks an accuracy outside those of {records[0]['against']}, where the "
+        "line is extrapolated."
     )
     headings = ["Space", "Search", "Architecture", "Accuracy", "Confirmed rate", f"Within {NEAR_PERCENT}%"]
     return Table(headings, rows, caption, names=3)
@@ -95,7 +104,7 @@ def equal_accuracy_section(records: Sequence[Record], trainings: Sequence[Record
     plots = []
     for search in dict.fromkeys(map(_search, trainings)):
         # `nearest` breaks nearly every start, so only how near says anything.
-        key = "near_rate" if search[1] == STRATEGY_NAMES["nearest"] else "confirmed_rate"
+        key = "near_rate" if search[1] == STRATEGY_NAMES[NEAREST] else "confirmed_rate"
         plot = _accuracy_plot([each for each in trainings if _search(each) == search], key)
         plots.append(Picture(plot, f"{search[0].capitalize()} space, {search[1]}: a mark for each training"))
     return Section("At equal accuracy", [equal_accuracy_table(records), Plots(plots)])
@@ -104,7 +113,7 @@ def equal_accuracy_section(records: Sequence[Record], trainings: Sequence[Record
 def audit_table(records: Sequence[Record]) -> Table:
     columns = {
         "confirmed": "Confirmed",
-        "first_is_kept": "First failure kept",
+        "first_is_kept": "First failure confirmed",
         "failure_flips": "Noise: failure",
         "start_flips": "Noise: start",
         "too_small": "Too small",
@@ -123,8 +132,10 @@ def audit_table(records: Sequence[Record]) -> Table:
         for record in records
     ]
     caption = (
-        "All models together. The first five shares are of the starts with any failure. One is not confirmed if a "
-        "finer render classifies the failure rightly or the start wrongly, or if either has too few lit pixels. The "
+        "All models together. The first five shares are of the starts with any failure. A search goes on after one "
+        "that is refused, so more are confirmed than at the first failure, where the published search stops. For a "
+        "start with none confirmed, the next three say why its first was refused: a finer render classifies the "
+        "failure rightly, or the start wrongly, or either has too few lit pixels. The "
         f"last two are of starts: the control renders each {records[0]['redraws']} times with new noise and moves "
         "nothing, and the last is the search's confirmed rate on the starts that the control never fools."
     )
@@ -147,7 +158,7 @@ def _contrast(record: Record) -> list[str]:
         points(record["change"], record["change_interval"]),
         f"{record['both']:,}",
         ratio("distance"),
-        ratio("queries"),
+        ratio("cost"),
     ]
 
 

@@ -27,6 +27,16 @@ def write_csv(path: Path, records: Sequence[dict[str, Any]]) -> None:
         writer.writerows(rows)
 
 
+def write_mesh_table(meshes: Sequence[dict[str, Any]], refused: Sequence[dict[str, str]], path: Path) -> None:
+    with atomic(path, shared=True) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["path", "triangles", "area", "extent_x", "extent_y", "extent_z", "refused"])
+        writer.writerows(
+            [as_text(mesh["path"]), mesh["triangles"], mesh["area"], *mesh["extents"], ""] for mesh in meshes
+        )
+        writer.writerows([as_text(mesh["path"]), *[""] * 5, as_text(mesh["reason"])] for mesh in refused)
+
+
 def write_latex(path: Path, table: Table) -> None:
     """A `tabular` for the booktabs package."""
     head, *body = (

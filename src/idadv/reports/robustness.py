@@ -30,7 +30,10 @@ def ua2_table(records: Sequence[Record]) -> Table:
         for record in records
     ]
     headings = ["Model", "Images", "Clean accuracy", "Unoptimised", "UA2"]
-    caption = "UA2 is an accuracy, so higher is more robust; confirmed attack rates are failures, so lower is."
+    caption = (
+        "UA2 is an accuracy, so higher is more robust; confirmed attack rates are failures, so lower is. Those are the "
+        f"first strategy's, over each model's own starts and all seeds. Seeds behind UA2: {records[0]['seeds']}."
+    )
     if not all(record["comparable"] for record in records):
         caption += " The attacks' settings are rescaled or changed, so UA2 is not comparable with published figures."
     return Table([*headings, *(f"{space.capitalize()} attack rate" for space in spaces)], rows, caption)

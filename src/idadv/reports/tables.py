@@ -29,13 +29,19 @@ def rate_rows(summaries: Sequence[dict[str, Any]]) -> list[list[str]]:
             f"{rates['clean_accuracy']:.0%}",
             with_interval(rates["attack_rate"], rates["interval"]),
             with_interval(rates["confirmed_rate"], rates["confirmed_interval"]),
-            "none" if rates["median_distance"] is None else f"{rates['median_distance']:.2f}%",
-            "none" if rates["median_queries"] is None else f"{rates['median_queries']:g}",
+            *medians(rates),
             f"{rates['projected_share']:.0%}",
         ]
         for summary in summaries
         for name, rates in strategies(summary).items()
     ]
+
+
+def medians(rates: dict[str, Any]) -> list[str]:
+    """Of distance and of queries."""
+    if rates["median_distance"] is None:
+        return ["none", "none"]
+    return [f"{rates['median_distance']:.2f}%", f"{rates['median_queries']:g}"]
 
 
 def strategies(summary: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -81,6 +81,15 @@ def is_litter(name: str) -> bool:
     return name.startswith(".") or name in _LITTER
 
 
+def read_format(path: Path, kind: str, known: int, if_foreign: str) -> dict[str, Any]:
+    """A record whose `format` is `kind`, of a version up to `known`. `if_foreign` says what to do with any other."""
+    record = read_json(path) if path.is_file() else {}
+    if record.get("format") != kind or not isinstance(version := record.get("format_version"), int):
+        raise IdadvError(if_foreign)
+    refuse_newer(path, version, known)
+    return record
+
+
 def refuse_newer(path: Path, version: int, known: int) -> None:
     if version > known:
         raise IdadvError(f"{path} has format {version}, newer than this idadv's {known}; upgrade idadv.")

@@ -10,7 +10,7 @@ from idadv.search.paired import Contender, paired_tallies, seed_of
 from idadv.search.stored import Run
 from idadv.search.strategies import CONTROL
 from idadv.search.summary import WITHIN_PERCENT, Tallies, Tally
-from idadv.stats import difference_interval, ratio_interval, regress
+from idadv.stats import cost_ratio, difference_interval, ratio_interval, regress
 
 Record = dict[str, Any]
 
@@ -30,18 +30,23 @@ def own_rates(contenders: Sequence[Contender]) -> list[Record]:
 
 
 def contrast(one: Tally, other: Tally, groups: np.ndarray | None) -> Record:
-    """`one` against `other` on the same starts. Distance and queries are compared where both found a failure."""
+    """`one` against `other` on the same starts.
+
+    Distance is compared where both found a failure. Queries are not: those starts are the easy ones, where any search
+    succeeds at once. The cost is all that was spent, on misses too, for each confirmed failure.
+    """
     found, others = np.isfinite(one.distance), np.isfinite(other.distance)
     both = found & others
     record: Record = {"starts": len(found), "rate": float(found.mean()), "other_rate": float(others.mean())}
     record |= {"change": record["rate"] - record["other_rate"]}
     record |= {"change_interval": list(difference_interval(found, others, groups)), "both": int(both.sum())}
-    for measure in ("distance", "queries"):
-        record |= {f"{measure}_ratio": None, f"{measure}_interval": None}
-        if both.sum() > 1:
-            mine, theirs = (np.array(getattr(tally, measure))[both] for tally in (one, other))
-            ratio, interval = ratio_interval(mine, theirs, None if groups is None else groups[both])
-            record |= {f"{measure}_ratio": ratio, f"{measure}_interval": list(interval)}
+    distance = None
+    if both.sum() > 1:
+        mine, theirs = (np.array(tally.distance)[both] for tally in (one, other))
+        distance = ratio_interval(mine, theirs, None if groups is None else groups[both])
+    cost = cost_ratio(np.array([one.proposals, other.proposals]), np.array([found, others]), groups)
+    for name, ratio in (("distance", distance), ("cost", cost)):
+        record |= {f"{name}_ratio": ratio and ratio[0], f"{name}_interval": ratio and list(ratio[1])}
     return record
 
 

@@ -21,7 +21,7 @@ class Tally:
     distance: list[float] = field(default_factory=list)
     queries: list[float] = field(default_factory=list)
     measures: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
-    proposals: int = 0
+    proposals: list[int] = field(default_factory=list)
     projected: int = 0
 
     def add(self, outcome: dict[str, Any]) -> None:
@@ -29,7 +29,7 @@ class Tally:
         self.failed.append(outcome["failure"] is not None)
         self.distance.append(outcome["distance"] if confirmed else np.inf)
         self.queries.append(outcome["queries"] if confirmed else np.inf)
-        self.proposals += outcome["proposals"]
+        self.proposals.append(outcome["proposals"])
         self.projected += outcome["projected"]
         for name, value in outcome["measures"].items() if confirmed else ():
             self.measures[name].append(value)
@@ -45,7 +45,7 @@ class Tally:
             "median_distance": float(np.median(distance[confirmed])) if confirmed.any() else None,
             "median_queries": float(np.median(np.array(self.queries)[confirmed])) if confirmed.any() else None,
             "rate_within": {str(limit): float((distance <= limit).mean()) for limit in WITHIN_PERCENT},
-            "projected_share": self.projected / max(self.proposals, 1),
+            "projected_share": self.projected / max(sum(self.proposals), 1),
             "measures": {
                 name: {"mean": float(np.mean(values)), "deviation": float(np.std(values))}
                 for name, values in self.measures.items()

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from idadv.errors import IdadvError
-from idadv.runs.files import atomic, read_json, refuse_newer, write_json
+from idadv.runs.files import atomic, read_format, read_json, write_json
 from idadv.synthesis.budget import KEPT
 
 FORMAT = "idadv-synthesis"
@@ -57,11 +57,9 @@ class Store:
 
     @property
     def record(self) -> dict[str, Any]:
-        record = read_json(path := self.folder / RECORD_FILE)
-        if record.get("format") != FORMAT or not isinstance(version := record.get("format_version"), int):
-            raise IdadvError(f"{path} was not written by idadv; run `idadv trojan synthesize` again.")
-        refuse_newer(path, version, FORMAT_VERSION)
-        return record
+        path = self.folder / RECORD_FILE
+        foreign = f"{path} was not written by idadv; run `idadv trojan synthesize` again."
+        return read_format(path, FORMAT, FORMAT_VERSION, foreign)
 
     @property
     def is_empty(self) -> bool:

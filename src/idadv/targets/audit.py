@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from idadv.runs.files import value_digest
 from idadv.runs.progress import progress
+from idadv.search.shrinking import NEAREST
 from idadv.search.stored import Line, Run
 from idadv.stats import rate_interval
 from idadv.targets.scenes import SceneTarget
@@ -58,30 +60,32 @@ def audit_records(audits: Mapping[Run, Audit]) -> list[Record]:
         pooled.setdefault((run.summary["space"], run.summary["strategy"]), []).extend(starts)
     redraws = next(iter(audits.values())).redraws
     return [
-        {"space": space, "strategy": strategy, "redraws": redraws} | _shares(*zip(*starts, strict=True))
+        {"space": space, "strategy": strategy, "redraws": redraws} | _shares(strategy, *zip(*starts, strict=True))
         for (space, strategy), starts in pooled.items()
     ]
 
 
 def _brief(line: Line) -> Line:
-    return {"mesh": line["mesh"], "first": line["confirmed"] and line["queries"] == line["first_failure_queries"]}
+    first = line["confirmed"] and line["queries"] == line["first_failure_queries"]
+    return {"mesh": line["mesh"], "start": value_digest([line["mesh"], line["start"]]), "first": first}
 
 
-def _shares(lines: Sequence[Line], fates: Sequence[str | None], noise_fools: Sequence[bool]) -> Record:
-    meshes, first = (np.array([line[key] for line in lines]) for key in ("mesh", "first"))
+def _shares(strategy: str, lines: Sequence[Line], fates: Sequence[str | None], noise_fools: Sequence[bool]) -> Record:
+    meshes, starts, first = (np.array([line[key] for line in lines]) for key in ("mesh", "start", "first"))
     fate, noisy = np.array([each or "" for each in fates]), np.array(noise_fools)
     failed, everyone = fate != "", np.ones(len(fate), bool)
 
     def share(hits: np.ndarray, among: np.ndarray) -> Record | None:
         if not among.any():
             return None
-        return {"rate": float(hits[among].mean()), "interval": list(rate_interval(hits[among], meshes[among]))}
+        interval = rate_interval(hits[among], meshes[among], len(set(starts[among])))  # models share their starts
+        return {"rate": float(hits[among].mean()), "interval": list(interval)}
 
     return {
         "starts": len(fate),
         "failures": int(failed.sum()),
         **{name: share(fate == name, failed) for name in FATES},
-        "first_is_kept": share(first, failed),
+        "first_is_kept": None if strategy == NEAREST else share(first, failed),  # it goes on to replace its first
         "noise_alone": share(noisy, everyone),
         "confirmed_where_steady": share(fate == CONFIRMED, ~noisy),
     }

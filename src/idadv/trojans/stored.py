@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 
 from idadv.config import Config
 from idadv.errors import IdadvError
-from idadv.runs.files import read_json, refuse_newer, sealed, unseal, write_json
+from idadv.runs.files import read_format, sealed, unseal, write_json
 from idadv.scenes.pool import MeshRecord
 from idadv.stats import Interval
 from idadv.trojans.record import Background, Trojan
@@ -64,11 +64,8 @@ def read_record(folder: Path) -> SuiteRecord:
         if folder.with_name(f"{folder.name}.unfinished").exists():
             raise IdadvError(f"{folder} is unfinished; type the same `idadv trojan implant` command to finish it.")
         raise IdadvError(f"There is no implanted suite at {folder}; give a folder that `idadv trojan implant` made.")
-    record = read_json(path)
-    version = record.get("format_version")
-    if record.get("format") != FORMAT or not isinstance(version, int):
-        raise IdadvError(f"{path} was not written by idadv; give a folder that `idadv trojan implant` made.")
-    refuse_newer(path, version, FORMAT_VERSION)
+    foreign = f"{path} was not written by idadv; give a folder that `idadv trojan implant` made."
+    record = read_format(path, FORMAT, FORMAT_VERSION, foreign)
     altered = IdadvError(f"{path} was altered; restore it, or implant again with --force.")
     if not unseal(record):
         raise altered

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, ValidationError
 
-from idadv.config.loading import PRESETS, nearest, read_toml
+from idadv.config.loading import PRESETS, nearest, read_toml, reason_for
 from idadv.config.schema import Count, NonNegative, Positive, Settings, Training
 from idadv.errors import IdadvError
 from idadv.trojans.kinds import KINDS
@@ -138,7 +138,7 @@ def _validated(table: type[Table], values: Mapping[str, Any], others: tuple[str,
         return table.model_validate(values)
     except ValidationError as error:
         problem = error.errors()[0]
-    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    reason = reason_for(problem)
     if not problem["loc"]:
         raise IdadvError(f"{reason}.")
     if (key := str(problem["loc"][0])) not in values:

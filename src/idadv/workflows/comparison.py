@@ -14,7 +14,7 @@ from idadv.reports.document import Section, Table, write_document
 from idadv.reports.export import write_csv, write_latex, write_plots
 from idadv.reports.robustness import ua2_section
 from idadv.reports.uniform_sweep import sweep_records, sweep_sections, sweep_tables
-from idadv.runs.files import read_json, refuse_newer, write_json
+from idadv.runs.files import read_format, write_json
 from idadv.runs.jobs import Identity, claim, differences, name_some
 from idadv.runs.provenance import versions
 from idadv.search.contrasts import at_equal_accuracy, own_rates
@@ -90,7 +90,7 @@ class Findings:
 
     def add_ua2(self, measured: dict[str, Records]) -> None:
         """After the rates. `measured` has each model's summaries, one for each seed."""
-        records = ua2_records(measured, self.records["rates"])
+        records = ua2_records(measured, self.records.get("own-rates") or self.records["rates"])
         correlations = ua2_correlations(records)
         self.keep("ua2", records)
         self.keep("ua2-correlation", correlations)
@@ -171,8 +171,5 @@ def by_split(*evaluations: dict[str, Any]) -> dict[str, Any]:
 
 
 def _read(folder: Path) -> dict[str, Any]:
-    record = read_json(folder / RECORD_FILE) if (folder / RECORD_FILE).is_file() else {}
-    if record.get("format") != FORMAT:
-        raise IdadvError(f"{folder} is not a comparison by idadv; give a folder that `idadv study` made.")
-    refuse_newer(folder, record["format_version"], FORMAT_VERSION)
-    return record
+    foreign = f"{folder} is not a comparison by idadv; give a folder that `idadv study` made."
+    return read_format(folder / RECORD_FILE, FORMAT, FORMAT_VERSION, foreign)

@@ -8,7 +8,8 @@ import numpy as np
 from idadv.errors import IdadvError, MeshError
 from idadv.renderer.backends import choose_backend, create_renderer
 from idadv.renderer.sampling import QUALITIES
-from idadv.reports.contact_sheet import MAX_TILES, TILE, write_contact_sheet, write_mesh_table
+from idadv.reports.contact_sheet import MAX_TILES, TILE, write_contact_sheet
+from idadv.reports.export import write_mesh_table
 from idadv.runs.progress import progress
 from idadv.runs.workspace import Workspace
 from idadv.scenes.collection import list_mesh_files

@@ -11,7 +11,7 @@ from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
 from idadv.reports.document import write_document
 from idadv.reports.snafue import sections
-from idadv.runs.files import read_json, value_digest, write_json
+from idadv.runs.files import read_format, read_json, value_digest, write_json
 from idadv.runs.jobs import claim
 from idadv.runs.provenance import versions
 from idadv.runs.workspace import Workspace
@@ -114,7 +114,5 @@ def run_snafue(
 
 
 def _identity_of(folder: Path) -> dict[str, Any]:
-    record = read_json(folder / RECORD_FILE) if (folder / RECORD_FILE).is_file() else {}
-    if (record.get("format"), record.get("format_version")) != (FORMAT, FORMAT_VERSION):
-        raise IdadvError(f"{folder} is not a result of this version of `idadv snafue`; choose another --out.")
-    return dict(record["identity"])
+    foreign = f"{folder} is not a result of `idadv snafue`; choose another --out."
+    return dict(read_format(folder / RECORD_FILE, FORMAT, FORMAT_VERSION, foreign)["identity"])

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from idadv.config import load_config
-from idadv.config.loading import nearest
+from idadv.config.loading import nearest, reason_for
 from idadv.config.study import Study
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
@@ -244,7 +244,7 @@ def _check_keys(where: str, table: dict[str, Any], function: Callable[..., Any],
                 json.dumps(value, default=str), strict=True
             )
         except ValidationError as error:
-            reason = error.errors()[0]["msg"].replace("Input should", "it should")
+            reason = reason_for(error.errors()[0])
             raise IdadvError(f"In the study's {where}, {key} cannot be {value!r}: {reason}.") from None
     for key in valid:
         if parameters[key].default is inspect.Parameter.empty and key not in table:

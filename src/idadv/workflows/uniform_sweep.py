@@ -15,7 +15,7 @@ from idadv.errors import IdadvError
 from idadv.reports.document import Section, write_document
 from idadv.reports.uniform import class_counts
 from idadv.reports.uniform_sweep import sweep_sections
-from idadv.runs.files import read_json, write_json
+from idadv.runs.files import read_format, read_json, write_json
 from idadv.runs.jobs import Identity, claim
 from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
@@ -153,10 +153,8 @@ def _spread(rows: Sequence[Row]) -> list[Row]:
 
 
 def _identity_of(path: Path) -> Identity:
-    summary = read_json(path / "summary.json") if (path / "summary.json").is_file() else {}
-    if (summary.get("format"), summary.get("format_version")) != (FORMAT, FORMAT_VERSION):
-        raise IdadvError(f"{path} is not a sweep by this idadv; choose another --out.")
-    return dict(summary["settings"])
+    foreign = f"{path} is not a sweep by idadv; choose another --out."
+    return dict(read_format(path / "summary.json", FORMAT, FORMAT_VERSION, foreign)["settings"])
 
 
 def _numbers(flag: str, given: Numbers) -> list[float]:

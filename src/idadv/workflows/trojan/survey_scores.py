@@ -9,7 +9,7 @@ import numpy as np
 from idadv.errors import IdadvError
 from idadv.reports.document import write_document
 from idadv.reports.survey import sections
-from idadv.runs.files import read_json, refuse_newer, value_digest, write_json
+from idadv.runs.files import read_format, value_digest, write_json
 from idadv.stats import rate_interval
 from idadv.synthesis.published import PUBLISHED
 from idadv.synthesis.question import OPTIONS
@@ -71,11 +71,8 @@ def score_responses(truth: Implanted, responses: dict[Path, Response], out: Path
 def _read_key(truth: Implanted, survey: str, response: Path) -> dict[str, Any]:
     if not (path := keys_folder(truth) / f"{survey}.json").is_file():
         raise IdadvError(f"{response} answers a survey that is not of {truth.folder}; name its suite, or remove it.")
-    key = read_json(path)
-    if key.get("format") != KEY_FORMAT or not isinstance(version := key.get("format_version"), int):
-        raise IdadvError(f"{path} was not written by idadv; restore it, or write the same pages again.")
-    refuse_newer(path, version, FORMAT_VERSION)
-    return key
+    foreign = f"{path} was not written by idadv; restore it, or write the same pages again."
+    return read_format(path, KEY_FORMAT, FORMAT_VERSION, foreign)
 
 
 def _row(truth: Implanted, survey: str, key: dict[str, Any], right: np.ndarray) -> dict[str, Any]:

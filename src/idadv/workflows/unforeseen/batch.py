@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from idadv.config.loading import read_settings
+from idadv.config.loading import read_settings, reason_for
 from idadv.corruptions.choice import choose_attacks
 from idadv.corruptions.flags import OF_EVERY_ATTACK, plain_name, read_flags
 from idadv.errors import IdadvError
@@ -103,5 +103,5 @@ def _typed(name: str, value: object) -> Any:
     try:
         return TypeAdapter(kind, config=lenient).validate_python(value)
     except ValidationError as error:
-        reason = error.errors()[0]["msg"].replace("Input should", "it should")
+        reason = reason_for(error.errors()[0])
         raise IdadvError(f"{name} cannot be {value!r}: {reason}.") from None

@@ -14,7 +14,7 @@ def ua2_records(measured: Mapping[str, Sequence[Record]], rates: Sequence[Record
     """Each model's mean over its seeds, with the confirmed rate of each space's first strategy."""
     records = []
     for model, seeds in measured.items():
-        record: Record = {"model": model, "images": seeds[0]["images"]}
+        record: Record = {"model": model, "seeds": len(seeds), "images": seeds[0]["images"]}
         record |= {key: float(np.mean([each[key] for each in seeds])) for key in ("clean_accuracy", "ua2")}
         record["ua2_interval"] = list(interval_over_seeds([(each["ua2"], *each["ua2_interval"]) for each in seeds]))
         record["ua2_unoptimised"] = float(np.mean([each["ua2_unoptimised"] for each in seeds]))

@@ -10,7 +10,7 @@ from idadv.corruptions.methods import CLEAN
 from idadv.errors import IdadvError
 from idadv.reports.document import write_document
 from idadv.reports.unforeseen import sections
-from idadv.runs.files import atomic, read_json, refuse_newer, write_json
+from idadv.runs.files import atomic, read_format, read_json, write_json
 from idadv.runs.jobs import Identity, claim
 from idadv.runs.provenance import versions
 from idadv.workflows.unforeseen import saved
@@ -74,11 +74,8 @@ def _write(
 
 
 def _identity_of(folder: Path) -> Identity:
-    record = read_json(folder / RECORD_FILE) if (folder / RECORD_FILE).is_file() else {}
-    if record.get("format") != FORMAT:
-        raise IdadvError(f"{folder} is not a result of `idadv unforeseen`; choose another --out.")
-    refuse_newer(folder, record["format_version"], FORMAT_VERSION)
-    return dict(record["identity"])
+    foreign = f"{folder} is not a result of `idadv unforeseen`; choose another --out."
+    return dict(read_format(folder / RECORD_FILE, FORMAT, FORMAT_VERSION, foreign)["identity"])
 
 
 def _holds(folder: Path, identity: Identity) -> bool:
