@@ -87,7 +87,35 @@ def test_a_study_audits_its_failures_and_compares_sizes(cli, study_file, tiny_mo
     assert "Noise alone" in again.out and "Redrawing" not in again.err
 
 
-def test_dear_steps_may_be_left_to_the_first_seed(cli, study_file, tiny_model, check_pages):
+def test_dear_steps_may_be_left_to_one_architecture_and_space(cli, study_file, tiny_model):
+    path = study_file.with_name("narrow.toml")
+    path.write_text(
+        f"""config = "tiny.toml"
+        images = 900
+        architectures = "resnet18"
+        more_images.resnet18 = 300
+        models = {str(tiny_model.folder)!r}
+        spaces = ["light", "camera"]
+        starts = 2
+        test_images = 4
+        transfer = false
+        audit = true
+        strategies = ["cma", "nearest"]
+        only.nearest = {{ architectures = "resnet18", spaces = "camera" }}
+        only.audit.architectures = "resnet18"
+        """
+    )
+    found = cli("study", path, "--json").json
+    nearest = [each for each in found["own-rates"] if each["strategy"] == "nearest"]
+    sizes = ["resnet18", "resnet18, 300 images"]
+    assert [(each["space"], each["model"]) for each in nearest] == [("camera", model) for model in sizes]
+    assert [each["starts"] for each in found["audit"]] == [4, 4, 4]
+    pooled = next(each for each in found["gain"] if each["against"] == "cma")
+    by_cma = [each for each in found["own-rates"] if (each["space"], each["strategy"]) == ("camera", "cma")]
+    assert (pooled["starts"], 2 * pooled["other_rate"]) == (4, sum(each["confirmed_rate"] for each in by_cma[:2]))
+
+
+def test_dear_steps_may_be_left_to_some_seeds(cli, study_file, tiny_model, check_pages):
     path = study_file.with_name("dear.toml")
     path.write_text(
         f"""config = "tiny.toml"
@@ -98,7 +126,8 @@ def test_dear_steps_may_be_left_to_the_first_seed(cli, study_file, tiny_model, c
         transfer = false
         audit = true
         strategies = ["cma", "nearest"]
-        first_seed_only = ["nearest", "unforeseen"]
+        only.nearest.seeds = 1
+        only.unforeseen.seeds = 1
         unforeseen = {{ n = 2, num_steps = 0 }}"""
     )
     done = cli("study", path, "--json")
@@ -129,8 +158,11 @@ def test_dear_steps_may_be_left_to_the_first_seed(cli, study_file, tiny_model, c
         ("architectures = 'vit'\n[[uniform]]\ncolour = 1", "no key 'colour'"),
         ("architectures = 'vit'\nmore_images.deit = 9", "names 'deit'; add it"),
         ("architectures = 'vit'\nspaces = 'frames'\naudit = true", "no render noise"),
-        ("architectures = 'vit'\nfirst_seed_only = 'cma'", "names 'cma'; it takes any of `strategies` but the first"),
-        ("architectures = 'vit'\nfirst_seed_only = 'unforeseen'", "if there is that table"),
+        ("architectures = 'vit'\nonly.cma.seeds = 0", "any of `strategies` but the first"),
+        ("architectures = 'vit'\nonly.unforeseen.seeds = 0", "if the study has them"),
+        ("architectures = 'vit'\naudit = true\nonly.audit.seeds = 1", "names 1; add it to `seeds`"),
+        ("architectures = 'vit'\naudit = true\nonly.audit.seed = 0", "no key 'seed'; the nearest valid one is 'seeds'"),
+        ("architectures = 'vit'\naudit = true\nonly.audit.spaces = 'camera'", "drop `spaces`"),
         ("architectures = [vit]", "not valid TOML"),
     ],
 )

@@ -25,6 +25,14 @@ def _listed(value: object) -> object:
 Several = Annotated[tuple[Item, ...], BeforeValidator(_listed), Field(min_length=1)]
 
 
+class Only(Settings):
+    """Where a dear step runs. What is not given is not narrowed."""
+
+    seeds: Several[int] = ()
+    architectures: Several[str] = ()
+    spaces: Several[SpaceName] = ()
+
+
 class Study(Settings):
     title: str = "Study"
     preset: Literal["paper", "quick"] | None = None
@@ -42,7 +50,7 @@ class Study(Settings):
     seeds: Several[Annotated[int, Field(ge=0)]] = (0,)
     spaces: Several[SpaceName] = ("camera",)
     strategies: Several[str] = ("cma",)
-    first_seed_only: Several[str] = ()  # dear steps that the other seeds do without: strategies, or "unforeseen"
+    only: dict[str, Only] = Field(default_factory=dict)  # by step: a later strategy, "audit" or "unforeseen"
     starts: Count | None = None
     test_images: Count = 2000
     transfer: bool = True
@@ -56,8 +64,26 @@ class Study(Settings):
     def on_photos(self) -> bool:
         return self.spaces[0] in PHOTO_SPACES
 
-    def takes(self, step: str, seed: int) -> bool:
-        return seed == self.seeds[0] or step not in self.first_seed_only
+    def takes(self, step: str, seed: int, architecture: str | None, space: str | None = None) -> bool:
+        only = self.only.get(step, Only())
+        asked = (seed, only.seeds), (architecture, only.architectures), (space, only.spaces)
+        return all(not allowed or value in allowed for value, allowed in asked)
+
+    @model_validator(mode="after")
+    def _narrows_its_own_steps(self) -> Self:
+        others = ["audit"] * self.audit + ["unforeseen"] * (self.unforeseen is not None)
+        for step, only in self.only.items():
+            if step not in (*self.strategies[1:], *others):
+                raise ValueError(
+                    f"there is no [only.{step}]; it takes any of `strategies` but the first, "
+                    "and `audit` and `unforeseen` if the study has them"
+                )
+            if only.spaces and step in others:
+                raise ValueError(f"only a strategy can be left to some spaces; drop `spaces` from [only.{step}]")
+            for key, values in only:
+                for value in (value for value in values if value not in getattr(self, key)):
+                    raise ValueError(f"[only.{step}] names {value!r}; add it to `{key}`")
+        return self
 
     @model_validator(mode="after")
     def _is_a_study(self) -> Self:
@@ -71,12 +97,6 @@ class Study(Settings):
             raise ValueError("frames and views have no render noise to audit; drop `audit`")
         for name in sorted(self.more_images.keys() - set(self.architectures)):
             raise ValueError(f"[more_images] names {name!r}; add it to `architectures`")
-        for step in self.first_seed_only:
-            if step not in self.strategies[1:] and not (step == "unforeseen" and self.unforeseen is not None):
-                raise ValueError(
-                    f"`first_seed_only` names {step!r}; it takes any of `strategies` but the first, "
-                    'and "unforeseen" if there is that table'
-                )
         if self.data and not self.on_photos:
             raise ValueError('`data` is for photos and videos; add spaces = ["frames"] or ["view"]')
         subjects = len(self.architectures) * max(len(self.images), 1) + len(self.models)
@@ -95,7 +115,8 @@ def read_study(path: Path, given: dict[str, str]) -> Study:
         problem = error.errors()[0]
         key = str(problem["loc"][0]) if problem["loc"] else None
         if problem["type"] == "extra_forbidden":
-            reason = f"there is no key {key!r}; the nearest valid one is {nearest(str(key), Study.model_fields)!r}"
+            unknown, valid = str(problem["loc"][-1]), (Only if key == "only" else Study).model_fields
+            reason = f"there is no key {unknown!r}; the nearest valid one is {nearest(unknown, valid)!r}"
         else:
             reason = reason_for(problem)
             reason = f"{key} cannot be {problem['input']!r}: {reason}" if key else reason
@@ -116,6 +137,10 @@ def read_study(path: Path, given: dict[str, str]) -> Study:
     architectures = {name: beside_if_there(name) if ":" in name else name for name in study.architectures}
     changes["architectures"] = tuple(architectures.values())
     changes["more_images"] = {architectures[name]: sizes for name, sizes in study.more_images.items()}
+    changes["only"] = {
+        step: only.model_copy(update={"architectures": tuple(map(architectures.get, only.architectures))})
+        for step, only in study.only.items()
+    }
     places = {"config": beside, "trained_on": beside, "depth": beside_if_there}
     changes["search"] = {
         key: places[key](value) if key in places and isinstance(value, str) else value

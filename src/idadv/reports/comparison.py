@@ -48,14 +48,14 @@ def rates_table(records: Sequence[Record]) -> Table:
 def rates_section(records: Sequence[Record], tallies: Sequence[Tallies]) -> Section:
     caveats = dict.fromkeys(f"For {each['model']}, {each['caveat']}." for each in records if each["caveat"])
     empty = dict.fromkeys(record["space"] for record in records if not record["starts"])
-    plots = []
+    plots, models = [], list(dict.fromkeys(record["model"] for record in records))
     for space, strategy in dict.fromkeys((each["space"], each["strategy"]) for each in records if each["starts"]):
         members = [
             (record["model"], tally.strategy)
             for record, tally in zip(records, tallies, strict=True)
             if (record["space"], record["strategy"]) == (space, strategy)
         ]
-        curves = [Curve(name, tally, *look(number)) for number, (name, tally) in enumerate(members)]
+        curves = [Curve(name, tally, *look(models.index(name))) for name, tally in members]
         plots.append(Picture(distance_plot(curves), f"{space.capitalize()} space, {STRATEGY_NAMES[strategy]}"))
     seeds = ", ".join(dict.fromkeys(f"{each['seeds']} for {STRATEGY_NAMES[each['strategy']]}" for each in records))
     method = Note(

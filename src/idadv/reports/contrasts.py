@@ -132,9 +132,9 @@ def audit_table(records: Sequence[Record]) -> Table:
         for record in records
     ]
     caption = (
-        "All models together. The first five shares are of the starts with any failure. A search goes on after one "
-        "that is refused, so more are confirmed than at the first failure, where the published search stops. For a "
-        "start with none confirmed, the next three say why its first was refused: a finer render classifies the "
+        "All audited models together. The first five shares are of the starts with any failure. A search goes on "
+        "after one that is refused, so more are confirmed than at the first failure, where the published search stops. "
+        "For a start with none confirmed, the next three say why its first was refused: a finer render classifies the "
         "failure rightly, or the start wrongly, or either has too few lit pixels. The "
         f"last two are of starts: the control renders each {records[0]['redraws']} times with new noise and moves "
         "nothing, and the last is the search's confirmed rate on the starts that the control never fools."

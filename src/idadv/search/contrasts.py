@@ -52,13 +52,13 @@ def contrast(one: Tally, other: Tally, groups: np.ndarray | None) -> Record:
 
 def gain_records(contenders: Sequence[Contender]) -> list[Record]:
     """Each strategy against its control, and against the space's first. A model's searches share their starts."""
-    records, firsts = list[Record](), dict[tuple[str, str], list[Contender]]()
+    records, firsts = list[Record](), {(each.space, each.model): each for each in reversed(contenders)}
     for (space, strategy), members in _by_search(contenders).items():
         pools = ({ALL_MODELS: members} if len(members) > 1 else {}) | {each.model: [each] for each in members}
         rivals: dict[str, list[Record]] = {}
         for model, pool in pools.items():
             tallies = _pooled(pool)
-            first = firsts.setdefault((space, model), pool)
+            first = [firsts[space, each.model] for each in pool]
             on_same_seeds = _pooled(first, {seed_of(run) for run in pool[0].runs})
             for name, other in ({first[0].strategy: on_same_seeds.strategy} | {CONTROL: tallies.control}).items():
                 if name != strategy:

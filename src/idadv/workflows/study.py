@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,7 +17,7 @@ from idadv.search.contrasts import gain_records, size_records, training_record
 from idadv.search.paired import Contender
 from idadv.search.protocols import Target
 from idadv.search.stored import Run
-from idadv.targets.audit import audit_records
+from idadv.targets.audit import Audit, audit_records
 from idadv.workflows.comparison import Comparison, Findings, by_split, require_same_inputs, results_of, write_comparison
 from idadv.workflows.inputs import Moved, PathLike
 from idadv.workflows.restore import restore_target
@@ -94,18 +94,22 @@ class _Done:
 
     @property
     def contenders(self) -> list[Contender]:
-        searches = next(iter(self.outcomes.values())).runs if self.outcomes else {}
         return [
-            Contender(title, [outcome.runs[search] for outcome in seeds if search in outcome.runs])
-            for search in searches
+            Contender(title, runs)
+            for search in product(self.study.spaces, self.study.strategies)
             for title, seeds in self.by_model.items()
+            if (runs := [outcome.runs[search] for outcome in seeds if search in outcome.runs])
         ]
+
+    @property
+    def audits(self) -> dict[Run, Audit]:
+        return {run: audit for each in self.outcomes.values() for run, audit in each.audits.items()}
 
     @property
     def identity(self) -> dict[str, Any]:
         shown = self.study.model_dump(mode="json", include={"title", "published", "transfer", "test_images"})
         if self.study.audit:
-            shown["audit"] = True
+            shown["audit"] = [run.provenance["results_sha256"] for run in self.audits]
         if measured := [each.unforeseen for each in self.outcomes.values() if each.unforeseen]:
             shown["unforeseen"] = [Path(each["path"]).name for each in measured]  # each is named by its content
         return shown | {"searches": results_of(self.contenders), "uniform": self.sweeps}
@@ -122,14 +126,14 @@ class _Done:
         if contenders:
             findings.add_rates(contenders, self.published)
             self._add_contrasts(findings, contenders)
-        if contenders and self.study.audit:
-            audits = {run: audit for each in self.outcomes.values() for run, audit in each.audits.items()}
-            findings.add("Failures that do not survive", "audit", audit_records(audits))
+        if self.audits:
+            findings.add("Failures that do not survive", "audit", audit_records(self.audits))
         if contenders and self.study.unforeseen is not None:
             findings.add_ua2(
                 {
-                    title: [each.unforeseen for each in seeds if each.unforeseen]
+                    title: measured
                     for title, seeds in self.by_model.items()
+                    if (measured := [each.unforeseen for each in seeds if each.unforeseen])
                 }
             )
         if grids := [(each.model, run) for each in contenders for run in each.runs if "grid" in run.summary]:

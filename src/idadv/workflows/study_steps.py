@@ -118,13 +118,14 @@ class Steps:
             (space, name)
             for space in study.spaces
             for name in study.strategies[: 1 if space == "frames" else None]
-            if study.takes(name, cell.seed)
+            if study.takes(name, cell.seed, cell.arch, space)
         ]
         runs = {search: self._search(cell, model, *search) for search in searches}
         accuracy = {} if study.on_photos else self._accuracy(cell, model, runs[searches[0]])
-        wants_ua2 = study.unforeseen is not None and study.takes("unforeseen", cell.seed)
+        wants_ua2 = study.unforeseen is not None and study.takes("unforeseen", cell.seed, cell.arch)
+        wants_audit = study.audit and study.takes("audit", cell.seed, cell.arch)
         unforeseen = self._unforeseen(cell, model) if wants_ua2 else None
-        return Outcome(model, runs, accuracy, unforeseen, self._audits(cell, model, runs) if study.audit else {})
+        return Outcome(model, runs, accuracy, unforeseen, self._audits(cell, model, runs) if wants_audit else {})
 
     def sweep(self, table: dict[str, Any], shard: str | None) -> UniformSweep:
         return sweep_uniform(**table, shard=shard, ray=self.ray, workspace=self.workspace.root)
