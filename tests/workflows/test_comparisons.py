@@ -91,6 +91,7 @@ def test_dear_steps_may_be_left_to_one_architecture_and_space(cli, study_file, t
     path = study_file.with_name("narrow.toml")
     path.write_text(
         f"""config = "tiny.toml"
+        classes = {list(CLASSES)}
         images = 900
         architectures = "resnet18"
         more_images.resnet18 = 300
