@@ -8,7 +8,7 @@ from idadv.reports.curves import Curve, distance_plot
 from idadv.reports.document import Note, Picture, Plots, Section, Table
 from idadv.reports.robustness import correlation_table, ua2_table
 from idadv.reports.style import STRATEGY_NAMES, look
-from idadv.reports.tables import medians, strategies, with_interval
+from idadv.reports.tables import medians, points, strategies, with_interval
 from idadv.reports.views import axis_records, axis_table
 from idadv.search.paired import seed_of
 from idadv.search.stored import Run
@@ -37,7 +37,7 @@ def rates_table(records: Sequence[Record]) -> Table:
             cells += [
                 with_interval(rates["attack_rate"], rates["interval"]),
                 with_interval(rates["confirmed_rate"], rates["confirmed_interval"]),
-                contrasts.points(rates["change"], rates["change_interval"]) if "change" in rates else "",
+                points(rates["change"], rates["change_interval"]) if "change" in rates else "",
                 *(f"{rate:.0%}" for rate in rates["rate_within"].values()),
                 *medians(rates),
             ]

@@ -5,7 +5,7 @@ from typing import Any
 
 from idadv.reports.document import Picture, Plots, Section, Table
 from idadv.reports.style import PLOT_WIDTH, STRATEGY_NAMES, figure, look, png
-from idadv.reports.tables import medians, with_interval
+from idadv.reports.tables import medians, points, with_interval
 from idadv.search.contrasts import NEAR_PERCENT
 from idadv.search.shrinking import NEAREST
 
@@ -17,10 +17,6 @@ _RATIOS = (
     "ones. Cost is the queries spent on all starts, for each confirmed failure. Intervals do not cover the variation "
     "between trainings."
 )
-
-
-def points(change: float, interval: Sequence[float]) -> str:
-    return "{:+.0f} ({:+.0f} to {:+.0f})".format(*(round(100 * each) for each in (change, *interval)))
 
 
 def own_rates_table(records: Sequence[Record]) -> Table:

@@ -37,6 +37,12 @@ def rate_rows(summaries: Sequence[dict[str, Any]]) -> list[list[str]]:
     ]
 
 
+def points(change: float, interval: Sequence[float]) -> str:
+    """A change in a rate. An end near zero keeps a digit, as its sign says whether the interval excludes no change."""
+    low, high = (f"{100 * end:+z.0f}" if abs(end) > 0.005 else f"{round(100 * end, 3):+z.1g}" for end in interval)
+    return f"{100 * change:+z.0f} ({low} to {high})"
+
+
 def medians(rates: dict[str, Any]) -> list[str]:
     """Of distance and of queries."""
     if rates["median_distance"] is None:

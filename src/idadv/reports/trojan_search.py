@@ -7,7 +7,7 @@ from typing import Any
 from idadv.reports.document import Note, Part, Picture, Section, Table, Tiles
 from idadv.reports.pairs import read_pair
 from idadv.reports.style import STRATEGY_NAMES
-from idadv.reports.tables import with_interval
+from idadv.reports.tables import points, with_interval
 from idadv.runs.pictures import encode
 from idadv.search.stored import Line, Run
 
@@ -52,10 +52,8 @@ def rows(scores: dict[str, Any]) -> list[list[str]]:
 
 
 def advantage(each: dict[str, Any]) -> str:
-    points, low, high = (
-        100 * share for share in (each["trojaned"]["advantage"], *each["trojaned"]["advantage_interval"])
-    )
-    return f"CMA-ES less random, in starts that led into the region: {points:+.0f} points ({low:+.0f} to {high:+.0f})."
+    lead = points(each["trojaned"]["advantage"], each["trojaned"]["advantage_interval"])
+    return f"CMA-ES less random, in starts that led into the region: {lead} points."
 
 
 def pictured_finds(run: Run) -> list[Line]:

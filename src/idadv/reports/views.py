@@ -9,7 +9,7 @@ import numpy as np
 from idadv.reports.document import Note, Part, Picture, Plots, Section, Table, Tiles
 from idadv.reports.pairs import nearest_failures
 from idadv.reports.style import BLUE, GREY, STRATEGY_NAMES, figure, png
-from idadv.reports.tables import with_interval
+from idadv.reports.tables import points, with_interval
 from idadv.runs.pictures import write_png
 from idadv.search.stored import Run
 from idadv.stats import difference_interval, rate_interval
@@ -99,7 +99,7 @@ def axis_table(records: Sequence[dict[str, Any]]) -> Table:
             record["axis"],
             STRATEGY_NAMES[record["strategy"]],
             *(with_interval(**level) for level in record["levels"].values()),
-            "{:+z.0f} ({:+z.0f} to {:+z.0f})".format(*100 * np.array([record["rise"], *record["rise_interval"]])),
+            points(record["rise"], record["rise_interval"]),
         ]
         for record in records
     ]
