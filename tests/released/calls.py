@@ -1,4 +1,4 @@
-"""A program written against the first release, in the order that it runs. Paths are from the current folder."""
+"""A program written against the releases, in the order that it runs. Paths are from the current folder."""
 
 import json
 from functools import partial
@@ -74,6 +74,7 @@ FINISHED = {
     "uniform": partial(idadv.search_uniform, **MLP),
     "sweep": partial(idadv.sweep_uniform, "size", **MLP, repeats=1),
     "study": lambda: idadv.run_study("study.toml", backend="llvm"),
+    "audited-study": lambda: idadv.run_study("audited.toml", backend="llvm", out="audited"),
     "unforeseen": lambda: idadv.measure_unforeseen(vit(), training_set(), **ATTACKS),
     "snafue": lambda: idadv.run_snafue(model=own_on_videos(), arch=OWN, data="videos", pairs=1, **FEW),
     "suite": lambda: idadv.implant_trojans(own(), arch=OWN, suite="suite.toml", backend="llvm"),

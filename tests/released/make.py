@@ -6,7 +6,6 @@ import os
 import shutil
 import sys
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -19,26 +18,6 @@ import idadv
 from idadv.cli import cli
 
 HERE = Path(__file__).parent
-
-# What the first release returned or asked for without naming it in `__all__`. None holds every member.
-UNNAMED = {
-    "models.classifier.Classifier": [
-        "classes",
-        "device",
-        "feature_layers",
-        "forward",
-        "logits",
-        "network",
-        "preprocess",
-    ],
-    "workflows.church_window.ChurchWindow": ["index", "cells", "picture", "grid", "shares"],
-    "workflows.demo.Demo": ["accuracy", "searches", "report"],
-    "workflows.uniform_sweep.UniformSweep": ["__init__", "path", "summary", "report"],
-    "workflows.trojan.stored.Implanted": ["__init__", "folder", "classes", "summary", "classifier"],
-    "data.images.Images": None,
-    "targets.function.Support": None,
-    **{f"search.protocols.{name}": None for name in ("Target", "Space", "Problem", "Answers")},
-}
 
 
 def write_videos():
@@ -120,10 +99,6 @@ def make_work():
 
 def public_surface():
     python = {name: surface.describe(getattr(idadv, name)) for name in idadv.__all__}
-    for path, held in UNNAMED.items():
-        module, _, name = path.rpartition(".")
-        members = surface.members_of(getattr(import_module(f"idadv.{module}"), name))
-        python[name] = {"members": {member: members[member] for member in held or members}}
     return {"python": python, "commands": surface.commands_of(cli)}
 
 

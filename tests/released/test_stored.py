@@ -1,4 +1,4 @@
-"""What the first release stored still opens, in another folder, and is found again as finished work."""
+"""What each release stored still opens, in another folder, and is found again as finished work."""
 
 import hashlib
 import json
@@ -17,9 +17,8 @@ from support import ROOT
 import idadv
 from idadv.renderer.backends import check_backend
 
-RELEASE = Path(__file__).parent / "0.1.0"
-FILES = RELEASE / "files"
-KNOWN = json.loads((RELEASE / "known.json").read_text())
+HERE = Path(__file__).parent
+KNOWN = {path.parent.name: json.loads(path.read_text()) for path in sorted(HERE.glob("*/known.json"))}
 # Tables and keys that every call works out again from the stored parts.
 REWRITTEN = re.compile(r"(scores[-\w]*|implant-bench|synthesis|method|key|surveys/\w+)\.json$|key/suite\.toml$")
 OF_THIS_MACHINE = {"versions", "numerics"}
@@ -27,11 +26,32 @@ OF_THIS_MACHINE = {"versions", "numerics"}
 pytestmark = pytest.mark.skipif(not check_backend("llvm").ok, reason="no llvm backend")
 
 
+@pytest.fixture(params=KNOWN)
+def release(request):
+    return request.param
+
+
+@pytest.fixture
+def known(release):
+    return KNOWN[release]
+
+
+@pytest.fixture
+def files(release):
+    return HERE / release / "files"
+
+
+def each_of(table):
+    """Each release with each entry of one of its tables."""
+    entries = [(release, name) for release in KNOWN for name in KNOWN[release][table] if name != "unforeseen"]
+    return pytest.mark.parametrize(("release", "name"), entries)
+
+
 @pytest.fixture(autouse=True)
-def moved(tmp_path, monkeypatch):
+def moved(files, tmp_path, monkeypatch):
     """In float32 on the CPU, as the files were made."""
     assert not calls.HOME.exists(), "the records name that folder, so it would be read in place of the copy"
-    monkeypatch.chdir(folder := shutil.copytree(FILES, tmp_path / "moved"))
+    monkeypatch.chdir(folder := shutil.copytree(files, tmp_path / "moved"))
     monkeypatch.setenv("IDADV_WORKSPACE", "work")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
@@ -61,7 +81,7 @@ def inodes():
 
 
 def stored_formats():
-    for path in RELEASE.parent.rglob("*.json"):
+    for path in HERE.rglob("*.json"):
         if "format" in (record := json.loads(path.read_text())):
             yield record["format"], record["format_version"]
     with h5py.File(calls.training_set()) as file:
@@ -85,14 +105,13 @@ def test_every_format_has_a_stored_file_and_a_row_in_the_manual():
     assert {(name, int(number)) for name, number in rows} == formats
 
 
-@pytest.mark.parametrize("name", [name for name in KNOWN["finished"] if name != "unforeseen"])
-def test_the_same_call_finds_its_finished_work(name):
-    if name == "attribution" and version("captum") != KNOWN["finished"][name]["settings"]["captum"]:
+@each_of("finished")
+def test_the_same_call_finds_its_finished_work(name, known, files):
+    if name == "attribution" and version("captum") != known["finished"][name]["settings"]["captum"]:
         pytest.skip("scores belong to one version of Captum")
     before = inodes()
     answer = calls.answer_of(calls.FINISHED[name]())
-    known = KNOWN["finished"][name]
-    assert list(losses(known, json.loads(json.dumps(answer).replace(str(calls.HOME), ".")))) == []
+    assert list(losses(known["finished"][name], json.loads(json.dumps(answer).replace(str(calls.HOME), ".")))) == []
     place = answer.get("path") or answer.get("folder") or answer.get("scores") or answer["summary"]["path"]
     assert Path(place).resolve().is_relative_to(Path.cwd())
 
@@ -101,22 +120,23 @@ def test_the_same_call_finds_its_finished_work(name):
     written = [path for path in before if before[path] != after[path]]
     assert [path for path in written if not REWRITTEN.search(path.as_posix())] == []
     for path in (path for path in written if path.suffix == ".json"):
-        assert list(losses(record_in(FILES / path), record_in(path))) == [], path
+        assert list(losses(record_in(files / path), record_in(path))) == [], path
 
 
 @pytest.mark.parametrize(
     ("name", "said"), [("set", "with 4 of 12 images"), ("checkpoint", "at step 8 of 16"), ("search", "of 30 starts")]
 )
-def test_stopped_work_goes_on(name, said, capsys):
-    answer, known = calls.answer_of(calls.UNFINISHED[name]()), dict(KNOWN["unfinished"][name])
+def test_stopped_work_goes_on(name, said, known, capsys):
+    answer, known = calls.answer_of(calls.UNFINISHED[name]()), dict(known["unfinished"][name])
     assert re.search(f"Resuming.* {said}", capsys.readouterr().err)
     if name == "checkpoint":
         del known["digest"]  # another CPU rounds the later steps differently
     assert list(losses(known, answer)) == []
 
 
+@pytest.mark.parametrize("release", ["0.1.0"])
 def test_an_audit_is_found_again(capsys):
-    shutil.copytree(RELEASE.with_name("0.2.0") / "audits", "work/audits")
+    shutil.copytree(HERE / "0.2.0/audits", "work/audits")
     (stored,) = map(record_in, Path("work/audits").iterdir())
     Path("study.toml").write_text(Path("study.toml").read_text() + "audit = true\n")
     (audit,) = calls.FINISHED["study"]().summary["audit"]
@@ -125,10 +145,10 @@ def test_an_audit_is_found_again(capsys):
     assert audit["failures"] == sum(map(bool, stored["fates"]["both cma"])) > 0
 
 
-def test_a_set_has_its_pixels_and_the_renderer_still_makes_them():
+def test_a_set_has_its_pixels_and_the_renderer_still_makes_them(known):
     images = idadv.RenderedSet(calls.training_set())
     pixels = images.read(np.arange(len(images)))
-    assert hashlib.sha256(pixels).hexdigest() == KNOWN["pixels"]
+    assert hashlib.sha256(pixels).hexdigest() == known["pixels"]
     with h5py.File(images.path) as file:
         np.testing.assert_array_equal(file["images"], pixels)
 
@@ -139,22 +159,22 @@ def test_a_set_has_its_pixels_and_the_renderer_still_makes_them():
     assert np.abs(again.read(np.arange(12)) - pixels[:12].astype(int)).mean() < 0.05
 
 
-def test_models_give_their_logits():
+def test_models_give_their_logits(known):
     pixels = idadv.RenderedSet(calls.training_set()).read(np.arange(3))
     suite = idadv.Implanted(calls.suite(), calls.OWN)
     classifiers = {
         "checkpoint": idadv.read_checkpoint(calls.vit()).load("cpu"),
         "own-checkpoint": idadv.read_checkpoint(calls.own()).load("cpu", calls.OWN),
     }
-    for name, logits in KNOWN["logits"].items():
+    for name, logits in known["logits"].items():
         classifier = classifiers[name] if name in classifiers else suite.classifier(name)
         np.testing.assert_allclose(calls.logits(classifier, pixels), logits, atol=1e-3, err_msg=name)
 
 
-@pytest.mark.parametrize("arch", KNOWN["architectures"])
-def test_a_built_in_architecture_would_read_its_old_weights_alike(arch):
-    known = np.array(KNOWN["architectures"][arch])
-    np.testing.assert_allclose(calls.logits_with_set_weights(arch, 32), known, atol=1e-3 * np.ptp(known))
+@each_of("architectures")
+def test_a_built_in_architecture_would_read_its_old_weights_alike(name, known):
+    logits = np.array(known["architectures"][name])
+    np.testing.assert_allclose(calls.logits_with_set_weights(name, 32), logits, atol=1e-3 * np.ptp(logits))
 
 
 def on_videos():
@@ -194,12 +214,12 @@ def test_a_comparison_is_made_again_from_its_searches():
     assert list(losses(stored, idadv.run_study("study.toml", backend="llvm", force=True).summary)) == []
 
 
-def test_attacked_batches_are_scored_again_without_an_attack():
+def test_attacked_batches_are_scored_again_without_an_attack(known):
     """The result is named after the path of its data, so moved data gets a new folder."""
     before, stored = inodes(), calls.only("work/unforeseen/*")
     answer = calls.answer_of(calls.FINISHED["unforeseen"]())
     assert (
-        list(losses(KNOWN["finished"]["unforeseen"] | {key: answer[key] for key in ("path", "report")}, answer)) == []
+        list(losses(known["finished"]["unforeseen"] | {key: answer[key] for key in ("path", "report")}, answer)) == []
     )
     assert {path: inode for path, inode in inodes().items() if path in before or "attacked" in path.parts} == before
     for name in ("unforeseen.json", "summary.json"):
@@ -207,16 +227,16 @@ def test_attacked_batches_are_scored_again_without_an_attack():
     assert (stored / "results.jsonl").read_text() == Path(answer["path"], "results.jsonl").read_text()
 
 
-def test_a_church_window_has_the_same_grid():
-    (stored,) = FILES.rglob("churchwindow-*.npz")
+def test_a_church_window_has_the_same_grid(files):
+    (stored,) = files.rglob("churchwindow-*.npz")
     with np.load(stored) as old, np.load(calls.church_window(out="window.png").grid) as new:
         assert set(old["cells"].flat) == {0, 1}
         for name in old:
             np.testing.assert_allclose(new[name], old[name], 1e-6, err_msg=name)
 
 
-def test_stored_syntheses_are_judged_with_their_key(monkeypatch):
-    (stored,) = FILES.rglob("judged.*/scores.json")
+def test_stored_syntheses_are_judged_with_their_key(files, monkeypatch):
+    (stored,) = files.rglob("judged.*/scores.json")
     assert list(losses(record_in(stored), calls.answer_of(calls.judge(monkeypatch)))) == []
 
 

@@ -1,4 +1,4 @@
-"""A program or a command line that was written against the first release still runs."""
+"""A program or a command line that was written against a release still runs."""
 
 import ast
 import inspect
@@ -15,19 +15,24 @@ from support import ROOT
 import idadv
 from idadv.cli import cli
 
-RELEASED = json.loads((Path(__file__).parent / "0.1.0/surface.json").read_text())
+SURFACES = {path.parent.name: json.loads(path.read_text()) for path in Path(__file__).parent.glob("*/surface.json")}
 
 
-def test_the_python_api_has_only_grown():
-    assert RELEASED["python"].keys() - set(idadv.__all__) == set()
-    broken = {name: list(surface.broken_uses(old, getattr(idadv, name))) for name, old in RELEASED["python"].items()}
+@pytest.fixture(params=sorted(SURFACES))
+def released(request):
+    return SURFACES[request.param]
+
+
+def test_the_python_api_has_only_grown(released):
+    assert released["python"].keys() - set(idadv.__all__) == set()
+    broken = {name: list(surface.broken_uses(old, getattr(idadv, name))) for name, old in released["python"].items()}
     assert {name: reasons for name, reasons in broken.items() if reasons} == {}
 
 
-def test_the_command_line_has_only_grown():
+def test_the_command_line_has_only_grown(released):
     now = surface.commands_of(cli)
-    assert RELEASED["commands"].keys() - now.keys() == set()
-    broken = {name: list(surface.broken_command_lines(old, now[name])) for name, old in RELEASED["commands"].items()}
+    assert released["commands"].keys() - now.keys() == set()
+    broken = {name: list(surface.broken_command_lines(old, now[name])) for name, old in released["commands"].items()}
     assert {name: reasons for name, reasons in broken.items() if reasons} == {}
 
 
