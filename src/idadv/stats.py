@@ -86,7 +86,7 @@ def cost_ratio(costs: np.ndarray, successes: np.ndarray, groups: np.ndarray | No
     Both arrays have a row for each method, and a column for each of the trials that they share.
     """
     groups = np.arange(costs.shape[1]) if groups is None else groups
-    spent, won = (np.array([_resampled_means(row, groups) for row in each]) for each in (costs, successes))
+    spent, won = (np.array([resampled_means(row, groups) for row in each]) for each in (costs, successes))
     unbounded = (won == 0).any(axis=0)
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = np.divide(*(spent / won))
@@ -123,12 +123,12 @@ def rank_correlation(one: Sequence[float], other: Sequence[float]) -> tuple[floa
 
 
 def _bootstrap(values: np.ndarray, groups: np.ndarray) -> Interval:
-    low, high = np.quantile(_resampled_means(values, groups), [0.025, 0.975])
+    low, high = np.quantile(resampled_means(values, groups), [0.025, 0.975])
     return float(low), float(high)
 
 
-def _resampled_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The resamples depend on the groups alone, so those of two calls are paired."""
+def resampled_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The mean in each bootstrap resample of the groups. Calls with the same groups are paired."""
     group = np.unique(groups, return_inverse=True)[1]
     sums, counts = np.bincount(group, values), np.bincount(group)
     rng = np.random.default_rng(0)

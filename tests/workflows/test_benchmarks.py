@@ -1,5 +1,7 @@
 """That each benchmark measures what it says. No test here depends on how fast anything is."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -21,21 +23,57 @@ def scalar_stock(monkeypatch):
     monkeypatch.setattr(baseline, "_LLVM_FOR_STOCK", 1000)
 
 
-def test_the_baseline_is_the_cheapest_sampler_at_just_the_samples_it_needs(monkeypatch):
-    class KnownErrors:
-        shots, size = [], 8
+class KnownErrors:
+    """Stock's error falls with the root of its samples, from each scene's own height."""
 
-        def of_stock(self, sampler, samples):
-            return Error({"ldsampler": 40, "multijitter": 30, "orthogonal": 50}[sampler] / samples**0.5, 0, 1)
+    size = 8
 
+    def __init__(self, heights, pixels):
+        self.heights, self.pixels = np.array(heights, float), np.array(pixels)
+        self.shots = [(SimpleNamespace(digest=str(number)), None) for number in range(len(heights))]
+
+    def error(self, rmse):
+        return Error(np.square(rmse), self.pixels[: len(rmse)], np.ones(len(rmse)))
+
+    def of_stock(self, sampler, samples, first):
+        factor = {"ldsampler": 4, "multijitter": 3, "orthogonal": 5}[sampler]
+        return self.error(factor * self.heights[:first] / samples**0.5)
+
+    def baseline(self, rmse):
+        return baseline.find_baseline(self, self.error(np.full(len(self.heights), rmse)), ["slow", "fast"])
+
+
+@pytest.fixture
+def known_costs(monkeypatch):
     cost = {"slow": 2, "fast": 1}
-    monkeypatch.setattr(baseline.Setup, "seconds_an_image", lambda self, *_: self.samples_needed * cost[self.variant])
-    setup, _ = baseline.fastest_setup(KnownErrors(), 3, ["slow", "fast"])
+    monkeypatch.setattr(baseline.Setup, "seconds", lambda self, *_: np.array(self.samples_needed * cost[self.variant]))
+
+
+def test_the_baseline_is_the_cheapest_sampler_at_just_the_samples_it_needs(known_costs):
+    found = KnownErrors([10] * 40, [1] * 40).baseline(3)
+    setup = found.setup
     assert (setup.sampler, setup.variant, setup.samples_needed) == ("multijitter", "fast", pytest.approx(100))
+    assert baseline.interval_of(found.resampled_costs()) == pytest.approx([1, 1])
+
+
+def test_one_large_object_does_not_decide_the_baseline(known_costs):
+    found = KnownErrors([1] + [10] * 39, [10**6] + [1] * 39).baseline(3)
+    assert found.setup.samples_needed == pytest.approx((1 + 100 * 39) / 40)
+    assert found.cost_at_pooled_error() < 0.02
+
+
+def test_the_baselines_interval_covers_the_truth(known_costs):
+    """Squared heights are exponential with a mean of 100, so 100 samples are needed."""
+    covered = 0
+    for seed in range(40):
+        found = KnownErrors(np.random.default_rng(seed).exponential(100, 130) ** 0.5, [1] * 130).baseline(3)
+        low, high = baseline.interval_of(found.setup.samples_needed * found.resampled_costs())
+        covered += low < 100 < high < 1.6 * low
+    assert covered >= 35
 
 
 def test_bench_render_reports_errors_that_fall_with_quality(cli, scalar_stock):
-    found = cli("bench", "render", "--preset", "quick", "--size", 20, "--n", 48, "--error-scenes", 3, "--json").json
+    found = cli("bench", "render", "--preset", "quick", "--size", 20, "--n", 16, "--error-scenes", 1, "--json").json
     assert (np.diff([each["rmse"] for each in found["qualities"].values()]) < 0).all()
     assert found["rmse"] == found["qualities"]["low"]["rmse"]
     assert found["speedup_equal_error"] == pytest.approx(
@@ -46,7 +84,7 @@ def test_bench_render_reports_errors_that_fall_with_quality(cli, scalar_stock):
 
 
 def test_bench_search_counts_proposals_only(cli, tiny_model, scalar_stock):
-    found = cli("bench", "search", "--model", tiny_model.folder, "--starts", 2, "--error-scenes", 2, "--json").json
+    found = cli("bench", "search", "--model", tiny_model.folder, "--starts", 2, "--error-scenes", 1, "--json").json
     assert found["queries"] in range(20, 121, 10)
     assert found["speedup"] == pytest.approx(found["queries_per_second"] / found["baseline"]["queries_per_second"])
     assert all(0 < share < 1 for share in found["time_shares"].values())

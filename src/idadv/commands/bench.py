@@ -8,11 +8,16 @@ import idadv
 from idadv.commands import options, unforeseen, views
 from idadv.commands.output import Result, command, group, table
 
-_error_scenes = options.number("--error-scenes", 33, "Scenes on which error is measured.")
+_error_scenes = options.together(
+    options.number("--error-scenes", 33, "Scenes on which error is measured, in each repeat."),
+    options.number("--repeats", 4, "How often new scenes are drawn. More give a narrower interval."),
+)
 
 
 @command("render", "bench render --meshes ~/ShapeNetCore.v2")
-@options.together(options.meshes, options.number("--n", 704, "Scenes on which our kernel is timed."), _error_scenes)
+@options.together(
+    options.meshes, options.number("--n", 704, "Scenes on which our kernel is timed, in each repeat."), _error_scenes
+)
 @options.together(options.preset, options.size, options.quality, options.backend, options.seed, options.workspace)
 def render(**given: Any) -> Result:
     """Time our kernel against stock Mitsuba, at equal error.
@@ -22,14 +27,16 @@ def render(**given: Any) -> Result:
     found = idadv.bench_render(**given)
     stock = found["baseline"]
     rows = [
-        [f"idadv, {name}", f"{each['images_per_second']:.1f}", f"{each['rmse']:.2f}", f"{each['radiance_ratio']:.4f}"]
+        [f"idadv, {name}", f"{each['images_per_second']:.1f}", *_errors(each), f"{each['radiance_ratio']:.4f}"]
         for name, each in found["qualities"].items()
     ]
-    rows.append([f"stock, {_setup(stock)}", f"{stock['images_per_second']:.2f}", f"{found['rmse']:.2f}", ""])
-    rows.append(["stock, published: 512 independent samples", "", f"{found['rmse_published']:.2f}", ""])
+    rows.append([f"stock, {_setup(stock)}", f"{stock['images_per_second']:.2f}", _errors(found)[0], "", ""])
+    published = (f"{found[key]:.2f}" for key in ("rmse_published_by_scene", "rmse_published"))
+    rows.append(["stock, published: 512 independent samples", "", *published, ""])
     text = [
-        *table(["Renderer", "Images/s", "RMSE", "Radiance / true"], rows),
-        f"At equal error ({found['quality']}): {found['speedup_equal_error']:.0f} times the fastest stock set-up.",
+        *table(["Renderer", "Images/s", "RMSE by scene", "RMSE by pixel", "Radiance / true"], rows),
+        f"At equal error by scene ({found['quality']}): {_times(found, 'speedup_equal_error')} "
+        "the fastest stock set-up.",
         f"At {found['equal_samples']} samples each: {found['speedup_equal_samples']:.0f} times the per-image loop, "
         f"and {found['speedup_equal_samples_fastest_stock']:.0f} times the fastest stock set-up.",
         f"Ours was timed on {found['scenes']} scenes, after {found['warm_up_seconds']:.1f} s of warm-up; stock on "
@@ -53,7 +60,7 @@ def search(**given: Any) -> Result:
         for name, each in (("idadv", found), (f"usual loop, {_setup(usual)}", usual))
     ]
     shares = ", ".join(f"{share:.0%} {name}" for name, share in found["time_shares"].items())
-    text = f"At equal error: {found['speedup']:.0f} times the usual loop. Our time is {shares}."
+    text = f"At equal error: {_times(found, 'speedup')} the usual loop. Our time is {shares}."
     return Result(found, [*table(["Search", "Queries", "Queries/s"], rows), text])
 
 
@@ -67,6 +74,15 @@ def train(**given: Any) -> Result:
     rates = found["images_per_second"]
     rows = [[name, f"{rate:.1f}", f"{rate / rates['memory']:.0%}"] for name, rate in rates.items()]
     return Result(found, table(["Images from", "Images/s", "Share"], rows), {"Timed on": found["data"]})
+
+
+def _errors(found: dict[str, Any]) -> list[str]:
+    return [f"{found[key]:.2f}" for key in ("rmse_by_scene", "rmse")]
+
+
+def _times(found: dict[str, Any], key: str) -> str:
+    low, high = found[f"{key}_interval"]
+    return f"{found[key]:.0f} ({low:.0f}-{high:.0f}) times"
 
 
 def _setup(stock: dict[str, Any]) -> str:

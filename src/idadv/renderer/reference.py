@@ -99,7 +99,7 @@ class StockRenderer:
     ) -> np.ndarray:
         """The integrator's last four channels, in a window around the points."""
         image = np.zeros((self.size, self.size, 4), np.float32)
-        left, top, width, height = self._window(points, scene)
+        left, top, width, height = self.window(points, scene)
         rows = height if self.variant == "scalar_rgb" else max(_MAX_JIT_LANES // (samples * width), 1)
         for first in range(top, top + height, rows):
             last = min(first + rows, top + height)
@@ -108,7 +108,8 @@ class StockRenderer:
             image[first:last, left : left + width] = integrator.render(stock, sensor, seed=seed).numpy()[..., -4:]
         return image
 
-    def _window(self, vertices: np.ndarray, scene: Scenes) -> tuple[int, int, int, int]:
+    def window(self, vertices: np.ndarray, scene: Scenes) -> tuple[int, int, int, int]:
+        """Left, top, width and height of what is rendered."""
         right, down, forward = camera_axes(scene.camera)
         seen = (vertices - scene.camera[0, POSITION]) @ np.concatenate([right, down, forward]).T
         if not self.crop or seen[:, 2].min() <= 0:

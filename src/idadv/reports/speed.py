@@ -21,7 +21,7 @@ def draw_error_against_time(ours: Points, stock: Points, stock_name: str, publis
                     name, point, xytext=(6, 4), textcoords="offset points", color=colour, fontsize=9, bbox=_BACKING
                 )
         axes.axhline(published_rmse, color="black", linestyle=":", label="error of the published 512 samples")
-        axes.set(xlabel="Seconds an image", ylabel="RMSE on the object (8-bit levels)")
+        axes.set(xlabel="Seconds an image", ylabel="RMSE on the object, by scene (8-bit levels)")
         axes.margins(0.12)
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter("{x:g}")

@@ -1,12 +1,13 @@
-"""A renderer's error against a converged stock render."""
+"""A renderer's error against a converged stock render, scene by scene."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
 
 import numpy as np
 
+from idadv.errors import IdadvError
 from idadv.renderer.frames import Renderer, tone_map
 from idadv.renderer.reference import StockRenderer
 from idadv.renderer.sampling import Sampling
@@ -19,63 +20,83 @@ Shot = tuple[Mesh, Scenes]  # a mesh and one scene of it
 
 CONVERGED_SAMPLES = 4489
 _CONVERGED_SEED = 7  # so that its noise is independent of the renders that it judges
+_SAMPLES_WORTH_COMPILING = 3_000_000  # stock's JIT compiles a kernel for each crop, which takes as long as so many
 
 
 @dataclass(frozen=True)
 class Error:
-    rmse: float  # in 8-bit levels, over all pixels that the objects touch
-    rmse_by_scene: float  # the same with each scene weighted equally, however small its object
-    radiance_ratio: float  # the mean over scenes of total radiance over the converged render's, weighted by pixels
+    """Of each scene that shows a lit object."""
+
+    squared: np.ndarray  # the mean squared error in 8-bit levels, over the pixels that the object touches
+    pixels: np.ndarray  # how many those are
+    light: np.ndarray  # total radiance, over the converged render's
+
+    @property
+    def rmse_by_scene(self) -> float:
+        return float(np.sqrt(self.squared.mean()))
+
+    @property
+    def rmse(self) -> float:
+        """Pooled over pixels, so the few largest objects decide it."""
+        return float(np.sqrt(np.average(self.squared, weights=self.pixels)))
+
+    @property
+    def radiance_ratio(self) -> float:
+        return float(np.average(self.light, weights=self.pixels))
+
+    def summary(self) -> dict[str, float]:
+        return {"rmse": self.rmse, "rmse_by_scene": self.rmse_by_scene, "radiance_ratio": self.radiance_ratio}
 
 
 class Truth:
-    def __init__(self, shots: list[Shot], size: int, stock_variant: str) -> None:
-        self.shots, self.size, self.variant = shots, size, stock_variant
-        converged = self._stock("orthogonal", CONVERGED_SAMPLES, _CONVERGED_SEED)
-        self.radiance, self.touched = converged[..., :3], converged[..., 3] > 0
+    """Scenes in which nothing is lit have no error, and are dropped from `shots`."""
 
-    def of_stock(self, sampler: str, samples: int) -> Error:
-        return self._error(self._stock(sampler, samples, 0)[..., :3])
+    def __init__(self, shots: list[Shot], size: int, stock_variant: str) -> None:
+        self.size, self.variant = size, stock_variant
+        self.shots: list[Shot] = []
+        self._converged: list[tuple[np.ndarray, np.ndarray]] = []  # the touched pixels, and their radiance
+        for shot, image in zip(
+            shots, self._stock(shots, "orthogonal", CONVERGED_SAMPLES, _CONVERGED_SEED), strict=True
+        ):
+            if image[..., :3].any():
+                touched = np.flatnonzero(image[..., 3])
+                self.shots.append(shot)
+                self._converged.append((touched, image.reshape(-1, 4)[touched, :3]))
+        if not self.shots:
+            raise IdadvError("Nothing is lit in any scene on which error is measured; give more --error-scenes.")
+
+    def of_stock(self, sampler: str, samples: int, first: int | None = None) -> Error:
+        """On the `first` scenes, or all."""
+        return self._error(image[..., :3] for image in self._stock(self.shots[:first], sampler, samples, 0))
 
     def of(self, renderer: Renderer, sampling: Sampling) -> Error:
-        return self._error(
-            np.concatenate([renderer.render(*shot, sampling, linear=True).numpy() for shot in self.shots])
-        )
+        return self._error(renderer.render(*shot, sampling, linear=True).numpy()[0] for shot in self.shots)
 
-    def _error(self, radiance: np.ndarray) -> Error:
-        squared = np.square(tone_map(radiance).round() - tone_map(self.radiance)).mean(axis=3) * self.touched
-        sums, pixels = squared.sum(axis=(1, 2)), self.touched.sum(axis=(1, 2))
-        light, true_light = (images.sum(axis=(1, 2, 3), dtype=np.float64) for images in (radiance, self.radiance))
-        shown, lit = pixels > 0, true_light > 0
-        return Error(
-            rmse=float(np.sqrt(sums.sum() / pixels.sum())),
-            rmse_by_scene=float(np.sqrt(np.mean(sums[shown] / pixels[shown]))),
-            radiance_ratio=float(np.average(light[lit] / true_light[lit], weights=pixels[lit])),
-        )
+    def _error(self, images: Iterable[np.ndarray]) -> Error:
+        rows = []
+        for image, (touched, truth) in zip(images, self._converged, strict=False):
+            levels = tone_map(image).round().reshape(-1, 3)[touched]
+            light = image.sum(dtype=np.float64) / truth.sum(dtype=np.float64)
+            rows.append((np.square(levels - tone_map(truth[None])).mean(), len(touched), light))
+        return Error(*np.transpose(rows))
 
-    def _stock(self, sampler: str, samples: int, seed: int) -> np.ndarray:
+    def _stock(self, shots: list[Shot], sampler: str, samples: int, seed: int) -> Iterator[np.ndarray]:
         """Cropped to the object, and cached scene by scene."""
-        renderer, images = StockRenderer(self.size, sampler=sampler, mitsuba_variant=self.variant), []
-        with progress(f"Stock Mitsuba's error, {sampler} at {samples}", len(self.shots)) as advance:
-            for mesh, scene in self.shots:
-                key = [
-                    mesh.digest,
-                    scene.record(0),
-                    self.size,
-                    sampler,
-                    samples,
-                    seed,
-                    self.variant,
-                    version("mitsuba"),
-                ]
-                path = cache_folder("stock-renders") / f"{value_digest(key)}.npz"
+        scalar, jit = (
+            StockRenderer(self.size, sampler=sampler, mitsuba_variant=each) for each in ("scalar_rgb", self.variant)
+        )
+        with progress(f"Stock Mitsuba's error, {sampler} at {samples}", len(shots)) as advance:
+            for mesh, scene in shots:
+                *_, width, height = scalar.window(mesh.vertices, scene)
+                renderer = jit if width * height * samples > _SAMPLES_WORTH_COMPILING else scalar
+                settings = self.size, sampler, samples, seed, renderer.variant, version("mitsuba")
+                path = cache_folder("stock-renders") / f"{value_digest([mesh.digest, scene.record(0), *settings])}.npz"
                 if not path.exists():
                     with atomic(path, shared=True) as temporary, temporary.open("wb") as file:
                         np.savez_compressed(file, image=renderer.radiance_and_alpha(mesh, scene, samples, seed))
                 with np.load(path) as cached:
-                    images.append(cached["image"])
+                    yield cached["image"]
                 advance(1)
-        return np.stack(images)
 
 
 def seconds_of(work: Callable[..., object], *arguments: object) -> float:

@@ -1,6 +1,7 @@
-"""The fastest way that stock Mitsuba reaches a given error, on whole frames."""
+"""The fastest way that stock Mitsuba reaches a given error, on whole frames. Every scene counts equally."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,8 @@ from idadv.errors import IdadvError
 from idadv.renderer.backends import check_backend
 from idadv.renderer.reference import StockRenderer
 from idadv.runs.progress import say
-from idadv.workflows.bench.accuracy import Shot, Truth, seconds_of
+from idadv.stats import resampled_means
+from idadv.workflows.bench.accuracy import Error, Shot, Truth, seconds_of
 
 # The counts that each sampler takes without rounding. `stratified` is `multijitter` with fewer strata.
 LADDERS = {
@@ -16,8 +18,10 @@ LADDERS = {
     "multijitter": (16, 64, 256, 576, 1024, 4096),
     "orthogonal": (25, 49, 121, 289, 529, 961, 2209, 4489),
 }
-_SCREENED_SHOTS = 2
+_SCREENED_FOR_ERROR, _SCREENED_FOR_TIME = 16, 2  # scenes on which the samplers and variants are compared
 _LLVM_FOR_STOCK = 17  # its integrators abort the process on 15 and 16
+
+Curve = dict[int, Error]  # by samples; the last two counts lie around the error to be reached
 
 
 @dataclass(frozen=True)
@@ -33,14 +37,33 @@ class Setup:
         choices = {"reuse_scene": self.reuse_scene, "ray_per_light": self.ray_per_light}
         return StockRenderer(size, sampler=self.sampler, mitsuba_variant=self.variant, crop=False, **choices)
 
-    def seconds_an_image(self, shots: list[Shot], size: int) -> float:
-        """Each scene is first rendered off the clock, which builds its Mitsuba scene and compiles any kernel."""
+    def seconds(self, shots: list[Shot], size: int) -> np.ndarray:
+        """Of each scene. It is first rendered off the clock, which builds its Mitsuba scene and compiles any kernel."""
         renderer, seconds = self.renderer(size), []
         warm_up_samples = LADDERS.get(self.sampler, (1,))[0] if self.variant == "scalar_rgb" else self.samples
         for shot in shots:
             renderer.radiance_and_alpha(*shot, warm_up_samples)
             seconds.append(seconds_of(renderer.radiance_and_alpha, *shot, self.samples))
-        return float(np.mean(seconds)) * self.samples_needed / self.samples
+        return np.array(seconds) * self.samples_needed / self.samples
+
+
+@dataclass(frozen=True)
+class Baseline:
+    setup: Setup
+    curve: Curve
+    ours: Error
+    meshes: np.ndarray  # each scene's, since views of one mesh are resampled together
+
+    def resampled_costs(self) -> np.ndarray:
+        """The samples that stock needs in each resample of the scenes, over those that it needs in all."""
+        errors = {samples: np.sqrt(resampled_means(each.squared, self.meshes)) for samples, each in self.curve.items()}
+        needed = _samples_needed(errors, np.sqrt(resampled_means(self.ours.squared, self.meshes)))
+        return np.asarray(needed / self.setup.samples_needed)
+
+    def cost_at_pooled_error(self) -> float:
+        """The same share if pixels count equally, and not scenes."""
+        errors = {samples: each.rmse for samples, each in self.curve.items()}
+        return float(_samples_needed(errors, self.ours.rmse) / self.setup.samples_needed)
 
 
 def stock_variants(backend: str) -> list[str]:
@@ -54,28 +77,50 @@ def stock_variants(backend: str) -> list[str]:
     return ["scalar_rgb", "llvm_ad_rgb"] if recent else ["scalar_rgb"]
 
 
-def fastest_setup(truth: Truth, rmse: float, variants: list[str]) -> tuple[Setup, dict[int, float]]:
-    """With its sampler's error at each count tried."""
-    curves = {sampler: _error_curve(truth, sampler, rmse) for sampler in LADDERS}
+def find_baseline(truth: Truth, ours: Error, variants: list[str]) -> Baseline:
+    """The sampler and variant are chosen on a few scenes, and the samples that they need are measured on all."""
     setups = []
-    for sampler, curve in curves.items():
-        (fewer, worse), (more, better) = list(curve.items())[-2:]
-        if better >= worse or rmse < better / 2:
-            continue  # it has stopped converging, or is too far off to be the best
-        needed = more * (more / fewer) ** (np.log(better / rmse) / np.log(worse / better))
-        timed = min(curve, key=lambda samples: abs(np.log(samples / needed)))
-        setups += [Setup(sampler, variant, timed, float(needed)) for variant in variants]
-    if not setups:
-        raise IdadvError("No stock sampler comes near our error on these scenes; give more --error-scenes.")
+    screened = float(np.sqrt(ours.squared[:_SCREENED_FOR_ERROR].mean()))
+    for sampler in LADDERS:
+        if setup := _reaching(screened, sampler, _curve(truth, sampler, screened, _SCREENED_FOR_ERROR)):
+            setups += [replace(setup, variant=variant) for variant in variants]
     say("Timing stock Mitsuba's samplers and variants")
-    best = min(setups, key=lambda setup: setup.seconds_an_image(truth.shots[:_SCREENED_SHOTS], truth.size))
-    return best, curves[best.sampler]
+    for fastest in sorted(setups, key=lambda each: each.seconds(truth.shots[:_SCREENED_FOR_TIME], truth.size).sum()):
+        curve = _curve(truth, fastest.sampler, ours.rmse_by_scene)
+        if setup := _reaching(ours.rmse_by_scene, fastest.sampler, curve):
+            meshes = np.array([mesh.digest for mesh, _ in truth.shots])
+            return Baseline(replace(setup, variant=fastest.variant), curve, ours, meshes)
+    raise IdadvError("No stock sampler comes near our error on these scenes; give more --error-scenes.")
 
 
-def _error_curve(truth: Truth, sampler: str, rmse: float) -> dict[int, float]:
-    curve: dict[int, float] = {}
+def interval_of(resampled: np.ndarray) -> list[float]:
+    return [float(end) for end in np.quantile(resampled, [0.025, 0.975])]
+
+
+def _curve(truth: Truth, sampler: str, rmse: float, first: int | None = None) -> Curve:
+    curve: Curve = {}
     for samples in LADDERS[sampler]:
-        curve[samples] = truth.of_stock(sampler, samples).rmse
-        if len(curve) > 1 and curve[samples] <= rmse:
+        curve[samples] = truth.of_stock(sampler, samples, first)
+        if len(curve) > 1 and curve[samples].rmse_by_scene <= rmse:
             break
     return curve
+
+
+def _reaching(rmse: float, sampler: str, curve: Curve) -> Setup | None:
+    """None if the sampler has stopped converging, or is too far off to be the best."""
+    errors = {samples: each.rmse_by_scene for samples, each in curve.items()}
+    *_, worse, better = errors.values()
+    if better >= worse or rmse < better / 2:
+        return None
+    needed = float(_samples_needed(errors, rmse))
+    return Setup(sampler, "scalar_rgb", min(curve, key=lambda samples: abs(np.log(samples / needed))), needed)
+
+
+def _samples_needed(errors: dict[int, Any], rmse: Any) -> Any:
+    """On the power law through the last two counts.
+
+    Its slope is kept between those that sampling can have, as two noisy errors may lie almost level.
+    """
+    (fewer, worse), (more, better) = list(errors.items())[-2:]
+    slope = np.clip(np.log(worse / better) / np.log(more / fewer), 0.25, 1.5)
+    return more * (better / rmse) ** (1 / slope)

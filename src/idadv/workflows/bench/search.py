@@ -21,8 +21,8 @@ from idadv.search.strategies import CmaEs
 from idadv.targets.scene_space import check_space
 from idadv.targets.scenes import SceneTarget, space_of
 from idadv.workflows.bench.accuracy import Truth
-from idadv.workflows.bench.baseline import Setup, fastest_setup, stock_variants
-from idadv.workflows.bench.render import draw_groups, kernel_backend, spread_shots
+from idadv.workflows.bench.baseline import Setup, find_baseline, interval_of, stock_variants
+from idadv.workflows.bench.render import REPEATS, draw_groups, kernel_backend, spread_shots
 from idadv.workflows.inputs import PathLike, mesh_source, open_meshes, require_count, require_seed
 from idadv.workflows.model_choice import DEFAULT_ARCH, latest_model
 from idadv.workflows.subject import Setting, open_subject
@@ -42,17 +42,20 @@ def bench_search(
     meshes: PathLike | None = None,
     starts: int = 50,
     error_scenes: int = 33,
+    repeats: int = REPEATS,
     backend: str | None = None,
     seed: int = 0,
     workspace: PathLike | None = None,
 ) -> dict[str, Any]:
     """CMA-ES alone, with the workspace's latest model of the preset, or else with an untrained one.
 
-    Our time includes finding starts and confirming failures; only proposals count as queries.
+    Our time includes finding starts and confirming failures; only proposals count as queries. Error is measured
+    on `error_scenes` scenes, `repeats` times over.
     """
     check_space(space)
     require_count("--starts", starts)
     require_count("--error-scenes", error_scenes)
+    require_count("--repeats", repeats)
     require_seed(seed)
     backend = kernel_backend(backend)
     setting = Setting(preset or (None if model else "quick"), meshes=meshes)
@@ -80,21 +83,28 @@ def bench_search(
     queries = sum(line["proposals"] for line in lines)
 
     variants = stock_variants(backend)
-    groups = draw_groups(target.pool, config, 16 * error_scenes, seed)
-    truth = Truth(spread_shots(groups, error_scenes), config.render.size, variants[-1])
-    rmse = truth.of(target.studio.renderer, QUALITIES[config.render.quality]).rmse
-    setup = fastest_setup(truth, rmse, variants)[0]
+    groups = draw_groups(target.pool, config, 16 * error_scenes * repeats, seed)
+    truth = Truth(spread_shots(groups, error_scenes * repeats), config.render.size, variants[-1])
+    error = truth.of(target.studio.renderer, QUALITIES[config.render.quality])
+    baseline = find_baseline(truth, error, variants)
+    setup = baseline.setup
     say("Timing the usual loop")
     problems = find_starts(target, plan, range(min(starts, plan.block, _USUAL_LOOP_STARTS)))[0]
-    usual_queries, usual_seconds = np.sum([_usual_search(target, each, plan, setup) for each in problems], axis=0)
+    usual = np.array([_usual_search(target, each, plan, setup) for each in problems])
+    usual_queries, usual_seconds, usual_rendering = usual.sum(axis=0)
+    speedup = queries / seconds / (usual_queries / usual_seconds)
     return {
-        "speedup": queries / seconds / (usual_queries / usual_seconds),
+        "speedup": speedup,
+        "speedup_interval": interval_of(
+            speedup * (1 + (baseline.resampled_costs() - 1) * usual_rendering / usual_seconds)
+        ),
         "queries_per_second": queries / seconds,
         "queries": queries,
         "time_shares": shares | {"other": 1 - sum(shares.values())},
         "baseline": asdict(setup)
         | {"queries_per_second": usual_queries / usual_seconds, "queries": int(usual_queries)},
-        "rmse": rmse,
+        "rmse": error.rmse,
+        "rmse_by_scene": error.rmse_by_scene,
         "space": space,
         "starts": starts,
         "preset": config.preset,
@@ -141,8 +151,8 @@ def _clock(owner: object, method: str, spent: dict[str, Any]) -> None:
     setattr(owner, method, clocked)
 
 
-def _usual_search(target: SceneTarget, problem: Problem, plan: Plan, setup: Setup) -> tuple[int, float]:
-    """Queries and seconds. Rendering time is scaled from the samples timed to the samples needed."""
+def _usual_search(target: SceneTarget, problem: Problem, plan: Plan, setup: Setup) -> tuple[int, float, float]:
+    """Queries, seconds, and those spent rendering, scaled from the samples timed to the samples needed."""
     space, mesh = space_of(problem), target.pool.load(target.pool.numbers[str(problem.group)])
     renderer, sampling = (
         setup.renderer(target.config.render.size),
@@ -162,4 +172,5 @@ def _usual_search(target: SceneTarget, problem: Problem, plan: Plan, setup: Setu
         if min(margins) < 0 or time.perf_counter() - began > _USUAL_LOOP_SECONDS:
             break
         strategy.tell((points - space.start) / space.steps, np.array(margins))
-    return queries, time.perf_counter() - began + spent["render"] * (setup.samples_needed / setup.samples - 1)
+    rendering = spent["render"] * setup.samples_needed / setup.samples
+    return queries, time.perf_counter() - began - spent["render"] + rendering, rendering
