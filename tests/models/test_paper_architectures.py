@@ -33,8 +33,14 @@ def change_under_shifts(classifier, side=64):
 
 
 @pytest.mark.parametrize("size", ["quick", "paper"])
-def test_circular_shifts_leave_the_shift_invariant_networks_logits_unchanged(size):
+def test_circular_shifts_leave_the_shift_invariant_networks_logits_unchanged(size, monkeypatch):
+    monkeypatch.setattr("idadv.models.device.fast_dtype", lambda device: torch.float32)
     assert change_under_shifts(scrambled("shift-invariant", size)).max() < 1e-5
+
+
+def test_in_half_precision_they_change_by_no_more_than_rounding(monkeypatch):
+    monkeypatch.setattr("idadv.models.device.fast_dtype", lambda device: torch.bfloat16)
+    assert change_under_shifts(scrambled("shift-invariant")).max() < 0.02
 
 
 def test_circular_shifts_change_a_plain_resnets_logits_and_an_antialiased_ones_less():

@@ -17,8 +17,9 @@ from models.model_fixtures import LINEAR, NOISY, Colours, small_config, train
 
 from idadv.errors import IdadvError
 from idadv.models import timing, trainer
-from idadv.models.architectures import ARCHITECTURES, teacher_architecture
+from idadv.models.architectures import ARCHITECTURES, create_classifier, teacher_architecture
 from idadv.models.checkpoint import STATE_FILE, read_checkpoint
+from idadv.models.graphs import can_be_graphed
 from idadv.models.training import estimate_training_seconds, training_rate
 
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
@@ -49,7 +50,9 @@ def test_every_architecture_learns_colours(tmp_path, arch, capsys, teacher_for):
 @pytest.mark.parametrize(
     ("arch", "optimiser"), [(NOISY, "adam"), (NOISY, "sgd"), *((arch, "adamw") for arch in ARCHITECTURES)]
 )
-def test_a_stopped_run_ends_with_the_same_bytes(tmp_path, arch, optimiser, teacher_for):
+def test_a_stopped_run_ends_with_the_same_bytes(tmp_path, arch, optimiser, teacher_for, monkeypatch):
+    # In bfloat16, oneDNN's gradient is arbitrary for weights that meet only padding, as on a ResNet's 1 x 1 maps here.
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
     config = small_config({"shift": 0.2, "shuffle_colours": True}, optimiser=optimiser, epochs=2, batch_size=16)
     train(tmp_path / "unbroken", arch, config=config, teacher=teacher_for(arch))
     for _ in range(2):
@@ -217,3 +220,26 @@ def test_a_card_trains_in_mixed_precision(tmp_path):
     checkpoint = train(tmp_path, "resnet18", Colours(96), small_config(epochs=3, batch_size=16))
     assert checkpoint.numerics["device"] == "cuda" and checkpoint.numerics["precision"] != "float32"
     np.testing.assert_array_equal(checkpoint.load("cuda").logits(Colours().pixels).argmax(1), Colours().labels)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")
+def test_cuda_graphs_change_no_weight(tmp_path, monkeypatch):
+    made, graphed = [], trainer.graphed
+    monkeypatch.setattr(trainer, "graphed", lambda *given: made.append(graphed(*given)) or made[-1])
+    config = small_config(epochs=2, batch_size=16)
+    replayed = train(tmp_path / "graphs", "resnet18", config=config)
+    monkeypatch.setenv("IDADV_CUDA_GRAPHS", "0")
+    assert train(tmp_path / "plain", "resnet18", config=config).digest == replayed.digest
+    assert [each is not None for each in made] == [True]
+
+
+def test_only_known_layers_without_hooks_are_replayed_as_graphs():
+    class Own(torch.nn.Identity):
+        pass
+
+    classifier = create_classifier("resnet18", "ab", (16, 16), "quick")
+    assert can_be_graphed(classifier)
+    assert not can_be_graphed(torch.nn.Sequential(classifier, Own()))
+    classifier.network.conv1.register_forward_hook(lambda *_: None)
+    assert not can_be_graphed(classifier)

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import torch
@@ -34,10 +36,22 @@ def test_ranks_share_out_the_batch_of_one_process():
         assert torch.equal(Batches(Colours(), 7, ALL, 0, Ranks(rank, 2))[2][0], whole[rank::2])
 
 
-def test_a_spawned_worker_reads_the_same_batches():
-    batches, cpu = Batches(Colours(), 8, ALL, 0, Ranks()), torch.device("cpu")
-    for step, (pixels, labels) in zip(range(3, 9), batches.loader(range(3, 9), cpu, workers=1), strict=True):
+def test_the_loader_gives_each_steps_batch_across_epochs():
+    batches, steps = Batches(Colours(), 8, ALL, 0, Ranks()), range(3, 30)
+    for step, (pixels, labels) in zip(steps, batches.loader(steps, torch.device("cpu")), strict=True):
         assert torch.equal(pixels, batches[step][0]) and torch.equal(labels, batches[step][1])
+
+
+def test_a_cards_readers_are_threads_of_this_process(monkeypatch):
+    """Processes would run a script that has no `__main__` guard again."""
+    monkeypatch.setenv("OMP_NUM_THREADS", "5")
+    monkeypatch.setattr(torch.cuda, "device", nullcontext)
+    pinned = []
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: pinned.append(tensor) or tensor)
+    batches, steps = Batches(Colours(), 8, ALL, 0, Ranks()), range(600)
+    loaded = list(batches.loader(steps, torch.device("cuda")))
+    assert len(pinned) == 2 * len(steps)
+    assert all(torch.equal(pixels, batches[step][0]) for step, (pixels, _) in zip(steps, loaded, strict=True))
 
 
 def test_too_few_images_are_refused():

@@ -67,6 +67,7 @@ def colours_of(images):
 def small():
     encoder = encoders.Encoder("<colours>", "c", Preprocess(InputSpec(size=(12, 12))), colours_of, None)
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)  # the same trojans on every CPU
         patch.setitem(BUDGETS, "quick", SMALL.scaled(0.2))
         patch.setattr(patch_corpus, "built_in_corpus", lambda *_: colour_corpus())
         patch.setattr(encoders, "load_encoder", lambda name, small: encoder)

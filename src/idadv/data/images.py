@@ -8,7 +8,7 @@ import numpy as np
 
 
 class Images(Protocol):
-    """Labelled 8-bit images of one size. Instances pickle, so DataLoader workers can read them."""
+    """Labelled 8-bit images of one size. Several threads may call `read` at once."""
 
     @property
     def classes(self) -> Sequence[str]: ...

@@ -1,13 +1,11 @@
 """The batch of each training step, as a function of the seed and the step alone."""
 
 import os
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, pairwise
+from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, Dataset
 
 from idadv.config.schema import Augmentation
 from idadv.data.images import Images
@@ -15,16 +13,15 @@ from idadv.errors import IdadvError
 from idadv.models.augment import DRAWS_AN_IMAGE, augmented
 from idadv.models.randomness import Stream, generator
 from idadv.models.ranks import Ranks
-from idadv.runs.execution import core_count, thread_count
+from idadv.runs.execution import core_count, map_ahead, thread_count
 
 Batch = tuple[torch.Tensor, torch.Tensor]  # uint8 (n, H, W, 3), and labels
 
 MIN_IMAGES_A_RANK = 2  # batch norm needs two
-MAX_WORKERS = 8
-MIN_STEPS_FOR_WORKERS = 500  # spawning them takes seconds
+MOST_READERS = 8
 
 
-class Batches(Dataset[Batch]):
+class Batches:
     """Each epoch is one shuffle of the whole set. An item is this rank's share of a step's batch."""
 
     def __init__(self, images: Images, batch_size: int, augment: Augmentation, seed: int, ranks: Ranks) -> None:
@@ -38,14 +35,11 @@ class Batches(Dataset[Batch]):
         # The odd-sized batch comes first, so that its noisy statistics do not end up in batch norm.
         self.edges = np.array([0, *reversed(range(len(images), fewest - 1, -batch_size))])
         self.steps_an_epoch = len(self.edges) - 1
-        self._shuffled_epoch, self._order = -1, np.empty(0, int)
+        self._order = lru_cache(2)(lambda epoch: generator(seed, Stream.ORDER, epoch).permutation(len(images)))
 
     def __getitem__(self, step: int) -> Batch:
         epoch, position = divmod(step, self.steps_an_epoch)
-        if epoch != self._shuffled_epoch:
-            self._order = generator(self.seed, Stream.ORDER, epoch).permutation(len(self.images))
-            self._shuffled_epoch = epoch
-        indices = self._order[self.edges[position] : self.edges[position + 1]]
+        indices = self._order(epoch)[self.edges[position] : self.edges[position + 1]]
         draws = generator(self.seed, Stream.AUGMENTATION, step).random((len(indices), DRAWS_AN_IMAGE))
         share = slice(self.ranks.rank, None, self.ranks.count)
         pixels = augmented(self.images.read(indices[share]), self.augment, draws[share])
@@ -56,36 +50,30 @@ class Batches(Dataset[Batch]):
         epoch, position = divmod(step, self.steps_an_epoch)
         return epoch * len(self.images) + int(self.edges[position])
 
-    def _one_ahead(self, steps: range) -> Iterator[Batch]:
-        """A thread reads the next batch, so that the network does not wait for the disk."""
-        with ThreadPoolExecutor(1) as reader:
-            reads = (reader.submit(self.__getitem__, step) for step in steps)
-            for read, _ in pairwise(chain(reads, [None])):
-                if read:
-                    yield read.result()
+    def loader(self, steps: range, device: torch.device) -> Iterator[Batch]:
+        """Threads read ahead, so that the network does not wait for the disk. On a CPU, which it fills, one does.
 
-    def loader(self, steps: range, device: torch.device, workers: int | None = None) -> Iterable[Batch]:
-        """On a CPU the network needs every core, so by default only a card gets workers."""
+        Reading and inflating release the GIL. Processes would import the user's script again, and need /dev/shm.
+        """
         on_card = device.type == "cuda"
-        if workers is None:
-            workers = _spare_cores() if on_card and len(steps) >= MIN_STEPS_FOR_WORKERS else 0
-        if not workers and not on_card:
-            return self._one_ahead(steps)
-        return DataLoader(
-            self,
-            batch_size=None,
-            sampler=steps,
-            num_workers=workers,
-            multiprocessing_context="spawn" if workers else None,
-            pin_memory=on_card,
-            generator=torch.Generator(),
-        )
+        threads = max(_spare_cores(), 1) if on_card else 1
+
+        def read(step: int) -> Batch:
+            pixels, labels = self[step]
+            if not on_card:
+                return pixels, labels
+            with torch.cuda.device(device):  # or a new thread would open card 0
+                return pixels.pin_memory(), labels.pin_memory()
+
+        if steps:
+            yield read(steps[0])  # alone, as a set builds its index at the first read
+        yield from map_ahead(read, steps[1:], threads, ahead=2 * threads)
 
 
 def _spare_cores() -> int:
     """`OMP_NUM_THREADS` is a shard's share of the machine, except under torchrun, which sets it to 1 unasked."""
     ranks = os.environ.get("LOCAL_WORLD_SIZE")
-    return min(MAX_WORKERS, max(0, (core_count() // int(ranks) if ranks else thread_count()) - 1))
+    return min(MOST_READERS, max(0, (core_count() // int(ranks) if ranks else thread_count()) - 1))
 
 
 def image_size(images: Images) -> tuple[int, int]:

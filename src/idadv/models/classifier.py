@@ -64,11 +64,12 @@ class Classifier(nn.Module):
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         return self._through(self._network_as_given, images)
 
-    def logits(self, images: np.ndarray | torch.Tensor, *, exact: bool = False) -> np.ndarray:
+    def logits(self, images: np.ndarray | torch.Tensor, *, exact: bool = False, steady: bool = False) -> np.ndarray:
         """float32 (N, C) for uint8 (N, H, W, 3) on any device, in eval mode and bounded memory.
 
         `exact` runs the network as it stands in true float32. Otherwise a faster copy runs, in mixed precision
-        where that helps.
+        where that helps. Libraries round differently at different batch sizes; `steady` pads every pass to one size, so
+        that an image's logits do not depend on what it is classified with.
         """
         if images.ndim != 4 or images.shape[3] != 3 or images.dtype not in (np.uint8, torch.uint8):
             raise IdadvError(f"Images must be uint8 (N, H, W, 3), not {images.dtype} {tuple(images.shape)}.")
@@ -78,9 +79,9 @@ class Classifier(nn.Module):
         try:
             if in_training:
                 self.eval()
-            logits = self._chunked(images, exact)
-            if not exact and not np.isfinite(logits).all():
-                logits = self._chunked(images, exact=True)  # half precision may have overflowed
+            logits = self._chunked(images, exact, steady)
+            if not exact and len(overflowed := np.flatnonzero(~np.isfinite(logits).all(axis=1))):
+                logits[overflowed] = self._chunked(images[overflowed], True, steady)  # as half precision may
         finally:
             for module in in_training:
                 module.training = True
@@ -88,11 +89,13 @@ class Classifier(nn.Module):
             raise IdadvError("The model gives NaN or infinite logits; check its weights, or train it again.")
         return logits
 
-    def _chunked(self, images: np.ndarray | torch.Tensor, exact: bool) -> np.ndarray:
+    def _chunked(self, images: np.ndarray | torch.Tensor, exact: bool, steady: bool) -> np.ndarray:
         device = self.device
         count, height, width, _ = images.shape
         pixels = max(height * width, math.prod(self.preprocess.spec.size or (1,)))
-        chunks = math.ceil(count / max(1, (CUDA_CHUNK_PIXELS if device.type == "cuda" else CPU_CHUNK_PIXELS) // pixels))
+        budget = CUDA_CHUNK_PIXELS if device.type == "cuda" else CPU_CHUNK_PIXELS
+        most = max(1, budget // (4 * pixels if exact and steady else pixels))  # exact calls are mostly small
+        chunks = math.ceil(count / most)
         network = self._network_as_given if exact else self._inference.of(self.network, self._network_as_given)
         failure = explained(f"The model fails on images of {width} x {height}", "check it, and its input size")
         parts = []
@@ -100,8 +103,11 @@ class Classifier(nn.Module):
             for i in range(chunks):
                 chunk = images[i * count // chunks : (i + 1) * count // chunks]
                 if isinstance(chunk, np.ndarray):
-                    chunk = torch.from_numpy(np.require(chunk, requirements=("C", "W")))
-                parts.append(self._through(network, to_float(chunk.to(device))))
+                    chunk = torch.from_numpy(np.array(chunk, order="C"))
+                inputs = chunk.to(device)
+                if steady and len(chunk) < most:
+                    inputs = torch.cat([inputs, inputs[:1].expand(most - len(chunk), -1, -1, -1)])
+                parts.append(self._through(network, to_float(inputs))[: len(chunk)])
             return torch.cat(parts).float().cpu().numpy()
 
     def _network_as_given(self, inputs: torch.Tensor) -> object:

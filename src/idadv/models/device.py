@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
@@ -34,24 +34,34 @@ def numerics(device: torch.device | str) -> dict[str, Any]:
     return {"device": device.type, "precision": precision, "threads": torch.get_num_threads()}
 
 
-def mixed_precision(device: torch.device) -> torch.autocast:
+def mixed_precision(device: torch.device, *, cache: bool = True) -> torch.autocast:
+    """`cache` keeps the weights' half-precision copies, which a CUDA graph must not."""
     dtype = fast_dtype(device)
     if dtype == torch.float32:
         return torch.autocast(device.type, enabled=False)
-    return torch.autocast(device.type, dtype)
+    return torch.autocast(device.type, dtype, cache_enabled=cache)
 
 
 @contextmanager
 def true_float32(device: torch.device) -> Iterator[None]:
-    """No autocast, and no TF32, which cuDNN uses by default."""
+    """No autocast, and no TF32, which cuDNN uses by default.
+
+    PyTorch has old and new switches for TF32, and reading an old one raises while they disagree. So both are set, but
+    for an old one that the program has already made unreadable.
+    """
     backends: Any = torch.backends
-    kernels = (backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul, backends.mkldnn.conv)
-    before = [kernel.fp32_precision for kernel in kernels]
-    try:
+    cudnn, mkldnn = backends.cudnn, backends.mkldnn
+    kernels = (backends.cuda.matmul, cudnn.conv, cudnn.rnn, mkldnn.matmul, mkldnn.conv)
+    with ExitStack() as restore:
+        for kernel in kernels:
+            restore.callback(setattr, kernel, "fp32_precision", kernel.fp32_precision)
+        with suppress(RuntimeError):
+            restore.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+            torch.set_float32_matmul_precision("highest")
+        with suppress(RuntimeError):
+            restore.callback(setattr, cudnn, "allow_tf32", cudnn.allow_tf32)
+            cudnn.allow_tf32 = False
         for kernel in kernels:
             kernel.fp32_precision = "ieee"
         with torch.autocast(device.type, enabled=False):
             yield
-    finally:
-        for kernel, precision in zip(kernels, before, strict=True):
-            kernel.fp32_precision = precision

@@ -12,7 +12,7 @@ from idadv.models.trainer import Trainer
 from idadv.models.training_state import TrainingState, write_state
 from idadv.runs.progress import progress, say
 
-STEPS_BETWEEN_LOSS_CHECKS = 16  # reading the loss waits for a card
+STEPS_BETWEEN_LOSS_CHECKS = {"cpu": 16, "cuda": 256}  # reading the loss waits for a card
 
 
 def run_epochs(trainer: Trainer, batches: Batches, state: TrainingState, path: Path, save_seconds: float) -> None:
@@ -21,6 +21,7 @@ def run_epochs(trainer: Trainer, batches: Batches, state: TrainingState, path: P
     if state.step:
         say(f"Resuming training at step {state.step:,} of {steps.stop:,}.")
     totals = torch.tensor(state.epoch_totals, dtype=torch.float64, device=trainer.device)
+    trainer.capture(batches.images)
     saved_at = time.monotonic()
     with progress("Training", epochs * n_images, batches.images_before(state.step)) as advance:
         for step, batch in zip(steps, batches.loader(steps, trainer.device), strict=True):
@@ -28,7 +29,7 @@ def run_epochs(trainer: Trainer, batches: Batches, state: TrainingState, path: P
             state.step = step + 1
             epoch_ends = state.step % batches.steps_an_epoch == 0
             saves = trainer.ranks.writes and (epoch_ends or time.monotonic() - saved_at >= save_seconds)
-            if saves or epoch_ends or step % STEPS_BETWEEN_LOSS_CHECKS == 0:
+            if saves or epoch_ends or step % STEPS_BETWEEN_LOSS_CHECKS[trainer.device.type] == 0:
                 _refuse_divergence(trainer, totals, state.step, check_weights=saves)
             if epoch_ends:
                 loss, accuracy = (totals / n_images).tolist()

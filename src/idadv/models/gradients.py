@@ -64,6 +64,10 @@ class WhiteBox:
     @cached_property
     def fastest(self) -> Classifier:
         """Batch norm folded, channels last and, on a CPU, weights packed; or else the classifier itself."""
+        with true_float32(self.classifier.device):  # TF32 alone would move the logits by more than `AGREEMENT`
+            return self._checked_copy()
+
+    def _checked_copy(self) -> Classifier:
         given, device = self.classifier, self.classifier.device
         modules = list(given.modules())
         hooked = any(each._forward_hooks or each._forward_pre_hooks or each._backward_hooks for each in modules)

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from enum import IntEnum
 
 import numpy as np
@@ -25,9 +25,19 @@ def seed_global_generators(source: np.random.Generator, device: torch.device) ->
     seed = int(source.integers(2**32))
     random.seed(seed)
     np.random.seed(seed)  # noqa: NPY002
+    seed_torch(seed, device)
+
+
+def seed_torch(seed: int, device: torch.device) -> None:
+    """The CPU's generator and this device's. `torch.manual_seed` would touch every card."""
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         torch.cuda.default_generators[device.index or 0].manual_seed(seed)
+
+
+def forked_torch(device: torch.device) -> AbstractContextManager[None]:
+    """Afterwards those two generators are as they were."""
+    return torch.random.fork_rng([device] if device.type == "cuda" else [], device_type="cuda")
 
 
 @contextmanager
@@ -35,7 +45,7 @@ def borrowed_generators(device: torch.device) -> Iterator[None]:
     """Seed the global generators, and hand them back to the caller as they were."""
     python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
     try:
-        with torch.random.fork_rng([device] if device.type == "cuda" else [], device_type="cuda"):
+        with forked_torch(device):
             seed_global_generators(generator(0, Stream.WEIGHTS), device)
             yield
     finally:

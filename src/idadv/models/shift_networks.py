@@ -43,7 +43,8 @@ class PolyphaseHalving(nn.Module):
     """Of the four ways to keep every other row and column, each image takes that of the largest L2 norm."""
 
     def forward(self, maps: torch.Tensor, chooser: torch.Tensor | None = None) -> torch.Tensor:
-        energy = torch.linalg.vecdot(*[(maps if chooser is None else chooser).detach().float()] * 2, dim=1)
+        with torch.autocast(maps.device.type, enabled=False):  # in half precision the four would often tie
+            energy = torch.linalg.vecdot(*[(maps if chooser is None else chooser).detach().float()] * 2, dim=1)
         best = _by_phase(energy).sum((1, 3)).flatten(1).argmax(1)
         images = torch.ones_like(best).cumsum(0) - 1
         return _by_phase(maps.permute(0, 2, 3, 1))[images, :, best // 2, :, best % 2].permute(0, 3, 1, 2)

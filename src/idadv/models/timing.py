@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from itertools import cycle
 
 import torch
 
@@ -42,8 +43,11 @@ def estimate_training_seconds(arch: str, config: Config, n_images: int, n_classe
     return config.train.epochs * (n_images * seconds / count + steps * update_seconds)
 
 
-def training_rate(arch: str, images: Images, config: Config, steps: int) -> float:
-    """Images a second over `steps` steps of the real loop, after a warm-up. Nothing is written."""
+def training_rate(arch: str, images: Images, config: Config, steps: int, *, resident: bool = False) -> float:
+    """Images a second over `steps` steps of the real loop, after a warm-up. Nothing is written.
+
+    With `resident`, a few finished batches lie on the device and take turns, which no loader can beat.
+    """
     if steps < 1:
         raise IdadvError(f"Cannot time {steps} steps; ask for at least 1.")
     device = default_device()
@@ -51,16 +55,24 @@ def training_rate(arch: str, images: Images, config: Config, steps: int) -> floa
         trainer = _untrained(arch, config, images.classes, image_size(images), device)
         batches = Batches(images, trainer.batch_size, config.augment, trainer.seed, trainer.ranks)
         total = WARM_UP_STEPS + steps
-        # The loader is that of a long run, so that it has the same workers.
-        loader = iter(batches.loader(range(max(total, config.train.epochs * batches.steps_an_epoch)), device))
+        trainer.capture(images)
+        loader = batches.loader(range(2 * total), device)  # it goes on reading ahead to the end, as in a long run
+        if resident:
+            full = [step % batches.steps_an_epoch for step in range(1, WARM_UP_STEPS + 1)]
+            held = [(pixels.to(device), labels.to(device)) for pixels, labels in map(batches.__getitem__, full)]
+            loader = cycle(held)
+
+        trained = 0
 
         def run(some: range) -> None:
-            for step in some:
-                trainer.step(next(loader), step, total)
+            nonlocal trained
+            for step, batch in zip(some, loader, strict=False):
+                trainer.step(batch, step, total)
+                trained += len(batch[1]) * (step >= WARM_UP_STEPS)
 
         run(range(WARM_UP_STEPS))
         seconds = _seconds(lambda: run(range(WARM_UP_STEPS, total)), device)
-    return (batches.images_before(total) - batches.images_before(WARM_UP_STEPS)) / seconds
+    return trained / seconds
 
 
 def _untrained(arch: str, config: Config, classes: Sequence[str], size: Size, device: torch.device) -> Trainer:

@@ -8,12 +8,14 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from idadv.config.schema import Training
+from idadv.data.images import Images
 from idadv.models.architectures import is_transformer
-from idadv.models.batches import Batch
+from idadv.models.batches import Batch, image_size
 from idadv.models.classifier import Classifier
 from idadv.models.device import fast_dtype, mixed_precision
 from idadv.models.distillation import BothHeads, distillation_loss
 from idadv.models.failures import explained
+from idadv.models.graphs import can_be_graphed, graphed
 from idadv.models.optimisers import create_optimiser, rate_factor
 from idadv.models.preprocess import to_float
 from idadv.models.randomness import Stream, borrowed_generators, generator, seed_global_generators
@@ -56,6 +58,13 @@ class Trainer:
             # Looking for unused parameters also stops DDP from regrouping its sums after the first step,
             # which would make a resumed run round differently.
             self.model = DistributedDataParallel(self.model, find_unused_parameters=True)
+        self.graph: nn.Module | None = None
+
+    def capture(self, images: Images) -> None:
+        """On a card, full batches are from now on replayed as CUDA graphs. Call it before a loader starts."""
+        if self.device.type == "cuda" and self.ranks.count == 1 and can_be_graphed(self.model):
+            sample = torch.zeros((self.batch_size, *image_size(images), 3), dtype=torch.uint8, device=self.device)
+            self.graph = graphed(self.model, to_float(sample))
 
     def step(self, batch: Batch, step: int, total_steps: int) -> torch.Tensor:
         """Returns the summed loss and the number of right answers, over all ranks, without waiting for a card."""
@@ -69,16 +78,23 @@ class Trainer:
         self.optimiser.zero_grad()
         with explained("A training step failed", "check the architecture, or lower the batch size"):
             with mixed_precision(self.device):
-                logits = self.model(to_float(images))
+                model = self.graph if self.graph is not None and len(images) == self.batch_size else self.model
+                logits = model(to_float(images))
             smoothing = self.settings.label_smoothing
             if self.teacher is None:
                 loss = nn.functional.cross_entropy(logits.float(), labels, reduction="sum", label_smoothing=smoothing)
             else:
-                taught = torch.from_numpy(self.teacher.logits(images).argmax(axis=1)).to(self.device)
+                taught = self._taught(self.teacher, images)
                 loss, logits = distillation_loss(logits, labels, taught, smoothing), sum(logits)
             # DDP averages over ranks. Each image has the same weight, whatever the size of its batch or share.
             self.scaler.scale(loss * (self.ranks.count / self.batch_size)).backward()
         return torch.stack([loss.detach(), (logits.argmax(1) == labels).sum()]).double()
+
+    def _taught(self, teacher: Classifier, images: torch.Tensor) -> torch.Tensor:
+        if self.device.type != "cuda":
+            return torch.from_numpy(teacher.logits(images).argmax(axis=1))
+        with torch.no_grad(), mixed_precision(self.device):  # `logits` would wait for the card
+            return torch.argmax(teacher(to_float(images)), 1)
 
     def update_weights(self, done: float) -> None:
         for group in self.optimiser.param_groups:

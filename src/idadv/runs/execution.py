@@ -1,11 +1,14 @@
 """Run the blocks of a job in this process, or on a Ray cluster."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from itertools import count
 from typing import Any, Protocol, Self, TypeVar
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 Result_co = TypeVar("Result_co", covariant=True)
 Advance = Callable[[int], None]
@@ -14,7 +17,7 @@ Advance = Callable[[int], None]
 class Work(Protocol[Result_co]):
     """A block's result depends on the block alone. For Ray it is pickled before it has loaded anything."""
 
-    def __call__(self, block: range, advance: Advance) -> Result_co: ...
+    def __call__(self, block: range, advance: Advance, /) -> Result_co: ...
 
 
 class Background:
@@ -38,6 +41,29 @@ class Background:
     def _wait(self) -> None:
         if self._pending:
             self._pending.result()
+
+
+def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int) -> Iterator[Result]:
+    """`map` on a pool of threads, which stay at most `ahead` items in front of the reader."""
+    pool = ThreadPoolExecutor(threads)
+    try:
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            while len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """A thread makes the next item while the reader works on this one. No item may be None."""
+    for item in map_ahead(lambda _: next(items, None), count(), threads=1, ahead=1):
+        if item is None:
+            return
+        yield item
 
 
 def blocks(items: range, size: int) -> Iterator[range]:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from idadv.errors import IdadvError
 from idadv.models.failures import explained
+from idadv.models.randomness import forked_torch
 from idadv.models.user_code import call_for_network, find_function, names_user_code
 
 _TRUNCATION = 2.0
@@ -74,7 +75,7 @@ def load_generator(given: str | nn.Module, device: torch.device) -> Generator:
     generator = Generator(module, name, device)
     with (
         explained(f"The generator {name} fails", "it is called as module(noise, class_weights)"),
-        torch.random.fork_rng([]),
+        forked_torch(device),
     ):
         inputs = generator.noise(2), torch.full((2, len(generator.classes)), 1 / len(generator.classes), device=device)
         pictures = generator.paint(*inputs, generator.no_offset(*inputs))

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from idadv.errors import IdadvError
+from idadv.models.randomness import forked_torch, seed_torch
 from idadv.runs.execution import blocks
 from idadv.synthesis.budget import KEPT, Effort
 from idadv.synthesis.task import Found, Task, as_pixels
@@ -64,8 +65,8 @@ def in_batches(task: Task, effort: Effort) -> list[range]:
 def finished(runs: Runs, views: int, trials: int) -> Found:
     """Losses come from fresh views, whose backgrounds a batch shares, so luck in training does not rank the runs."""
     pictures = runs.pictures()
-    with torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(_TRIAL_SEED)
+    with forked_torch(pictures.device):
+        seed_torch(_TRIAL_SEED, pictures.device)
         losses = torch.stack([runs.losses(views) for _ in range(-(-trials // views))]).mean(0)
     if not (losses.isfinite().all() and pictures.isfinite().all()):
         raise IdadvError("The model or the generator gives NaN or infinite values or gradients; check its weights.")

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from idadv.models.classifier import CPU_CHUNK_PIXELS, CUDA_CHUNK_PIXELS, Classifier
-from idadv.models.gradients import WhiteBox
+from idadv.models.classifier import CPU_CHUNK_PIXELS, Classifier
+from idadv.models.gradients import CHUNK_PIXELS, WhiteBox
 from idadv.models.preprocess import to_float
 
 
@@ -26,7 +26,8 @@ class Subject:
         self.classifier, self.images, self.labels = classifier, images, labels
         self.side, self.device = images.shape[1], classifier.device
         seen = max(self.side, *classifier.preprocess.spec.size or (1,))
-        self.at_once = max((CUDA_CHUNK_PIXELS if self.device.type == "cuda" else CPU_CHUNK_PIXELS) // seen**2, 1)
+        # Activations are kept for the way back, so a card takes fewer images than it does for inference.
+        self.at_once = max((CHUNK_PIXELS["cuda"] if self.device.type == "cuda" else CPU_CHUNK_PIXELS) // seen**2, 1)
 
     def __call__(self, images: Tensor) -> Tensor:
         """Logits, with gradients for the images alone."""

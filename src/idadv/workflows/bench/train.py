@@ -28,7 +28,8 @@ def bench_train(
 ) -> dict[str, Any]:
     """The real loop, fully shuffled, in rounds that take turns. Each rate is the median of its rounds.
 
-    `uncached` stands for a set larger than memory: the file is dropped from the system's cache before each batch.
+    `device` is finished batches that lie on the device already. `uncached` stands for a set larger than
+    memory: the file is dropped from the system's cache before each batch.
     """
     from idadv.models.architectures import check_architecture
     from idadv.models.timing import training_rate
@@ -39,7 +40,10 @@ def bench_train(
         say(f"Using the latest training set, {data}")
     images = RenderedSet(data) if data else render_set(_OWN_SET_IMAGES, preset="quick", workspace=workspace)
     held = np.arange(min(len(images), _HELD_BYTES // (3 * images.header.config.render.size**2)))
-    sources: dict[str, Images] = {"memory": _InMemory(images.classes, images.labels[held], images.read(held))}
+    sources: dict[str, Images] = {
+        "device": images,
+        "memory": _InMemory(images.classes, images.labels[held], images.read(held)),
+    }
     sources["hdf5"] = images
     if hasattr(os, "posix_fadvise"):
         sources["uncached"] = _Uncached(images.path)
@@ -49,11 +53,12 @@ def bench_train(
             for name, source in sources.items():
                 if name == "hdf5":  # the same images once before, to fill the cache that the uncached round emptied
                     training_rate(arch, source, images.header.config, steps)
-                rounds[name].append(training_rate(arch, source, images.header.config, steps))
+                rounds[name].append(training_rate(arch, source, images.header.config, steps, resident=name == "device"))
                 advance(1)
     rates = {name: median(values) for name, values in rounds.items()}
     return {
         "share": rates["hdf5"] / rates["memory"],
+        "share_of_device": rates["hdf5"] / rates["device"],
         "share_uncached": rates["uncached"] / rates["memory"] if "uncached" in rates else None,
         "images_per_second": rates,
         "arch": arch,
