@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
@@ -35,6 +36,17 @@ def python_process(code, **options):
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=600, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+@contextmanager
+def launches():
+    """Afterwards, the list holds the kernels that Dr.Jit launched."""
+    import drjit as dr
+
+    made = []
+    with dr.scoped_set_flag(dr.JitFlag.KernelHistory, True):
+        yield made
+        made += [launch for launch in dr.kernel_history() if "hash" in launch]
 
 
 def assert_same_arrays(one, other):

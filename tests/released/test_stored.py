@@ -123,9 +123,18 @@ def test_the_same_call_finds_its_finished_work(name, known, files):
         assert list(losses(record_in(files / path), record_in(path))) == [], path
 
 
-@pytest.mark.parametrize(
-    ("name", "said"), [("set", "with 4 of 12 images"), ("checkpoint", "at step 8 of 16"), ("search", "of 30 starts")]
-)
+def test_a_stopped_set_starts_again_with_the_new_renderer_and_its_parts_are_kept(known, capsys):
+    parts = {path.name: path.read_bytes() for path in Path("stopped/set.h5.unfinished").iterdir()}
+    answer = calls.answer_of(calls.UNFINISHED["set"]())
+    assert "another version of the renderer" in capsys.readouterr().err
+    (aside,) = Path("stopped").glob("set.h5.unfinished-*")
+    assert {path.name: path.read_bytes() for path in aside.iterdir()} == parts
+    assert (
+        list(losses({key: value for key, value in known["unfinished"]["set"].items() if key != "digest"}, answer)) == []
+    )
+
+
+@pytest.mark.parametrize(("name", "said"), [("checkpoint", "at step 8 of 16"), ("search", "of 30 starts")])
 def test_stopped_work_goes_on(name, said, known, capsys):
     answer, known = calls.answer_of(calls.UNFINISHED[name]()), dict(known["unfinished"][name])
     assert re.search(f"Resuming.* {said}", capsys.readouterr().err)
@@ -156,7 +165,12 @@ def test_a_set_has_its_pixels_and_the_renderer_still_makes_them(known):
     for name in ("labels", "mesh", "light_count", "camera", "lights"):
         np.testing.assert_allclose(again.column(name), images.column(name)[:12], 1e-6, err_msg=name)
     assert again.meshes.hashes.items() <= images.meshes.hashes.items()
-    assert np.abs(again.read(np.arange(12)) - pixels[:12].astype(int)).mean() < 0.05
+    # The renderer has changed since, so the noise differs. Both must lie around the same image, and ours no further.
+    converged = calls.render(12, out="best.h5", quality="best").read(np.arange(12)).astype(int)
+    then, now = pixels[:12] - converged, again.read(np.arange(12)) - converged
+    assert np.abs(then).mean() < 2
+    assert abs(then.mean()) < 1
+    assert np.square(now).mean() < np.square(then).mean()
 
 
 def test_models_give_their_logits(known):
@@ -192,12 +206,14 @@ SEARCHES = {
 
 
 @pytest.mark.parametrize("pattern", SEARCHES)
-def test_a_search_replays(pattern):
+def test_a_search_replays(pattern, capsys):
     run = idadv.Run(calls.only(pattern))
     starts = run.summary["starts"]
     assert sum(line["confirmed"] for line in run.results()) == run.summary["confirmed_rate"] * starts
     found = idadv.replay_run(run, **SEARCHES[pattern]())
     assert found.items() >= {"checked": starts, "reproduced": starts, "intact": True}.items(), found
+    said = "The renderer has changed since this search" in capsys.readouterr().err
+    assert found["renderer_changed"] == said == (run.provenance["target"] in ("scenes", "trojan.search"))
 
 
 @pytest.mark.parametrize("pattern", SEARCHES)

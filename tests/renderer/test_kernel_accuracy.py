@@ -18,7 +18,7 @@ from idadv.scenes.parameters import Scenes
 from idadv.scenes.pool import MeshPool
 from idadv.scenes.shapes import build_shape
 from idadv.workflows.bench.accuracy import Truth
-from idadv.workflows.bench.render import draw_groups, spread_shots
+from idadv.workflows.bench.render import draw_views, spread_shots
 
 SIZE = 32
 CONVERGED = Sampling(tolerance=-1, most=2048, stock_samples=961)
@@ -212,7 +212,7 @@ def test_the_confirming_render_is_finer_and_has_its_own_noise(backend):
 def test_on_real_meshes_the_error_is_below_the_published_and_unbiased(backend):
     paper = load_config("paper")
     pool = MeshPool(open_collection(MeshSource(path=str(DATA / "meshes")), paper.meshes))
-    truth = Truth(spread_shots(draw_groups(pool, paper, 16 * 11, seed=1), 11), 96, "scalar_rgb")
+    truth = Truth(spread_shots(pool, *draw_views(pool, paper, 16 * 11, seed=1), 11), 96, "scalar_rgb")
     ours, published = truth.of(renderer_for(backend, 96), QUALITIES["standard"]), truth.of_stock("independent", 512)
     assert ours.rmse < published.rmse
     assert ours.rmse_by_scene < published.rmse_by_scene

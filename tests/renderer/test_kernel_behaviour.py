@@ -7,22 +7,29 @@ import drjit as dr
 import numpy as np
 import pytest
 import torch
-from support import idadv_process, python_process
+from support import idadv_process, launches, python_process
 
 from idadv.config import load_config
+from idadv.config.schema import RenderSettings
 from idadv.renderer import backends
 from idadv.renderer.backends import check_backend, create_renderer
-from idadv.renderer.kernel import rays
+from idadv.renderer.frames import gather
+from idadv.renderer.kernel.atlas import MOST_MESHES, Atlas, ShadowRay
+from idadv.renderer.kernel.raster import Raster
 from idadv.renderer.kernel.renderer import KernelRenderer
-from idadv.renderer.sampling import QUALITIES, STAGES, lattice
+from idadv.renderer.sampling import QUALITIES, RAY_COUNTS, ray_points
+from idadv.renderer.studio import Studio
+from idadv.scenes.collection import MeshSource, open_collection
 from idadv.scenes.distribution import Distribution
 from idadv.scenes.mesh import prepare
 from idadv.scenes.parameters import Scenes
+from idadv.scenes.pool import MeshPool
 from idadv.scenes.shapes import SHAPE_CLASSES, build_shape
 
 pytestmark = pytest.mark.skipif(not check_backend("llvm").ok, reason="no llvm backend")
 
 PAPER, QUICK = (Distribution(config.camera, config.lights) for config in map(load_config, ("paper", "quick")))
+KERNELS = pytest.mark.parametrize("backend", ["llvm", pytest.param("cuda", marks=pytest.mark.gpu)])
 STANDARD, PIANO = QUALITIES["standard"], prepare(build_shape("piano", 1))
 
 RENDER = """
@@ -44,12 +51,23 @@ def llvm_library(version):
     return str(found[0]) if found else pytest.skip(f"no LLVM {version}")
 
 
-def test_an_image_is_unchanged_by_batch_order_and_launch_size():
-    scenes, renderer = PAPER.sample(0, "train", 0, 40), KernelRenderer("llvm", 48)
+def kernel(backend, size, **options):
+    return KernelRenderer(backend, size, **options) if check_backend(backend).ok else pytest.skip(f"no {backend}")
+
+
+def small_studio(backend="llvm"):
+    kernel(backend, 8)
+    pool = MeshPool(open_collection(MeshSource(), load_config("quick").meshes))
+    return Studio(pool, RenderSettings(size=24, quality="low"), backend)
+
+
+@KERNELS
+def test_an_image_is_unchanged_by_batch_order_and_launch_size(backend):
+    scenes, renderer = PAPER.sample(0, "train", 0, 40), kernel(backend, 48)
     together = renderer.render(PIANO, scenes, STANDARD, linear=True)
     assert together.pixels.any(axis=(1, 2, 3)).sum() > 35
     order = np.random.default_rng(0).permutation(40)
-    small_launches = KernelRenderer("llvm", 48, max_lanes=1 << 13).render(PIANO, scenes[order], STANDARD, linear=True)
+    small_launches = kernel(backend, 48, max_lanes=1 << 13).render(PIANO, scenes[order], STANDARD, linear=True)
     np.testing.assert_array_equal(small_launches.pixels, together.pixels[order])
     np.testing.assert_array_equal(small_launches.coverage, together.coverage[order])
     for row in range(0, 40, 5):
@@ -58,15 +76,65 @@ def test_an_image_is_unchanged_by_batch_order_and_launch_size():
         )
 
 
-def test_scenes_with_one_camera_share_its_rays_and_keep_their_images(monkeypatch):
-    drawn, renderer, traced, trace = QUICK.sample(0, "train", 0, 10), KernelRenderer("llvm", 32), [], rays.trace
-    scenes = Scenes(drawn.camera[[0] * 10], drawn.lights, drawn.light_count)
-    monkeypatch.setattr(rays, "trace", lambda *arguments: traced.append(len(arguments[-1])) or trace(*arguments))
+@KERNELS
+def test_an_image_is_unchanged_by_its_meshs_slot_and_neighbours(backend):
+    """The first and last slots lie furthest out, where rounding is coarsest."""
+    renderer, scenes, speck = kernel(backend, 40), QUICK.sample(0, "train", 0, 12), prepare(build_shape("knife", 0))
+    meshes, slots = [speck] * 300, np.tile([0, 15, 136, 299], 3)
+    for slot in slots:
+        meshes[slot] = PIANO
+    assert len(meshes) < MOST_MESHES
+    among = gather(renderer.frames(renderer.load(meshes), slots, scenes, STANDARD, linear=True), 12, renderer, True)
+    alone = renderer.render(PIANO, scenes, STANDARD, linear=True)
+    assert alone.pixels.any(axis=(1, 2, 3)).all()
+    np.testing.assert_array_equal(among.pixels, alone.pixels)
+
+
+def test_an_image_is_unchanged_by_the_number_of_threads():
+    code = RENDER + "import hashlib; print(hashlib.sha256(render(48, 'standard', 0, 24)).hexdigest())"
+    one, five = (python_process(code, env=os.environ | {"OMP_NUM_THREADS": count}) for count in "15")
+    assert one == five
+
+
+@KERNELS
+def test_meshes_that_do_not_fit_at_once_are_loaded_in_lots_and_give_the_same_images(backend, monkeypatch):
+    meshes, scenes = np.random.default_rng(0).integers(0, 400, 30).repeat(2), QUICK.sample(0, "train", 0, 60)
+    together, studio, lots = small_studio(backend).render(meshes, scenes), small_studio(backend), []
+    studio.renderer.most_faces, load = 5000, studio.renderer.load
+    monkeypatch.setattr(studio.renderer, "load", lambda some, prop: lots.append(some) or load(some, prop))
+    np.testing.assert_array_equal(studio.render(meshes, scenes).pixels, together.pixels)
+    assert len(lots) > 2
+    assert all(len(lot) == 1 or sum(len(mesh.faces) for mesh in lot) <= 5000 for lot in lots)
+
+
+def test_bands_are_the_frames_without_black_rows():
+    studio, meshes, scenes = small_studio(), np.arange(0, 400, 20), PAPER.sample(0, "train", 0, 20)
+    frames, rebuilt = studio.render(meshes, scenes).pixels, np.zeros((20, 24, 24, 3), np.uint8)
+    for rows, bands in studio.bands(meshes, scenes):
+        assert bands.heights.mean() < 18
+        for row, (top, band) in zip(rows, bands, strict=True):
+            rebuilt[row, top : top + len(band)] = band
+    np.testing.assert_array_equal(rebuilt, frames)
+
+
+def test_launches_do_not_grow_with_the_meshes_in_a_batch():
+    studio, scenes, counts = small_studio(), QUICK.sample(0, "train", 0, 40), []
+    for meshes in (np.arange(40) * 10, np.zeros(40, int)):
+        studio.render(meshes, scenes)  # loads them
+        with launches() as made:
+            studio.render(meshes, scenes)
+        counts.append(len(made))
+    assert counts[0] == counts[1] < 100
+
+
+def test_scenes_with_one_camera_share_what_it_sees_and_keep_their_images(monkeypatch):
+    drawn, renderer, views = QUICK.sample(0, "train", 0, 10), KernelRenderer("llvm", 32), []
+    scenes, fragments = Scenes(drawn.camera[[0] * 10], drawn.lights, drawn.light_count), Raster.fragments
+    monkeypatch.setattr(Raster, "fragments", lambda self: views.append(len(self.layout.camera)) or fragments(self))
     together = renderer.render(PIANO, scenes, STANDARD).pixels
-    rays_together = sum(traced)
+    assert views == [1]
     apart = np.concatenate([renderer.render(PIANO, scenes[[row]], STANDARD).pixels for row in range(10)])
     np.testing.assert_array_equal(together, apart)
-    assert rays_together < 0.5 * (sum(traced) - rays_together)
 
 
 def test_compilations_do_not_grow_with_meshes_batches_or_generations():
@@ -96,9 +164,10 @@ def test_images_can_be_handed_to_pytorch_where_they_lie(backend, device):
     np.testing.assert_array_equal(frames.lit_pixels(), plain.pixels.any(axis=3).sum(axis=(1, 2)))
 
 
-@pytest.mark.parametrize("count", STAGES)
-def test_each_stage_completes_a_lattice(count):
-    np.testing.assert_array_equal(np.sort(lattice()[:count], axis=0), np.tile(np.arange(count) / count, (4, 1)).T)
+@pytest.mark.parametrize("count", RAY_COUNTS)
+def test_each_count_of_rays_has_one_in_each_stratum(count):
+    strata = ray_points()[:count] * count >> 16
+    np.testing.assert_array_equal(np.sort(strata, axis=0), np.tile(np.arange(count), (3, 1)).T)
 
 
 @pytest.mark.skipif(not Path("/proc/self/statm").exists(), reason="reads Linux's memory figures")
@@ -154,8 +223,32 @@ def test_a_card_without_optix_renders_on_the_cpu_and_says_so(monkeypatch, capsys
     assert "NVIDIA_DRIVER_CAPABILITIES" in capsys.readouterr().err
 
 
-def test_no_launch_holds_more_samples_than_the_cap(monkeypatch):
-    held, trace = [], rays.trace
-    monkeypatch.setattr(rays, "trace", lambda *arguments: held.append(len(arguments[-1])) or trace(*arguments))
-    KernelRenderer("llvm", 32, max_lanes=1 << 15).render(PIANO, QUICK.sample(0, "train", 0, 2), QUALITIES["best"])
+def test_no_launch_traces_more_rays_than_the_cap(monkeypatch):
+    held, blocks = [], Atlas.blocks
+    monkeypatch.setattr(Atlas, "blocks", lambda self, rays: held.append(ShadowRay.count(rays)) or blocks(self, rays))
+    KernelRenderer("llvm", 32, max_lanes=1 << 15).render(PIANO, QUICK.sample(0, "train", 0, 4), QUALITIES["best"])
     assert max(held) <= 1 << 15 < sum(held) / 4
+
+
+@pytest.fixture
+def a_driver(monkeypatch):
+    monkeypatch.setattr(backends, "check_driver", lambda: backends.Check("driver", True, "a card"))
+
+
+@pytest.mark.parametrize(
+    ("visible", "cards", "taken"), [(None, 4, "0 1 2 3 0"), ("5, 7", 2, "5 7 5 7 5"), ("3", 1, "3 " * 5)]
+)
+def test_shards_take_a_machines_cards_in_turn(a_driver, monkeypatch, visible, cards, taken):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: cards)
+    for shard, card in enumerate(taken.split()):
+        monkeypatch.setattr(os, "environ", {} if visible is None else {"CUDA_VISIBLE_DEVICES": visible})
+        backends.take_card(shard)
+        assert os.environ["CUDA_VISIBLE_DEVICES"] == card
+
+
+def test_a_process_that_holds_the_card_starts_no_second_one_to_test_it(a_driver, monkeypatch):
+    monkeypatch.setattr(backends.subprocess, "run", lambda *_, **__: pytest.fail("an exclusive card would refuse it"))
+    check = check_backend.__wrapped__("cuda")
+    assert check.ok == dr.has_backend(dr.JitBackend.CUDA)
+    assert check.ok or check.remedy == backends.OPTIX_REMEDY
+    assert KernelRenderer("llvm", 16).render(PIANO, QUICK.sample(0, "train", 0, 1), STANDARD).pixels.any()

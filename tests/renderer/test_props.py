@@ -13,8 +13,8 @@ from idadv.config import load_config
 from idadv.config.schema import RenderSettings
 from idadv.renderer.backends import check_backend, create_renderer
 from idadv.renderer.frames import tone_map
-from idadv.renderer.kernel import rays
 from idadv.renderer.kernel import renderer as kernel
+from idadv.renderer.kernel.atlas import Atlas, ShadowRay
 from idadv.renderer.sampling import QUALITIES, Sampling
 from idadv.renderer.studio import Studio
 from idadv.scenes.collection import MeshSource, open_collection
@@ -94,10 +94,10 @@ def test_a_coloured_prop_takes_the_closed_form_shadow_of_the_mesh(backend):
 @pytest.mark.parametrize("height", [1, -2])
 def test_masks_are_the_areas_seen_and_only_the_body_is_repainted(backend, height):
     """The mesh covers pixels 4 to 12 each way. The prop covers columns 10.25 to 14.5, and rows 2 to 6."""
-    halves = join(plate(0, 4.25, 0, 2), plate(0, 4.25, 2, 4))
+    halves = join(plate(0, 4.25 / 4, 0, 0.5), plate(0, 4.25 / 4, 0.5, 1))
     prop = Prop("flag", halves, np.array([0, 0, 1, 1]), np.array([[1, 1, 1], [0, 0, 1.0]]))
     pixel = (2 - height) / 8
-    placement = placed((2.25 * pixel, 2 * pixel, height), scale=pixel, colour=(1, 0, 0))
+    placement = placed((2.25 * pixel, 2 * pixel, height), scale=4 * pixel, colour=(1, 0, 0))
     view = lit_from_above((0, 0, 2), (0, 1, 0), fov=90)
     frames, masks = renderer_for(backend, 16).render_with(
         plate(-1, 1, -1, 1), view, prop, placement, QUALITIES["standard"]
@@ -116,7 +116,7 @@ def test_masks_are_the_areas_seen_and_only_the_body_is_repainted(backend, height
 def test_a_white_prop_looks_as_it_does_joined_to_the_mesh(backend):
     """Any pose at all: through the mesh, half out of the frame, and behind or around the camera."""
     rng, renderer, prop = np.random.default_rng(0), renderer_for(backend, 24), plain(build_prop("donut").mesh)
-    scenes, sampling = QUICK.sample(0, "train", 0, 8), Sampling(tolerance=-1, most=32, stock_samples=49)
+    scenes, sampling = QUICK.sample(0, "train", 0, 8), Sampling(tolerance=-1, most=1024, stock_samples=49, split=8)
     position = scenes.camera[:, :3] * np.linspace(-0.3, 1.2, 8)[:, None] + rng.normal(0, 0.15, (8, 3))
     placements = Placements(position, Rotation.random(8, rng).as_matrix(), rng.uniform(0.3, 1.5, 8), np.ones((8, 3)))
     frames, masks = renderer.render_with(CHAIR, scenes, prop, placements, sampling, linear=True)
@@ -157,19 +157,19 @@ def test_an_image_is_unchanged_by_batch_order_and_launch_size(monkeypatch):
     frames, masks = kernel.KernelRenderer("llvm", 24).render_with(
         CHAIR, scenes, prop, placements, standard, linear=True
     )
-    held, trace = [], rays.trace
-    monkeypatch.setattr(rays, "trace", lambda *arguments: held.append(len(arguments[-1])) or trace(*arguments))
-    small = kernel.KernelRenderer("llvm", 24, max_lanes=1 << 15)
+    held, blocks = [], Atlas.blocks
+    monkeypatch.setattr(Atlas, "blocks", lambda self, rays: held.append(ShadowRay.count(rays)) or blocks(self, rays))
+    small = kernel.KernelRenderer("llvm", 24, max_lanes=1 << 11)
     again, masks_again = small.render_with(CHAIR, scenes[order], prop, placements[order], standard, linear=True)
-    assert max(held) <= 1 << 13 < sum(held) / 20
+    assert max(held) <= 1 << 10 < sum(held) / 20
     np.testing.assert_array_equal(again.pixels, frames.pixels[order])
     np.testing.assert_array_equal(masks_again.prop, masks.prop[order])
     np.testing.assert_array_equal(masks_again.mesh, masks.mesh[order])
 
 
 def test_new_poses_colours_and_props_compile_nothing_and_poses_build_nothing(monkeypatch):
-    renderer, built, build = kernel.KernelRenderer("llvm", 24), [], kernel.build_geometry
-    monkeypatch.setattr(kernel, "build_geometry", lambda mesh: built.append(mesh) or build(mesh))
+    renderer, built, build = kernel.KernelRenderer("llvm", 24), [], kernel.Atlas
+    monkeypatch.setattr(kernel, "Atlas", lambda things: built.append(things) or build(things))
 
     def kernels(name, seed):
         scenes, prop = QUICK.sample(seed, "train", 0, 2 + seed), build_prop(name)
@@ -180,7 +180,7 @@ def test_new_poses_colours_and_props_compile_nothing_and_poses_build_nothing(mon
     first = kernels("fork", 0)
     assert len(first) > 10
     assert set().union(*(kernels(name, seed) for name in PUBLISHED for seed in (1, 3))) <= first
-    assert len(built) == 1 + len(PUBLISHED)
+    assert len(built) == len(PUBLISHED) + (PUBLISHED[0] != "fork")
 
 
 @pytest.mark.parametrize("backend", ["llvm", "reference"])
@@ -204,6 +204,7 @@ def test_the_studio_keeps_rows_in_order_and_can_leave_the_mesh_out(backend):
 
 RENDER = """
 from idadv.renderer.kernel.renderer import KernelRenderer
+from idadv.renderer.kernel.atlas import Atlas, ShadowRay
 from idadv.renderer.sampling import QUALITIES
 from idadv.scenes.parameters import Scenes
 from idadv.scenes.props import build_prop

@@ -11,10 +11,12 @@ from idadv.workflows.restore import restore_scenes
 class Memoriser:
     """Right on exactly the images that it is given first or, if `steady`, on all."""
 
+    classes = "abc"
+
     def __init__(self, label, steady):
         self.label, self.steady, self.seen = label, steady, []
 
-    def logits(self, pixels, exact):
+    def logits(self, pixels, **options):
         self.seen.append(pixels)
         right = self.steady or bool((pixels == self.seen[0]).all())
         return np.eye(3)[[self.label if right else self.label - 1] * len(pixels)]

@@ -63,7 +63,9 @@ def test_a_classifier_that_fails_only_outside_the_support_gives_rate_zero(space)
 
 
 class AlwaysWrong:
-    def logits(self, images, exact):
+    classes = "ab"
+
+    def logits(self, images, **options):
         return np.tile([0.0, 1.0], (len(images), 1))
 
 

@@ -58,6 +58,7 @@ def test_every_reported_failure_is_in_the_support_and_replays(cli, tiny_run, tin
         "reproduced": 14,
         "mismatches": [],
         "intact": True,
+        "renderer_changed": False,
     }
 
 
@@ -215,3 +216,14 @@ def test_a_finished_search_is_not_reused_for_meshes_that_only_share_its_names(cl
 def test_a_set_of_other_scenes_is_not_called_in_distribution(tiny_model, tiny, tmp_path):
     other = idadv.render_set(6, config=tiny, classes=CLASSES, split="seen", size=24, workspace=tmp_path)
     assert "render.size" in idadv.evaluate_model(tiny_model, data=other)["caveat"]
+
+
+def test_no_result_depends_on_how_many_starts_are_searched_side_by_side(tiny_model, tmp_path, monkeypatch):
+    def results(block, lockstep):
+        (config := tmp_path / f"{block}.toml").write_text(f"search.block = {block}\n")
+        monkeypatch.setattr("idadv.targets.scenes.SceneTarget.lockstep", lambda self, offspring: lockstep)
+        return list(
+            idadv.search_scenes("both", tiny_model, starts=27, config=config, out=tmp_path / f"{block}").results()
+        )
+
+    assert results(1, 1) == results(3, 100) == results(27, 27)

@@ -39,6 +39,7 @@ def render(**given: Any) -> Result:
         "the fastest stock set-up.",
         f"At {found['equal_samples']} samples each: {found['speedup_equal_samples']:.0f} times the per-image loop, "
         f"and {found['speedup_equal_samples_fastest_stock']:.0f} times the fastest stock set-up.",
+        f"With {found['overhead_meshes']} meshes of {found['overhead_views']} views each: {_overhead(found)}",
         f"Ours was timed on {found['scenes']} scenes, after {found['warm_up_seconds']:.1f} s of warm-up; stock on "
         f"{stock['scenes_timed']} of them; error on {found['error_scenes']}. Meshes: {found['meshes']}.",
         f"Error leaves out the {found['share_unfit_for_error']:.0%} of scenes in which a light may cut the mesh, "
@@ -61,7 +62,7 @@ def search(**given: Any) -> Result:
     ]
     shares = ", ".join(f"{share:.0%} {name}" for name, share in found["time_shares"].items())
     text = f"At equal error: {_times(found, 'speedup')} the usual loop. Our time is {shares}."
-    return Result(found, [*table(["Search", "Queries", "Queries/s"], rows), text])
+    return Result(found, [*table(["Search", "Queries", "Queries/s"], rows), text, _overhead(found)])
 
 
 @command("train", "bench train")
@@ -78,6 +79,13 @@ def train(**given: Any) -> Result:
 
 def _errors(found: dict[str, Any]) -> list[str]:
     return [f"{found[key]:.2f}" for key in ("rmse_by_scene", "rmse")]
+
+
+def _overhead(found: dict[str, Any]) -> str:
+    return (
+        f"{found['launches_per_1000_images']:,.0f} launches for each 1,000 images; "
+        f"the main thread spends {found['host_share']:.1%} of its time outside kernels."
+    )
 
 
 def _times(found: dict[str, Any], key: str) -> str:

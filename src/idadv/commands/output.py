@@ -45,6 +45,8 @@ def command(name: str, example: str) -> Callable[[Callable[..., Result]], click.
     def decorate(function: Callable[..., Result]) -> click.Command:
         @wraps(function)
         def run(as_json: bool, **options: Any) -> None:
+            if options.get("shard") and not options.get("ray"):
+                _take_card(options["shard"])
             with redirect_stdout(sys.stderr):  # a user's model may print
                 result = function(**options)
             _show(result, as_json)
@@ -54,6 +56,13 @@ def command(name: str, example: str) -> Callable[[Callable[..., Result]], click.
         return made
 
     return decorate
+
+
+def _take_card(shard: str) -> None:
+    from idadv.renderer.backends import take_card
+    from idadv.runs.shards import Shard
+
+    take_card(Shard.parse(shard).number)
 
 
 def _help(description: str, example: str) -> dict[str, Any]:

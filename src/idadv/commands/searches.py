@@ -82,6 +82,11 @@ def replay(**given: Any) -> Result:
     failure = None
     if not found["intact"]:
         failure = "results.jsonl was changed after the search; restore it, or search again with --force."
+    elif found["mismatches"] and found["renderer_changed"]:
+        failure = (
+            "Some results did not reproduce, and the renderer has changed since this search; "
+            "replay it with the idadv version that run.json records, or search again with --force."
+        )
     elif found["mismatches"]:
         failure = "Some results did not reproduce; use the backend, device and versions that run.json records."
     return Result(found, text, failure=failure)

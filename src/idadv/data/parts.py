@@ -2,8 +2,10 @@
 
 import json
 import zipfile
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -13,10 +15,27 @@ from isal import isal_zlib
 from idadv.errors import IdadvError
 from idadv.runs.files import atomic
 
+_ZLIB_HEADER, _ADLER = b"\x78\x01", 65521
 
-def compress(image: np.ndarray) -> bytes:
-    """A chunk for HDF5's standard gzip filter. ISA-L writes the same format several times faster than zlib."""
-    return isal_zlib.compress(image, 1)
+
+def compress(band: np.ndarray, top: int, height: int) -> bytes:
+    """An image that is black but for `band`, from row `top`, as a chunk for HDF5's standard gzip filter.
+
+    That is a zlib stream, which can be put together from pieces. ISA-L writes it several times faster than zlib.
+    """
+    above, below = top * band[0].size, (height - top - len(band)) * band[0].size
+    deflate = isal_zlib.compressobj(1, wbits=-15)
+    middle = deflate.compress(band) + deflate.flush(isal_zlib.Z_FULL_FLUSH)
+    # A zero adds nothing to the checksum's low half, and adds the low half to the high one.
+    high, low = divmod(isal_zlib.adler32(band, above % _ADLER << 16 | 1), 1 << 16)
+    checksum = ((high + below * low) % _ADLER << 16 | low).to_bytes(4)
+    return b"".join([_ZLIB_HEADER, _black(above, zlib.Z_FULL_FLUSH), middle, _black(below, zlib.Z_FINISH), checksum])
+
+
+@lru_cache(maxsize=4096)
+def _black(count: int, flush: int) -> bytes:
+    deflate = zlib.compressobj(9, wbits=-15, strategy=zlib.Z_RLE)
+    return deflate.compress(bytes(count)) + deflate.flush(flush)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ from idadv.runs.progress import say
 BACKENDS = ("cuda", "llvm", "reference")
 LLVM_VARIABLE = "DRJIT_LIBLLVM_PATH"
 
+_CARDS_VARIABLE = "CUDA_VISIBLE_DEVICES"
+_BYTES_A_LANE, _BYTES_A_FACE = 256, 256  # on a card, where batches and meshes each get a quarter of what is free
 _INSTALL_LLVM = {"darwin": "brew install llvm", "win32": "winget install LLVM.LLVM"}
 LLVM_REMEDY = (
     f"{_INSTALL_LLVM.get(sys.platform, 'sudo apt-get install libllvm19')}, or set {LLVM_VARIABLE} to the file "
@@ -77,7 +79,19 @@ def check_backend(backend: str) -> Check:
         return _check_llvm()
     if not (driver := check_driver()).ok:
         return Check(backend, False, driver.detail, driver.remedy)
-    return _probe(backend, OPTIX_REMEDY, {})
+    return _probe_here() if _holds_the_card() else _probe(backend, OPTIX_REMEDY, {})
+
+
+def take_card(shard: int) -> None:
+    """Let the shards on one machine take its cards in turn. Call it before anything opens a card."""
+    if not check_driver().ok or "LOCAL_RANK" in os.environ:
+        return
+    import torch
+
+    if (count := torch.cuda.device_count()) > 1:
+        visible = os.environ.get(_CARDS_VARIABLE, ",".join(map(str, range(count)))).split(",")
+        os.environ[_CARDS_VARIABLE] = visible[shard % count].strip()
+        say(f"This shard uses card {os.environ[_CARDS_VARIABLE]}.")
 
 
 def check_driver() -> Check:
@@ -101,8 +115,12 @@ def create_renderer(backend: str, size: int, *, for_torch: bool = False) -> Rend
         import torch
 
         if torch.cuda.is_available():
-            lanes = min(max(torch.cuda.mem_get_info()[0] // 256, CPU_LANES), 1 << 27)  # a fifth of what is free
-            return KernelRenderer(backend, size, max_lanes=lanes, torch_device="cuda" if for_torch else None)
+            free = torch.cuda.mem_get_info()[0]
+            lanes = min(max(free // _BYTES_A_LANE // 4, CPU_LANES), 1 << 26)
+            renderer = KernelRenderer(backend, size, max_lanes=lanes, torch_device="cuda" if for_torch else None)
+            renderer.most_faces = min(max(free // _BYTES_A_FACE // 4, renderer.most_faces), 30_000_000)
+            renderer.pixels_at_once = 16 * lanes
+            return renderer
     return KernelRenderer(backend, size)
 
 
@@ -127,8 +145,27 @@ def _check_llvm() -> Check:
     return first
 
 
+def _holds_the_card() -> bool:
+    """Importing Dr.Jit opens it."""
+    return "drjit" in sys.modules or ("torch" in sys.modules and sys.modules["torch"].cuda.is_initialized())
+
+
+def _probe_here() -> Check:
+    """A card in exclusive mode would refuse a second process."""
+    from idadv.renderer.probe import trace_a_ray
+    from idadv.renderer.variant import variant
+
+    try:
+        with variant("cuda_ad_rgb"):
+            return Check("cuda", True, trace_a_ray("cuda"))
+    except (ImportError, RuntimeError) as error:
+        return Check("cuda", False, str(error).strip().splitlines()[-1].rstrip("."), OPTIX_REMEDY)
+
+
 def _probe(backend: str, remedy: str, variables: dict[str, str]) -> Check:
     command = [sys.executable, "-P", str(Path(__file__).with_name("probe.py")), backend]
+    if backend == "llvm":
+        variables = variables | {_CARDS_VARIABLE: ""}
     try:
         done = subprocess.run(
             command, env=os.environ | variables, capture_output=True, text=True, errors="replace", timeout=120

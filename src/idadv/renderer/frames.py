@@ -1,7 +1,9 @@
 """What every backend gives back."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -38,6 +40,20 @@ class Frames:
 
 
 @dataclass(frozen=True)
+class Bands:
+    """Images without the black rows above and below their objects, which are most of a published frame."""
+
+    rows: np.ndarray  # (all the bands' rows, W, 3), image by image
+    tops: np.ndarray  # (N,)
+    heights: np.ndarray
+    coverage: np.ndarray
+
+    def __iter__(self) -> Iterator[tuple[int, np.ndarray]]:
+        """Each image's top row and its band."""
+        return zip(self.tops.tolist(), np.split(self.rows, self.heights.cumsum()[:-1]), strict=True)
+
+
+@dataclass(frozen=True)
 class Masks:
     """(N, H, W) float32: the share of each pixel where each object is seen, whether or not it is lit."""
 
@@ -49,12 +65,56 @@ class Masks:
         return cls(np.zeros((count, size, size), np.float32), np.zeros((count, size, size), np.float32))
 
 
-class Renderer(Protocol):
+class Renderer(ABC):
+    """Meshes are loaded together, and each scene names one by its *slot*: its place among them.
+
+    Images come a batch at a time, each batch with its row numbers among the scenes.
+    """
+
     size: int
-    torch_device: Any
+    torch_device: Any = None
+    most_meshes: int  # to load at once
+    most_faces = 1_200_000  # about 300 MB
+    pixels_at_once = 1 << 23  # of the frames that are a few seconds' work
+    _last: tuple[Mesh, Prop | None, Any] | None = None
+
+    def prepare(self, mesh: Mesh) -> None:  # noqa: B027
+        """What `load` would do for this mesh that can be done ahead, on any thread."""
+
+    @abstractmethod
+    def load(self, meshes: Sequence[Mesh], prop: Prop | None = None) -> Any: ...
+
+    @abstractmethod
+    def frames(
+        self, loaded: Any, slots: np.ndarray, scenes: Scenes, sampling: Sampling, *, linear: bool = False
+    ) -> Iterator[tuple[np.ndarray, Frames]]:
+        """8-bit images or, with `linear`, float32 radiance."""
+
+    @abstractmethod
+    def frames_with(
+        self,
+        loaded: Any,
+        slots: np.ndarray,
+        scenes: Scenes,
+        prop: Prop,
+        placements: Placements,
+        sampling: Sampling,
+        *,
+        linear: bool = False,
+    ) -> Iterator[tuple[np.ndarray, Frames, Masks]]:
+        """The same with the loaded prop in each scene. `coverage` counts what is seen of the mesh alone."""
+
+    def bands(
+        self, loaded: Any, slots: np.ndarray, scenes: Scenes, sampling: Sampling
+    ) -> Iterator[tuple[np.ndarray, Bands]]:
+        for rows, frames in self.frames(loaded, slots, scenes, sampling):
+            tops, heights = np.zeros(len(rows), int), np.full(len(rows), self.size)
+            yield rows, Bands(frames.numpy().reshape(-1, self.size, 3), tops, heights, frames.coverage)
 
     def render(self, mesh: Mesh, scenes: Scenes, sampling: Sampling, *, linear: bool = False) -> Frames:
-        """8-bit images or, with `linear`, float32 radiance."""
+        """Scenes of one mesh, all at once."""
+        batches = self.frames(self._load_one(mesh, None), np.zeros(len(scenes), int), scenes, sampling, linear=linear)
+        return gather(batches, len(scenes), self, linear)
 
     def render_with(
         self,
@@ -66,7 +126,33 @@ class Renderer(Protocol):
         *,
         linear: bool = False,
     ) -> tuple[Frames, Masks]:
-        """The same with a second object in each scene. `coverage` counts what is seen of the mesh alone."""
+        loaded, slots = self._load_one(mesh, prop), np.zeros(len(scenes), int)
+        batches = self.frames_with(loaded, slots, scenes, prop, placements, sampling, linear=linear)
+        return gather_with_masks(batches, len(scenes), self, linear)
+
+    def _load_one(self, mesh: Mesh, prop: Prop | None) -> Any:
+        if self._last is None or self._last[:2] != (mesh, prop):
+            self._last = mesh, prop, self.load([mesh], prop)
+        return self._last[2]
+
+
+def gather(
+    batches: Iterable[tuple[np.ndarray, Frames]], count: int, renderer: Renderer, linear: bool = False
+) -> Frames:
+    frames = Frames.blank(count, renderer.size, linear, renderer.torch_device)
+    for rows, batch in batches:
+        frames.pixels[rows], frames.coverage[rows] = batch.pixels, batch.coverage
+    return frames
+
+
+def gather_with_masks(
+    batches: Iterable[tuple[np.ndarray, Frames, Masks]], count: int, renderer: Renderer, linear: bool = False
+) -> tuple[Frames, Masks]:
+    frames, masks = Frames.blank(count, renderer.size, linear, renderer.torch_device), Masks.blank(count, renderer.size)
+    for rows, batch, seen in batches:
+        frames.pixels[rows], masks.mesh[rows], masks.prop[rows] = batch.pixels, seen.mesh, seen.prop
+    frames.coverage[:] = masks.mesh.mean(axis=(1, 2))
+    return frames, masks
 
 
 def tone_map(radiance: np.ndarray) -> np.ndarray:

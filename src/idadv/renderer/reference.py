@@ -1,5 +1,6 @@
 """Stock Mitsuba, one image at a time: the oracle in tests, the baseline in benchmarks, and the fallback."""
 
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -7,7 +8,7 @@ import drjit as dr
 import mitsuba as mi
 import numpy as np
 
-from idadv.renderer.frames import Frames, Masks, tone_map
+from idadv.renderer.frames import Frames, Masks, Renderer, tone_map
 from idadv.renderer.reference_props import StockPair
 from idadv.renderer.sampling import Sampling
 from idadv.renderer.variant import mitsuba_mesh, variant
@@ -20,7 +21,7 @@ _MAX_JIT_LANES = 1 << 25  # of one launch
 _MASK_SAMPLES = 121
 
 
-class StockRenderer:
+class StockRenderer(Renderer):
     """Mitsuba's own camera, area lights, sampler and `direct` integrator.
 
     Lights must neither show nor block rays. So a scene is built with its rectangles shrunk to specks, and
@@ -28,7 +29,7 @@ class StockRenderer:
     light, so all samples are light samples.
     """
 
-    torch_device = None
+    most_meshes = 1
 
     def __init__(
         self,
@@ -50,30 +51,34 @@ class StockRenderer:
         self._scenes: dict[int, tuple[Any, list[Any]]] = {}  # of that mesh, by light count
         self._pair: StockPair | None = None
 
-    def render(self, mesh: Mesh, scenes: Scenes, sampling: Sampling, *, linear: bool = False) -> Frames:
-        frames = Frames.blank(len(scenes), self.size, linear)
-        for row in range(len(scenes)):
-            image = self.radiance_and_alpha(mesh, scenes[[row]], sampling.stock_samples, sampling.noise_seed)
-            frames.pixels[row] = image[..., :3] if linear else tone_map(image[..., :3]).round()
-            frames.coverage[row] = image[..., 3].mean()
-        return frames
+    def load(self, meshes: Sequence[Mesh], prop: Prop | None = None) -> Sequence[Mesh]:
+        return meshes
 
-    def render_with(
+    def frames(
+        self, loaded: Sequence[Mesh], slots: np.ndarray, scenes: Scenes, sampling: Sampling, *, linear: bool = False
+    ) -> Iterator[tuple[np.ndarray, Frames]]:
+        for row in np.arange(len(scenes))[:, None]:
+            image = self.radiance_and_alpha(
+                loaded[slots[row[0]]], scenes[row], sampling.stock_samples, sampling.noise_seed
+            )
+            yield row, _frame(image[..., :3], image[..., 3], linear)
+
+    def frames_with(
         self,
-        mesh: Mesh,
+        loaded: Sequence[Mesh],
+        slots: np.ndarray,
         scenes: Scenes,
         prop: Prop,
         placements: Placements,
         sampling: Sampling,
         *,
         linear: bool = False,
-    ) -> tuple[Frames, Masks]:
-        frames, masks = Frames.blank(len(scenes), self.size, linear), Masks.blank(len(scenes), self.size)
-        with variant(self.variant):
-            if self._pair is None or self._pair.mesh is not mesh or self._pair.prop is not prop:
-                self._pair = StockPair(mesh, prop)
-            for row in range(len(scenes)):
-                scene, placement = scenes[[row]], placements[[row]]
+    ) -> Iterator[tuple[np.ndarray, Frames, Masks]]:
+        for row in np.arange(len(scenes))[:, None]:
+            mesh, scene, placement = loaded[slots[row[0]]], scenes[row], placements[row]
+            with variant(self.variant):
+                if self._pair is None or self._pair.mesh is not mesh or self._pair.prop is not prop:
+                    self._pair = StockPair(mesh, prop)
                 lights = scene.lights[0, : scene.light_count[0]]
                 stock, rectangles = self._scene_with_specks(self._pair.instances(placement), len(lights))
                 _place_lights(rectangles, lights)
@@ -81,12 +86,9 @@ class StockRenderer:
                 shot = partial(self._expose, stock, points=points, scene=scene, noise_seed=sampling.noise_seed)
                 self._pair.paint(placement.colour[0])
                 radiance = shot(stock.integrator(), samples=sampling.stock_samples)[..., :3]
-                frames.pixels[row] = radiance if linear else tone_map(radiance).round()
                 self._pair.paint_as_key()
-                key = shot(self._pair.albedo_integrator, samples=_MASK_SAMPLES)
-                masks.mesh[row], masks.prop[row] = self._pair.read_key(key)
-        frames.coverage[:] = masks.mesh.mean(axis=(1, 2))
-        return frames, masks
+                of_mesh, of_prop = self._pair.read_key(shot(self._pair.albedo_integrator, samples=_MASK_SAMPLES))
+            yield row, _frame(radiance, of_mesh, linear), Masks(of_mesh[None], of_prop[None])
 
     def radiance_and_alpha(self, mesh: Mesh, scene: Scenes, samples: int, noise_seed: int = 0) -> np.ndarray:
         """(H, W, 4), of a batch of one."""
@@ -155,6 +157,11 @@ class StockRenderer:
         scene = {"type": "scene", "integrator": integrator, **shapes, **rectangles}
         stock = mi.load_dict(scene, parallel=False, optimize=False)
         return stock, [mi.traverse(shape) for shape in rectangles.values()]
+
+
+def _frame(radiance: np.ndarray, alpha: np.ndarray, linear: bool) -> Frames:
+    pixels = radiance if linear else tone_map(radiance).round().astype(np.uint8)
+    return Frames(pixels[None], alpha.mean()[None])
 
 
 def _place_lights(rectangles: list[Any], lights: np.ndarray) -> None:

@@ -7,60 +7,84 @@ import numpy as np
 
 from idadv.config.schema import Quality
 
-RENDERER_VERSION = 1  # raise it when any image changes, so that old and new work are never joined
+RENDERER_VERSION = 2  # raise it when any image changes, so that old and new work are never joined
 
-LANES = 8  # samples of one pixel that run side by side: a SIMD packet of near-identical rays
-STAGES = (8, 32, 128, 512, 2048)  # a pixel's total after each stage
+TILE_SAMPLES = 32  # that decide what is seen in one tile of a pixel
+RAY_COUNTS = tuple(2 << doublings for doublings in range(11))  # the shadow rays that a pixel can have for one light
+_PACKET = 8  # rays that a CPU traces side by side
 _PRIME_SQUARES = (49, 121, 289, 961, 4489, 17161)  # counts that stock Mitsuba's best sampler takes
 
-# An extensible rank-1 lattice over (pixel x, pixel y, light u, light v). Found by searching for the
-# largest smallest distance at every stage, in the pixel, on the light, and in all four together.
-_GENERATOR = (1, 1779, 125, 1191)
+# A tile's samples are a nearly hexagonal rank-1 lattice, and lie where each of these functions of (x, y) is whole.
+_TILE_GENERATOR = (1, 7)
+TILE_DUALS = ((4, 4), (-3, 5), (7, -1))
 
 
 @dataclass(frozen=True)
 class Sampling:
-    """A pixel goes on to the next stage while its estimated error is over `tolerance`."""
+    """A pixel gets more shadow rays while its estimated error is over `tolerance`."""
 
     tolerance: float  # in 8-bit levels; below zero, every pixel gets `most`
-    most: int  # one of STAGES
+    most: int  # shadow rays for one light: one of RAY_COUNTS
     stock_samples: int  # what the reference backend takes at every pixel
     noise_seed: int = 0
-    least: int = STAGES[0]  # more finds slivers of light that no estimate can foresee
+    least: int = RAY_COUNTS[0]  # more finds slivers of light that no estimate can foresee
+    split: float = 4  # tiles along a pixel's side, for an object 64 pixels across
+    smooth: bool = True  # penumbrae, with their neighbours
+
+    def splits(self, window_pixels: np.ndarray) -> np.ndarray:
+        """A small object is all edge, and cheap, so its pixels are split more finely."""
+        return np.asarray(np.clip(np.round(self.split * np.cbrt(64**2 / window_pixels)), 1, 8), int)
 
     def finer(self) -> "Sampling":
-        """For confirming a failure: a quarter of the tolerance, and independent noise."""
+        """For confirming a failure: a quarter of the tolerance, and its own noise. Smoothing would share a bias."""
         stock_samples = next(count for count in _PRIME_SQUARES if count > 2 * self.stock_samples)
-        return Sampling(
-            self.tolerance / 4, min(4 * self.most, STAGES[-1]), stock_samples, self.noise_seed + 1, self.least
-        )
+        most = min(4 * self.most, RAY_COUNTS[-1])
+        return Sampling(self.tolerance / 4, most, stock_samples, self.noise_seed + 1, self.least, 2 * self.split, False)
 
 
 QUALITIES: dict[Quality, Sampling] = {
-    "draft": Sampling(tolerance=24, most=32, stock_samples=49),
-    "low": Sampling(tolerance=8, most=32, stock_samples=121),
-    "standard": Sampling(tolerance=4, most=512, stock_samples=289),
-    "high": Sampling(tolerance=2, most=512, stock_samples=961, least=32),
-    "best": Sampling(tolerance=0.75, most=2048, stock_samples=4489, least=128),
+    "draft": Sampling(tolerance=12, most=16, stock_samples=49, split=0.7),
+    "low": Sampling(tolerance=3, most=64, stock_samples=121, split=1),
+    "standard": Sampling(tolerance=1.5, most=256, stock_samples=289, split=1.6),
+    "high": Sampling(tolerance=0.5, most=512, stock_samples=961, least=16, split=3),
+    "best": Sampling(tolerance=0.1, most=2048, stock_samples=4489, least=64, split=5),
 }
 
 
 @cache
-def lattice() -> np.ndarray:
-    """(2048, 4) points in the unit cube. Each stage's total is a whole lattice."""
-    stages = []
-    for before, total in zip((0, *STAGES), STAGES, strict=False):
-        index = np.arange(total)
-        new = index[index % (total // before) != 0] if before else index
-        stages.append(_bundled(new[:, None] * np.array(_GENERATOR) % total / total))
-    return np.concatenate(stages).astype(np.float32)
+def tile_lattice() -> np.ndarray:
+    """(32, 2) points in the unit square, with neighbours next to each other."""
+    points = np.arange(TILE_SAMPLES)[:, None] * np.array(_TILE_GENERATOR) % TILE_SAMPLES / TILE_SAMPLES
+    return _bundled(points, 1)
 
 
-def _bundled(points: np.ndarray) -> np.ndarray:
-    """Order points so that each packet's lie together on the light, which keeps its shadow rays together."""
-    if len(points) <= LANES:
+def tile_points(noise_seed: int) -> np.ndarray:
+    """That lattice shifted: in x by less than its step, and in y by anything. Seed 0 keeps it off the tile's sides."""
+    shift = (0.5 + 0.7548777 * noise_seed) % 1 / TILE_SAMPLES, 0.5 / TILE_SAMPLES + 0.5698403 * noise_seed
+    return np.asarray((tile_lattice() + shift) % 1)
+
+
+@cache
+def ray_points() -> np.ndarray:
+    """(2048, 3) 16-bit fractions: Sobol's sequence over the place in the pixel, and the light's two sides.
+
+    The first so many are evenly spread, for each of RAY_COUNTS.
+    """
+    place, across, along = [1, 3], [1], [1]  # direction numbers, from the polynomials x^2 + x + 1, 1 and x + 1
+    points = np.zeros((1, 3), np.uint32)
+    for digit in range(len(RAY_COUNTS)):
+        direction = np.array([place[digit], across[digit], along[digit]], np.uint32) << (15 - digit)
+        points = np.concatenate([points, _bundled(points ^ direction, _PACKET)])
+        place.append(2 * place[-1] ^ 4 * place[-2] ^ place[-2])
+        across.append(1)
+        along.append(2 * along[-1] ^ along[-1])
+    return points
+
+
+def _bundled(points: np.ndarray, size: int) -> np.ndarray:
+    """Order points so that each run of `size` lies together in the last two dimensions."""
+    if len(points) <= size:
         return points
-    axis = 2 + np.ptp(points[:, 2:], axis=0).argmax()
-    points = points[np.argsort(points[:, axis], kind="stable")]
-    half = len(points) // LANES // 2 * LANES
-    return np.concatenate([_bundled(points[:half]), _bundled(points[half:])])
+    axis = np.ptp(points[:, -2:], axis=0).argmax() - 2
+    halves = np.split(points[np.argsort(points[:, axis], kind="stable")], 2)
+    return np.concatenate([_bundled(half, size) for half in halves])

@@ -2,23 +2,32 @@
 
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import replace
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
 from idadv.config.schema import RenderSettings
 from idadv.renderer.backends import create_renderer
-from idadv.renderer.frames import Frames, Masks
+from idadv.renderer.frames import Bands, Frames, Masks, gather, gather_with_masks
 from idadv.renderer.sampling import QUALITIES, Sampling
+from idadv.runs.execution import one_ahead
 from idadv.scenes.mesh import Mesh
 from idadv.scenes.parameters import Scenes
 from idadv.scenes.pool import MeshPool
 from idadv.scenes.props.placement import Placements
 from idadv.scenes.props.prop import Prop
 
-_GROUP_BYTES = 1 << 25
-NO_MESH = Mesh(np.zeros((3, 3), np.float32), np.array([[0, 1, 2]], np.uint32))  # no ray hits a face of no area
+NO_MESH = Mesh(np.zeros((3, 3), np.float32), np.array([[0, 1, 2]], np.uint32))  # a face of no area is never seen
+
+
+@dataclass
+class _Resident:
+    """The meshes that the renderer has loaded."""
+
+    loaded: Any = None
+    meshes: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # the pool's numbers, by slot
+    prop: Prop | None = None
 
 
 class Studio:
@@ -27,24 +36,32 @@ class Studio:
     def __init__(self, pool: MeshPool, settings: RenderSettings, backend: str, *, for_torch: bool = False) -> None:
         self.pool, self.backend, self.sampling = pool, backend, QUALITIES[settings.quality]
         self.renderer = create_renderer(backend, settings.size, for_torch=for_torch)
-        self.images_at_once = max(_GROUP_BYTES // (3 * settings.size**2), 1)
+        self._resident = _Resident()
+
+    def with_sampling(self, sampling: Sampling) -> Self:
+        """It shares the loaded meshes."""
+        other = copy(self)
+        other.sampling = sampling
+        return other
 
     def with_noise(self, seed: int) -> Self:
         """The same pipeline with other samples. Seed 0 is the ordinary render's, and 1 the finer one's."""
-        other = copy(self)
-        other.sampling = replace(self.sampling, noise_seed=seed)
-        return other
+        return self.with_sampling(replace(self.sampling, noise_seed=seed))
 
     def groups(self, meshes: np.ndarray, scenes: Scenes, *, fine: bool = False) -> Iterator[tuple[np.ndarray, Frames]]:
-        """Row numbers and their images, a mesh at a time and in bounded memory."""
-        for mesh, rows in self._by_mesh(meshes):
-            yield rows, self.renderer.render(mesh, scenes[rows], self._sampling(fine))
+        """Row numbers and their images, a batch at a time and in bounded memory."""
+        for rows, slots in self._loading(meshes):
+            for some, frames in self.renderer.frames(self._resident.loaded, slots, scenes[rows], self._sampling(fine)):
+                yield rows[some], frames
+
+    def bands(self, meshes: np.ndarray, scenes: Scenes) -> Iterator[tuple[np.ndarray, Bands]]:
+        """The same images, on the host and without their black rows."""
+        for rows, slots in self._loading(meshes):
+            for some, bands in self.renderer.bands(self._resident.loaded, slots, scenes[rows], self.sampling):
+                yield rows[some], bands
 
     def render(self, meshes: np.ndarray, scenes: Scenes, *, fine: bool = False) -> Frames:
-        frames = Frames.blank(len(scenes), self.renderer.size, False, self.renderer.torch_device)
-        for rows, group in self.groups(meshes, scenes, fine=fine):
-            frames.pixels[rows], frames.coverage[rows] = group.pixels, group.coverage
-        return frames
+        return gather(self.groups(meshes, scenes, fine=fine), len(scenes), self.renderer)
 
     def render_with(
         self, meshes: np.ndarray, scenes: Scenes, prop: Prop, placements: Placements, *, fine: bool = False
@@ -52,13 +69,14 @@ class Studio:
         """The scenes with a second object in each. Both are lit by the same lights, and shadow each other."""
         if not len(meshes) == len(scenes) == len(placements):
             raise ValueError(f"Each of the {len(scenes)} scenes needs one mesh and one placement.")
-        frames = Frames.blank(len(scenes), self.renderer.size, False, self.renderer.torch_device)
-        masks = Masks.blank(len(scenes), self.renderer.size)
-        for mesh, rows in self._by_mesh(meshes):
-            group, seen = self.renderer.render_with(mesh, scenes[rows], prop, placements[rows], self._sampling(fine))
-            frames.pixels[rows], frames.coverage[rows] = group.pixels, group.coverage
-            masks.mesh[rows], masks.prop[rows] = seen.mesh, seen.prop
-        return frames, masks
+        batches = (
+            (rows[some], frames, masks)
+            for rows, slots in self._loading(meshes, prop)
+            for some, frames, masks in self.renderer.frames_with(
+                self._resident.loaded, slots, scenes[rows], prop, placements[rows], self._sampling(fine)
+            )
+        )
+        return gather_with_masks(batches, len(scenes), self.renderer)
 
     def render_alone(
         self, scenes: Scenes, prop: Prop, placements: Placements, *, fine: bool = False
@@ -69,10 +87,34 @@ class Studio:
     def _sampling(self, fine: bool) -> Sampling:
         return self.sampling.finer() if fine else self.sampling
 
-    def _by_mesh(self, meshes: np.ndarray) -> Iterator[tuple[Mesh, np.ndarray]]:
-        at_once = 1 if self.backend == "reference" else self.images_at_once
+    def _loading(self, meshes: np.ndarray, prop: Prop | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Rows and their slots, for each lot of meshes in turn, while that lot is loaded.
+
+        The last lot stays, so a search loads its meshes once for all its generations.
+        """
+        resident = self._resident
+        if len(meshes) and prop in (None, resident.prop) and np.isin(meshes, resident.meshes).all():
+            yield self._slots(meshes)
+            return
+        for lot in one_ahead(self._lots(np.unique(meshes).tolist())) if len(meshes) else ():
+            resident.loaded, resident.meshes = None, np.empty(0, int)  # so that two are never in memory at once
+            resident.loaded = self.renderer.load(list(lot.values()), prop)
+            resident.meshes, resident.prop = np.array(list(lot)), prop
+            yield self._slots(meshes)
+
+    def _slots(self, meshes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        held = self._resident.meshes
+        rows, by_number = np.flatnonzero(np.isin(meshes, held)), np.argsort(held)
+        return rows, by_number[np.searchsorted(held, meshes[rows], sorter=by_number)]
+
+    def _lots(self, numbers: list[int]) -> Iterator[dict[int, Mesh]]:
         # Meshes still in memory go first, or a sweep over more than fit would evict each just before its turn.
-        for mesh in sorted(np.unique(meshes).tolist(), key=lambda mesh: not self.pool.holds(mesh)):
-            all_rows = np.flatnonzero(meshes == mesh)
-            for rows in np.split(all_rows, range(at_once, len(all_rows), at_once)):
-                yield self.pool.load(mesh), rows
+        numbers.sort(key=lambda number: not self.pool.holds(number))
+        lot: dict[int, Mesh] = {}
+        faces = 0
+        for number, mesh in zip(numbers, self.pool.load_ahead(numbers, self.renderer.prepare), strict=True):
+            if lot and (faces + len(mesh.faces) > self.renderer.most_faces or len(lot) == self.renderer.most_meshes):
+                yield lot
+                lot, faces = {}, 0
+            lot[number], faces = mesh, faces + len(mesh.faces)
+        yield lot

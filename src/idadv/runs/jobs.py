@@ -7,16 +7,20 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
 from idadv.errors import Busy, IdadvError
-from idadv.runs.files import read_json, write_json
+from idadv.runs.files import read_json, value_digest, write_json
 from idadv.runs.progress import say
 
 Identity = dict[str, Any]  # as JSON: all that decides an output's content
 
 _SCRATCH_VERSION = 1
+# Another version of the renderer draws the same scenes with other noise. So what an earlier one finished is still found
+# and served, but nothing is added to what it left unfinished.
+_RENDERER = "renderer_version"
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,13 @@ def claim(
             raise
 
 
+def name_digest(identity: object) -> str:
+    """What names an output by its content. It is the same for every version of the renderer."""
+    if isinstance(identity, dict) and identity.get(_RENDERER):
+        identity = identity | {_RENDERER: 1}
+    return value_digest(identity)[:8]
+
+
 def differences(found: Identity, wanted: Identity, prefix: str = "") -> list[str]:
     """The dotted names of the values that differ."""
     names = []
@@ -116,7 +127,9 @@ def _already_made(job: Job, identity: Identity, identity_of: Callable[[Path], Id
     if not out.exists() or (out.is_dir() and not any(out.iterdir())):
         return False
     try:
-        changed = differences(identity_of(out), identity)
+        if (changed := differences(identity_of(out), identity)) == [_RENDERER] and not force:
+            say(f"{out} was rendered by another version of idadv, whose images differ slightly.")
+            return True
         other = f"was made with another {name_some(changed)}" if changed else None
     except IdadvError:
         other = "exists and is not this work"
@@ -145,12 +158,17 @@ def _prepare_scratch(scratch: Path, identity: Identity, force: bool) -> None:
     if (scratch / "job.json").exists():
         if not (changed := differences(read_json(scratch / "job.json"), wanted)):
             return
-        if not force:
+        if force:
+            _discard(scratch)
+        elif changed == [_RENDERER]:
+            aside = scratch.with_name(f"{scratch.name}-{uuid4().hex[:6]}")
+            scratch.rename(aside)
+            say(f"Starting again, as another version of the renderer began this work. Its parts are now in {aside}.")
+        else:
             raise IdadvError(
                 f"{scratch} holds unfinished work with another {name_some(changed)}; "
                 "type its command again, choose another --out, or add --force to discard it."
             )
-        _discard(scratch)
     elif scratch.exists() and any(not path.name.endswith(".tmp") for path in scratch.iterdir()):
         raise IdadvError(f"{scratch} is in the way of this job's unfinished work; move it, or choose another --out.")
     write_json(scratch / "job.json", wanted)

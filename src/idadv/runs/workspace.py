@@ -10,6 +10,7 @@ from typing import Self
 
 from idadv.errors import IdadvError, TryAgain
 from idadv.runs.files import value_digest, write_text
+from idadv.runs.jobs import name_digest
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Workspace:
         if out is not None:
             return Path(out).expanduser().resolve()
         readable = re.sub(r"[^\w.-]+", "_", name)[-60:].lstrip(".")
-        return self.root / kind / f"{readable}-{value_digest(identity)[:8]}{suffix}"
+        return self.root / kind / f"{readable}-{name_digest(identity)}{suffix}"
 
     def latest(self, pattern: str, fits: Callable[[Path], bool]) -> Path | None:
         """The newest finished output that fits. `pattern` names a file, or `*/file` a folder that holds one."""

@@ -1,5 +1,6 @@
 """Which mesh each scene shows, and the meshes that are in memory."""
 
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -7,14 +8,16 @@ from cachetools import LRUCache
 from pydantic import BaseModel
 
 from idadv.errors import IdadvError, MeshError
+from idadv.runs.execution import map_ahead, thread_count
 from idadv.runs.progress import say
 from idadv.scenes.collection import MeshCollection, MeshSource
 from idadv.scenes.distribution import STREAMS, Stream
 from idadv.scenes.mesh import Mesh
 
-MAX_FACES_HELD = 2_500_000  # with the ray tracer's share, about 700 MB
+MAX_FACES_HELD = 2_500_000  # with their tables for the renderer, about 200 MB
 _OVERHEAD_IN_FACES = 1_000
-_LONGEST_RUN = 32
+LONGEST_RUN = 32  # of views of one mesh, in a training set
+_MOST_READERS = 8  # each may hold a large file
 
 
 class MeshRecord(BaseModel):
@@ -58,12 +61,14 @@ class MeshPool:
         return index in self._held
 
     def load(self, index: int) -> Mesh:
-        if index not in self._held:
-            mesh, name = self.collection.load(index), self.collection.ids[index]
-            _require_same(name, mesh.digest, self.expected.get(name))
-            _require_same(name, mesh.digest, self.digests.setdefault(name, mesh.digest))
-            self._held[index] = mesh
-        return self._held[index]
+        return self._held[index] if index in self._held else self._keep(index, self.collection.load(index))
+
+    def load_ahead(self, indices: Sequence[int], prepare: Callable[[Mesh], None]) -> Iterator[Mesh]:
+        """The meshes in turn, read and prepared on a pool of threads."""
+        for index, mesh in zip(indices, self._read_ahead(indices, prepare), strict=True):
+            if isinstance(mesh, MeshError):
+                raise mesh
+            yield self._keep(index, mesh)
 
     def verify(self, hashes: dict[str, str], refused: dict[str, str] | None = None) -> None:
         """Refuse to build on earlier work if its meshes have changed. Those that it did without stay left out."""
@@ -85,39 +90,62 @@ class MeshPool:
         labels = [label for label in self._labels if len(members[label])]
         if not labels:
             raise IdadvError("No mesh is unseen; give a class at least three meshes, or raise meshes.unseen_share.")
-        meshes = np.empty(stop - start, np.int64)
-        for row, index in enumerate(range(start, stop)):
+        lineups = []  # for each scene: its class, that class's order in this pass, and the scene's place there
+        for index in range(start, stop):
             view, turn = divmod(index, len(labels))
             if stream.endswith("starts"):  # blocks keep their first correct draws, so no class may always come first
                 turn = _shuffled((seed, STREAMS.index(stream), len(members), view), len(labels))[turn]
             label = labels[turn]
             count = len(members[label])
             lap, place = _turn(view, count) if stream == "train" else divmod(view, count)
-            order = _shuffled((seed, STREAMS.index(stream), label, lap), count)
-            meshes[row] = members[label][order[place]]
-            if not self._readable(meshes[row]):
-                meshes[row] = self._stand_in(members[label][np.roll(order, -place)], label)
+            lineups.append((label, _shuffled((seed, STREAMS.index(stream), label, lap), count), place))
+        meshes = np.array([members[label][order[place]] for label, order, place in lineups], np.int64)
+        for row in np.flatnonzero(np.isin(meshes, self._unreadable(list(dict.fromkeys(meshes.tolist()))))):
+            label, order, place = lineups[row]
+            meshes[row] = self._stand_in(members[label][np.roll(order, -place)], label)
         return meshes
 
     @property
     def _labels(self) -> range:
         return range(len(self.collection.classes))
 
-    def _readable(self, index: int) -> bool:
+    def _keep(self, index: int, mesh: Mesh) -> Mesh:
         name = self.collection.ids[index]
-        if name not in self.digests and name not in self.refused:
+        _require_same(name, mesh.digest, self.expected.get(name))
+        _require_same(name, mesh.digest, self.digests.setdefault(name, mesh.digest))
+        self._held[index] = mesh
+        return mesh
+
+    def _read_ahead(self, indices: Sequence[int], prepare: Callable[[Mesh], object]) -> Iterator[Mesh | MeshError]:
+        """The threads touch nothing of the pool."""
+
+        def read(wanted: tuple[int, Mesh | None]) -> Mesh | MeshError:
             try:
-                self.load(int(index))
+                mesh = wanted[1] or self.collection.load(wanted[0])
             except MeshError as error:
-                if name in self.expected:
-                    raise IdadvError(f"{error}. It was readable when it was first rendered; restore it.") from None
-                self.refused[name] = error.reason
-                say(f"Leaving out {error}")
-        return name not in self.refused
+                return error
+            prepare(mesh)
+            return mesh
+
+        threads = min(thread_count(), _MOST_READERS)
+        return map_ahead(read, ((index, self._held.get(index)) for index in indices), threads, 2 * threads)
+
+    def _unreadable(self, indices: list[int]) -> list[int]:
+        names = self.collection.ids
+        untried = [index for index in indices if names[index] not in self.digests and names[index] not in self.refused]
+        for index, found in zip(untried, self._read_ahead(untried, lambda mesh: mesh.digest), strict=True):
+            if isinstance(found, Mesh):
+                self._keep(index, found)
+            elif names[index] in self.expected:
+                raise IdadvError(f"{found}. It was readable when it was first rendered; restore it.")
+            else:
+                self.refused[names[index]] = found.reason
+                say(f"Leaving out {found}")
+        return [index for index in indices if names[index] in self.refused]
 
     def _stand_in(self, candidates: np.ndarray, label: int) -> int:
         for index in candidates:
-            if self._readable(index):
+            if not self._unreadable([int(index)]):
                 return int(index)
         raise IdadvError(
             f"Class {self.collection.classes[label]!r} has no readable mesh in this split; "
@@ -137,7 +165,7 @@ def _weight(mesh: Mesh) -> int:
 def _turn(view: int, mesh_count: int) -> tuple[int, int]:
     """The pass that a class's view falls in, and its place in that pass."""
     lap, run = 0, 1
-    while run < _LONGEST_RUN and view >= run * mesh_count:
+    while run < LONGEST_RUN and view >= run * mesh_count:
         view, lap, run = view - run * mesh_count, lap + 1, 2 * run
     return lap + view // (run * mesh_count), view // run % mesh_count
 

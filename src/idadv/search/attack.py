@@ -22,6 +22,7 @@ class Plan:
     block: int
     seed: int
     control: bool = True
+    drawn_together: int | None = None  # starts that share one run of draws; by default, a block
 
     @property
     def rounds(self) -> int:

@@ -1,24 +1,26 @@
 """Search a block of starts in lockstep, so that all share each batch of rendering and inference."""
 
 from collections.abc import Callable
+from itertools import count
 from math import ceil
 from typing import Any
 
 import numpy as np
 
 from idadv.errors import IdadvError
+from idadv.runs.execution import blocks
 from idadv.search.attack import Attack, create_attack
 from idadv.search.attack import Plan as Plan
 from idadv.search.judge import judge
 from idadv.search.protocols import Problem, Target, starts_of
 from idadv.search.strategies import CONTROL
 
-DRAWS_A_START = 1000  # set aside for each, so that no later block runs out by bad luck
-_FIRST_BLOCK_DRAWS_A_START = 30  # a model that is right less often is refused at once
+DRAWS_A_START = 1000  # set aside for each, so that no later lot runs out by bad luck
+_FIRST_LOT_DRAWS_A_START = 30  # a model that is right less often is refused at once
 
 
 def search_block(target: Target, plan: Plan, block: range, advance: Callable[[int], None]) -> list[dict[str, Any]]:
-    """A line of results for each start. They depend on the target, the plan and the block alone."""
+    """A line of results for each start. Each depends on the target, the plan and its own number alone."""
     problems, draws = find_starts(target, plan, block)
     confirmable = [bool(verdicts.right[0]) for verdicts in judge(target, starts_of(problems), confirming=True)]
     names = list(dict.fromkeys([plan.strategy, CONTROL] if plan.control else [plan.strategy]))
@@ -38,7 +40,7 @@ def search_block(target: Target, plan: Plan, block: range, advance: Callable[[in
         {
             "index": index,
             "draw": problem.draw,
-            "draws": count,
+            "draws": tries,
             "mesh": problem.group,
             "label": problem.label,
             "start": target.record(problem, problem.space.start),
@@ -46,26 +48,34 @@ def search_block(target: Target, plan: Plan, block: range, advance: Callable[[in
             **pair[0].outcome(target),
             "random": pair[-1].outcome(target) if plan.control else None,
         }
-        for index, problem, count, good, pair in zip(block, problems, draws, confirmable, attacks, strict=True)
+        for index, problem, tries, good, pair in zip(block, problems, draws, confirmable, attacks, strict=True)
     ]
 
 
-def find_starts(target: Target, plan: Plan, block: range) -> tuple[list[Problem], list[int]]:
-    """The first correctly classified of the block's own draws, and how many draws each took."""
-    first = block.start * DRAWS_A_START
-    allowed = plan.block * (DRAWS_A_START if first else max(_FIRST_BLOCK_DRAWS_A_START, 300 // plan.block))
-    problems: list[Problem] = []
-    for chunk in range(first, first + allowed, plan.block):
-        drawn = target.problems(range(chunk, chunk + plan.block))
-        verdicts = judge(target, starts_of(drawn))
-        problems += [problem for problem, verdict in zip(drawn, verdicts, strict=True) if verdict.right[0]]
-        if len(problems) >= len(block):
-            problems = problems[: len(block)]
-            return problems, np.diff([first - 1, *(problem.draw for problem in problems)]).tolist()
-    raise IdadvError(
-        f"Too few correct starts: the model gets {len(problems)} of {allowed} fresh draws right; "
-        "train it for longer, or check that its classes and class map fit."
-    )
+def find_starts(target: Target, plan: Plan, starts: range) -> tuple[list[Problem], list[int]]:
+    """The problems, and how many draws each took.
+
+    Starts are drawn in lots. A lot has a run of draws to itself, and takes the first that are classified correctly.
+    """
+    size = plan.drawn_together or plan.block
+    lots = list(blocks(range(starts.start // size * size, starts.stop), size))
+    found: dict[range, list[Problem]] = {lot: [] for lot in lots}
+    for tried in count(0, size):
+        if not (short := [lot for lot in lots if len(found[lot]) < len(lot)]):
+            break
+        if tried >= size * (DRAWS_A_START if short[0].start else max(_FIRST_LOT_DRAWS_A_START, 300 // size)):
+            raise IdadvError(
+                f"Too few correct starts: the model gets {len(found[short[0]])} of {tried} fresh draws right; "
+                "train it for longer, or check that its classes and class map fit."
+            )
+        firsts = {lot: lot.start * DRAWS_A_START + tried for lot in short}
+        drawn = [(lot, each) for lot, first in firsts.items() for each in target.problems(range(first, first + size))]
+        for (lot, problem), verdicts in zip(drawn, judge(target, starts_of([each for _, each in drawn])), strict=True):
+            if verdicts.right[0] and len(found[lot]) < len(lot):
+                found[lot].append(problem)
+    problems = [problem for lot in lots for problem in found[lot]]
+    draws = [np.diff([lot.start * DRAWS_A_START - 1, *(each.draw for each in found[lot])]) for lot in lots]
+    return problems[-len(starts) :], np.concatenate(draws)[-len(starts) :].tolist()
 
 
 def _generation(target: Target, attacks: list[Attack]) -> None:

@@ -15,12 +15,13 @@ from idadv.scenes.parameters import LOOK_AT, POSITION, Scenes
 from idadv.scenes.pool import MeshPool
 from idadv.search.protocols import Answers, Problem, Query
 from idadv.targets.scene_space import SceneSpace
-from idadv.targets.voting import Vote
+from idadv.targets.voting import Vote, scenes_at_once
 
 if TYPE_CHECKING:
     from idadv.models.classifier import Classifier
 
 LIT_PIXELS_TO_CONFIRM = 16
+DRAWN_TOGETHER = 25  # starts; fixed, so that the size of a block decides no result
 _PUBLISHED_SCALES = {"position": (POSITION, 4), "look-at": (LOOK_AT, 1.2)}
 
 
@@ -75,6 +76,20 @@ class SceneTarget:
     def pictures(self, queries: Sequence[Query]) -> Frames:
         """As the model saw them."""
         return self.studio.render(*self._scenes(queries))
+
+    def coverage(self, queries: Sequence[Query]) -> np.ndarray:
+        meshes, scenes = self._scenes(queries)
+        coverage = np.empty(len(meshes), np.float32)
+        for rows, frames in self.studio.groups(meshes, scenes):
+            coverage[rows] = frames.coverage
+        return coverage
+
+    def lockstep(self, offspring: int) -> int:
+        """The starts whose generation fills the device, and whose meshes can stay loaded through all generations."""
+        by_work = scenes_at_once(self.studio) // (2 * offspring * self.vote.views)  # a search and its control
+        meshes = self.pool.draw(self.seed, self.stream, 0, DRAWN_TOGETHER).tolist()
+        fit = int(0.8 * self.studio.renderer.most_faces / np.mean([len(self.pool.load(each).faces) for each in meshes]))
+        return by_work if len(self.pool.collection) <= fit else min(by_work, fit)
 
     def record(self, problem: Problem, point: np.ndarray) -> dict[str, Any]:
         return space_of(problem).scenes(point[None]).record(0)

@@ -8,7 +8,6 @@ from scipy.special import log_softmax, logsumexp
 
 from idadv.errors import IdadvError
 from idadv.renderer.studio import Studio
-from idadv.runs.execution import blocks
 from idadv.scenes.distribution import Distribution
 from idadv.scenes.parameters import Scenes
 
@@ -33,16 +32,14 @@ class Vote:
         self, classifier: "Classifier", studio: Studio, meshes: np.ndarray, scenes: Scenes, *, fine: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         """Logits, which for several views are the log of their mean probability, and the own view's lit pixels."""
-        logits, lit = [], []
-        for rows in map(np.array, blocks(range(len(scenes)), max(studio.images_at_once // self.views, 1))):
-            frames = studio.render(np.repeat(meshes[rows], self.views), self.nearby(scenes[rows]), fine=fine)
-            each = classifier.logits(frames.pixels, exact=fine)
-            if self.views > 1:
-                by_scene = log_softmax(each, axis=1).reshape(len(rows), self.views, -1)
-                each = logsumexp(by_scene, axis=1, b=np.float32(1 / self.views))
-            logits.append(each)
-            lit.append(frames.lit_pixels()[:: self.views])
-        return np.concatenate(logits), np.concatenate(lit)
+        logits = np.empty((len(scenes) * self.views, len(classifier.classes)), np.float32)
+        lit = np.empty(len(logits), int)
+        for rows, frames in studio.groups(np.repeat(meshes, self.views), self.nearby(scenes), fine=fine):
+            logits[rows], lit[rows] = classifier.logits(frames.pixels, exact=fine, steady=True), frames.lit_pixels()
+        if self.views > 1:
+            by_scene = log_softmax(logits, axis=1).reshape(len(scenes), self.views, -1)
+            logits = logsumexp(by_scene, axis=1, b=np.float32(1 / self.views))
+        return logits, lit[:: self.views]
 
     def nearby(self, scenes: Scenes) -> Scenes:
         """Each scene, then its other views, which lie inside the support too."""
@@ -54,6 +51,11 @@ class Vote:
         same = scenes[np.repeat(np.arange(len(scenes)), self.views)]
         moved = Scenes(same.camera + np.tile(offsets, (len(scenes), 1)), same.lights, same.light_count)
         return self.distribution.project(moved, keep_lights=True)
+
+
+def scenes_at_once(studio: Studio) -> int:
+    """For one call of `classify` among many: enough to fill the device, and few enough to show progress."""
+    return max(studio.renderer.pixels_at_once // studio.renderer.size**2, 1)
 
 
 def check_vote(views: int) -> None:

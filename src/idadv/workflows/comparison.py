@@ -143,6 +143,8 @@ def write_comparison(
 def require_same_inputs(one: Run, other: Run, remedy: str) -> None:
     """Starts are common, and failures transfer, only between searches of the same scenes, photos or cubes."""
     if changed := differences(_inputs(one), _inputs(other)):
+        if changed == ["renderer_version"]:
+            remedy = "make the older search again with --force"
         raise IdadvError(f"{one.path} and {other.path} differ in {name_some(changed)}; {remedy}.")
 
 

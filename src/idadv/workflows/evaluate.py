@@ -20,7 +20,7 @@ from idadv.runs.progress import progress, say
 from idadv.runs.workspace import Workspace
 from idadv.scenes.distribution import Distribution, Stream
 from idadv.stats import rate_interval
-from idadv.targets.voting import Vote, check_vote
+from idadv.targets.voting import Vote, check_vote, scenes_at_once
 from idadv.workflows.inputs import PathLike, is_photos, open_set, require_count, require_seed
 from idadv.workflows.model_choice import latest_checkpoint, latest_model, latest_photo_model
 from idadv.workflows.model_loader import find_checkpoint, loader_for, require_same_classes
@@ -167,7 +167,7 @@ def _on_new_views(
             meshes[block] = drawn = subject.pool.draw(seed, stream, block.start, block.stop)
             scenes = distribution.sample(seed, stream, block.start, block.stop)
             by_mesh = np.argsort(drawn, kind="stable")
-            for rows in (by_mesh[some] for some in blocks(range(len(block)), studio.images_at_once)):
+            for rows in (by_mesh[some] for some in blocks(range(len(block)), scenes_at_once(studio))):
                 logits, _ = Vote(distribution, vote).classify(classifier, studio, drawn[rows], scenes[rows])
                 predicted[block.start + rows] = logits.argmax(axis=1)
                 advance(len(rows))

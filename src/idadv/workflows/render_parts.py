@@ -10,19 +10,22 @@ import numpy as np
 from idadv.data.header import Header
 from idadv.data.parts import Part, compress
 from idadv.errors import IdadvError
+from idadv.renderer.frames import Bands
 from idadv.renderer.studio import Studio
-from idadv.runs.execution import Advance, Background, run_blocks
+from idadv.runs.execution import Advance, Background, map_ahead, run_blocks, thread_count
 from idadv.runs.jobs import Job
 from idadv.runs.progress import progress, say
 from idadv.scenes.distribution import Distribution
-from idadv.scenes.pool import MeshPool
+from idadv.scenes.pool import LONGEST_RUN, MeshPool
 
 PART_SECONDS = 15
+_MOST_COMPRESSORS = 4
+_RUNS_A_PART = 4  # of each class, since a mesh whose views are split between parts is loaded for both
 _FIRST_PART, _LARGEST_PART, _LARGEST_PART_BYTES = 4, 1 << 15, 1 << 31
 
 
 class PartRenderer:
-    """Compression runs in a thread of its own, while the next mesh is rendered."""
+    """Images are compressed on a pool of threads, while the next batch is rendered."""
 
     def __init__(self, header: Header, pool: MeshPool) -> None:
         self.header, self.pool = header, pool
@@ -39,22 +42,27 @@ class PartRenderer:
         scenes = Distribution(header.config.camera, header.config.lights).sample(*draws)
         chunks, coverage = [b""] * len(block), np.zeros(len(block), np.float32)
 
-        def store(rows: np.ndarray, images: np.ndarray) -> None:
-            for row, image in zip(rows, images, strict=True):
-                chunks[row] = compress(image)
+        def store(batch: tuple[np.ndarray, Bands]) -> int:
+            rows, bands = batch
+            coverage[rows] = bands.coverage
+            for row, (top, band) in zip(rows.tolist(), bands, strict=True):
+                chunks[row] = compress(band, top, header.config.render.size)
+            return len(rows)
 
-        with Background() as background:
-            for rows, frames in studio.groups(meshes, scenes):
-                background.run(store, rows, frames.numpy())
-                coverage[rows] = frames.coverage
-                advance(len(rows))
+        threads = min(thread_count(), _MOST_COMPRESSORS)
+        for count in map_ahead(store, studio.bands(meshes, scenes), threads, ahead=threads):
+            advance(count)
         columns = vars(scenes) | {"labels": collection.labels[meshes], "mesh": meshes, "coverage": coverage}
         shown = {name: self.pool.digests[name] for name in (collection.ids[mesh] for mesh in np.unique(meshes))}
         return Part(chunks, columns, shown, dict(self.pool.refused)), time.monotonic() - began
 
 
 def render_parts(job: Job, header: Header, pool: MeshPool, ray: str | None, force: bool) -> list[Path]:
-    """An image depends on its scene alone, so parts can be sized by the clock: a stop then costs little."""
+    """An image depends on its scene alone, so parts can have any size.
+
+    They are sized by the clock, so that a stop costs little, but take up to four times as long to keep a mesh's views
+    together.
+    """
     done = _finished_parts(job, pool, force)
     scenes, size = header.scenes, _FIRST_PART
     largest = max(min(_LARGEST_PART, _LARGEST_PART_BYTES // (3 * header.config.render.size**2)), 1)
@@ -74,7 +82,9 @@ def render_parts(job: Job, header: Header, pool: MeshPool, ray: str | None, forc
     def keep(block: range, result: tuple[Part, float]) -> None:
         nonlocal size
         part, seconds = result
-        size = max(min(int(len(block) * PART_SECONDS / max(seconds, 1e-3)), 4 * size, largest), 1)
+        in_time = int(len(block) * PART_SECONDS / max(seconds, 1e-3))
+        by_views = min(_RUNS_A_PART * LONGEST_RUN * len(header.classes), 4 * in_time)
+        size = max(min(max(in_time, by_views), 4 * size, largest), 1)
         background.run(part.save, _part_path(job, block))
         done.append(block)
 

@@ -19,11 +19,12 @@ from idadv.scenes.parameters import Scenes
 from idadv.search.judge import lead
 from idadv.search.stored import Run
 from idadv.targets.scenes import SceneTarget
+from idadv.targets.voting import scenes_at_once
 
 REPAIR_SHARE = 0.25  # of the extra images; the rest are ordinary, so that the model forgets nothing
 CANDIDATES_A_BOUNDARY_SCENE = 8
 RATE_SHARE = 0.2  # of the model's own learning rate
-_SCENES_AT_ONCE = 2048
+
 
 Shots = tuple[np.ndarray, Scenes]  # meshes, and their cameras and lights
 
@@ -96,9 +97,7 @@ class Repairer:
 
     def _by_mesh(self, meshes: np.ndarray) -> list[np.ndarray]:
         order = np.argsort(meshes, kind="stable")
-        return [
-            order[some] for some in blocks(range(len(order)), min(_SCENES_AT_ONCE, self.target.studio.images_at_once))
-        ]
+        return [order[some] for some in blocks(range(len(order)), scenes_at_once(self.target.studio))]
 
     def _images(self, special: Shots, path: Path) -> ArrayImages:
         """Too few special scenes are repeated to fill their share."""

@@ -9,7 +9,7 @@ from idadv.search.judge import judge
 from idadv.search.protocols import Target
 from idadv.search.stored import Line, Run
 from idadv.workflows.inputs import Moved, PathLike, open_run
-from idadv.workflows.restore import restore_target
+from idadv.workflows.restore import renderer_changed, restore_target
 
 _LINES_AT_ONCE = 64
 
@@ -29,8 +29,9 @@ def replay_run(
 ) -> dict[str, Any]:
     """Judge every stored start and failure again, the control's too, confirmation included.
 
-    Gives `checked` and `reproduced`, which count starts, and `mismatches`. `model`, `meshes`, `data`, `depth`
-    and `class_map` say where those lie now, if they have moved; a run of your own target needs that `target`.
+    Gives `checked` and `reproduced`, which count starts, `mismatches`, and `renderer_changed`, which is true if another
+    version of the renderer made the search. `model`, `meshes`, `data`, `depth` and `class_map` say where those lie now,
+    if they have moved; a run of your own target needs that `target`.
     """
     stored = open_run(run, workspace)
     target = target or restore_target(stored, Moved(model, arch, meshes, data, depth, class_map, backend))
@@ -41,7 +42,13 @@ def replay_run(
             checked += len(some)
             advance(len(some))
     reproduced = checked - len({mismatch["index"] for mismatch in mismatches})
-    return {"checked": checked, "reproduced": reproduced, "mismatches": mismatches, "intact": stored.intact}
+    return {
+        "checked": checked,
+        "reproduced": reproduced,
+        "mismatches": mismatches,
+        "intact": stored.intact,
+        "renderer_changed": renderer_changed(stored),
+    }
 
 
 def _mismatches(target: Target, lines: list[Line]) -> list[dict[str, Any]]:

@@ -23,11 +23,17 @@ _OTHER_TARGETS = {"uniform": "uniform", "frames": "frames_run", "views": "views_
 def restore_target(run: Run, moved: Moved) -> Target:
     """The model and its inputs must have the hashes that the run recorded."""
     kind = run.provenance["target"]
+    if renderer_changed(run):
+        say("The renderer has changed since this search. Its noise differs, so borderline scenes may differ too.")
     if kind in _OTHER_TARGETS:
         return cast(Target, import_module(f"idadv.workflows.{_OTHER_TARGETS[kind]}").restore_target(run, moved))
     if kind != "scenes":
         raise IdadvError(f"{run.path} searched a target of your own; call this from Python, and pass that `target`.")
     return restore_scenes(run, moved)
+
+
+def renderer_changed(run: Run) -> bool:
+    return run.provenance["identity"].get("renderer_version") not in (None, RENDERER_VERSION)
 
 
 def restore_scenes(run: Run, moved: Moved) -> SceneTarget:
@@ -38,8 +44,6 @@ def restore_scenes(run: Run, moved: Moved) -> SceneTarget:
     if (pool := reopen(record, config, moved.meshes)) is None:
         raise IdadvError("Some of the meshes that were searched are missing; give --meshes a whole copy.")
     loader()
-    if identity["renderer_version"] != RENDERER_VERSION:
-        say("The search was made with another version of the renderer, so borderline scenes may differ.")
     chosen = choose_backend(moved.backend) if moved.backend else working_backend(identity["backend"])
     seed, vote = identity["plan"]["seed"], identity.get("vote", 1)
     return SceneTarget(identity["space"], config, pool, loader, chosen, seed, identity["split"], vote)

@@ -19,15 +19,18 @@ from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
 from idadv.scenes.collection import MeshFile
 from idadv.search.engine import Plan
+from idadv.search.protocols import starts_of
 from idadv.search.stored import Line, Run
 from idadv.search.strategies import check_strategy
 from idadv.targets.scene_space import check_space
-from idadv.targets.scenes import SceneTarget, space_of
+from idadv.targets.scenes import DRAWN_TOGETHER, SceneTarget, space_of
 from idadv.targets.voting import check_vote
 from idadv.workflows.inputs import PathLike, require_choice, require_count, require_seed
 from idadv.workflows.model_choice import latest_or_new_model, named_or_chosen
 from idadv.workflows.search_job import Facts, Search, numerics_facts, run_search
 from idadv.workflows.subject import Setting, Subject, open_subject
+
+_LOCKSTEP_ON_A_CLUSTERS_CARD = 100
 
 
 def search_scenes(
@@ -120,7 +123,7 @@ def scene_search(
         "model": model,
         "meshes": meshes,
     }
-    plan = Plan(strategy, settings.offspring, settings.generations, settings.block, seed)
+    plan = Plan(strategy, settings.offspring, settings.generations, settings.block, seed, drawn_together=DRAWN_TOGETHER)
     labels = subject.labels | {"space": space, "strategy": strategy, "split": split}
     if vote > 1:
         inputs["vote"], labels["model"] = vote, f"{subject.title}, vote of {vote}"
@@ -133,10 +136,15 @@ class SceneSearch(Search):
     def scenes(self) -> SceneTarget:
         return cast(SceneTarget, self.target)
 
+    def lockstep(self, ray: bool) -> int:
+        if ray:  # this process may have no card, and each worker needs work
+            return _LOCKSTEP_ON_A_CLUSTERS_CARD if self.scenes.backend == "cuda" else 1
+        return self.scenes.lockstep(self.plan.offspring)
+
     def annotate(self, lines: list[Line]) -> None:
-        for line in lines:
-            problem, start = self.scenes.restore(line, line["start"])
-            line["coverage"] = float(self.scenes.pictures([(problem, start[None])]).coverage[0])
+        starts = starts_of([self.scenes.restore(line, line["start"])[0] for line in lines])
+        for line, coverage in zip(lines, self.scenes.coverage(starts).tolist(), strict=True):
+            line["coverage"] = coverage
 
     def facts(self, lines: list[Line]) -> Facts:
         from idadv.models.device import numerics

@@ -37,7 +37,12 @@ class Search:
 
     @property
     def identity(self) -> Identity:
-        return {"starts": self.starts, "shard": list(self.shard), "plan": asdict(self.plan)} | self.inputs
+        plan = {name: value for name, value in asdict(self.plan).items() if name != "drawn_together"}  # never a choice
+        return {"starts": self.starts, "shard": list(self.shard), "plan": plan} | self.inputs
+
+    def lockstep(self, ray: bool) -> int:
+        """How many starts to search side by side, if that is more than a block. No result may depend on it."""
+        return 1
 
     def annotate(self, lines: list[Line]) -> None:
         """Add to a block's lines."""
@@ -103,13 +108,29 @@ class _BlockSearcher:
     search: Search
     scratch: Path
 
-    def __call__(self, block: range, advance: Advance) -> dict[str, Any]:
-        target, journal = self.search.target, self.scratch / f"{block.start:012}.journal"
+    def __call__(self, starts: range, advance: Advance) -> list[dict[str, Any]]:
+        """The result of each block among them."""
+        target, journal = self.search.target, self.scratch / f"{starts.start:012}.journal"
         if self.scratch.is_dir():  # a worker on another machine may not see it
             target = cast(Target, Journalled(target, journal))
-        lines = search_block(target, self.search.plan, block, advance)
+        lines = search_block(target, self.search.plan, starts, advance)
         self.search.annotate(lines)
-        return {"lines": lines, "facts": self.search.facts(lines)}
+        by_block = (lines[rows.start : rows.stop] for rows in blocks(range(len(lines)), self.search.plan.block))
+        return [{"lines": each, "facts": self.search.facts(each)} for each in by_block]
+
+
+def _in_lockstep(todo: Iterable[range], most: int) -> Iterator[range]:
+    """Blocks that follow each other, joined up to `most` starts. The first are few, so that results come soon."""
+    joined, limit = range(0), 0
+    for block in todo:
+        if joined and block.start == joined.stop and len(joined) + len(block) <= limit:
+            joined = range(joined.start, block.stop)
+            continue
+        if joined:
+            yield joined
+        joined, limit = block, min(4 * len(joined), most)
+    if joined:
+        yield joined
 
 
 def _search_blocks(search: Search, job: Job, ray: str | None, force: bool) -> list[Path]:
@@ -120,9 +141,10 @@ def _search_blocks(search: Search, job: Job, ray: str | None, force: bool) -> li
     def path(block: range) -> Path:
         return job.scratch / f"{block.start:012}.json"
 
-    def keep(block: range, result: dict[str, Any]) -> None:
-        write_json(path(block), result)
-        path(block).with_suffix(".journal").unlink(missing_ok=True)
+    def keep(some: range, results: list[dict[str, Any]]) -> None:
+        for block, result in zip(blocks(some, size), results, strict=True):
+            write_json(path(block), result)
+        path(some).with_suffix(".journal").unlink(missing_ok=True)
 
     def having(finished: bool) -> Iterator[range]:
         return (block for block in blocks(starts, size) if path(block).exists() == finished)
@@ -137,5 +159,6 @@ def _search_blocks(search: Search, job: Job, ray: str | None, force: bool) -> li
     if resumed := sum(map(len, having(finished=True))):
         say(f"Resuming with {resumed:,} of {len(starts):,} starts searched.")
     with progress("Searching", len(starts), resumed) as advance:
-        run_blocks(_BlockSearcher(search, job.scratch), having(finished=False), keep, advance, ray)
+        todo = _in_lockstep(having(finished=False), search.lockstep(ray is not None))
+        run_blocks(_BlockSearcher(search, job.scratch), todo, keep, advance, ray)
     return [path(block) for block in blocks(starts, size)]

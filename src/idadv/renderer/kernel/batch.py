@@ -1,119 +1,138 @@
-"""Render one batch: find the touched pixels, then sample in stages, each for the cells still in doubt."""
+"""Render one batch, of any of an atlas's meshes. Lists of work stay on the device; only their lengths come back."""
+
+from dataclasses import dataclass
 
 import drjit as dr
 import mitsuba as mi
 import numpy as np
 
 from idadv.config.schema import MAX_LIGHTS
-from idadv.renderer.kernel import rays
-from idadv.renderer.kernel.arrays import Array, opaque, table, zeros
-from idadv.renderer.kernel.film import Film, add, develop, errors, find_peaks
-from idadv.renderer.kernel.footprint import MISS, find_footprint
-from idadv.renderer.kernel.geometry import Geometry
-from idadv.renderer.kernel.views import upload_views
-from idadv.renderer.sampling import LANES, STAGES, Sampling, lattice
-from idadv.scenes.parameters import COLOUR, POSITION, SIZE, Scenes, heading, light_axes
+from idadv.renderer.kernel import film as films
+from idadv.renderer.kernel import penumbrae, shadows
+from idadv.renderer.kernel.arrays import NONE, Array, expand, opaque, pick, upload, zeros
+from idadv.renderer.kernel.atlas import Atlas
+from idadv.renderer.kernel.film import COVERAGE_STEPS, Film, Image, Spot
+from idadv.renderer.kernel.raster import Fragments, Pattern, Raster
+from idadv.renderer.kernel.views import Layout, starts_of, upload_views
+from idadv.renderer.sampling import Sampling
+from idadv.scenes.parameters import COLOUR, POSITION, SIZE, Scenes, light_axes
 
-# A job is a cell to sample: its pixel, that pixel's place among those traced, its light, and its own number.
-PIXEL, PLACE, LIGHT, CELL = range(4)
-
-_SMALL_OBJECT = 256  # pixels; below this an object is all edge, and cheap, so its tolerance tightens
+_ROUNDS = 3  # of shadow rays; a fourth was measured to gain nothing
+_USUAL_WINDOW = 50**2  # pixels, at which a quality's tolerance holds as it stands
 
 
+@dataclass(frozen=True)
 class Batch:
-    """Scenes come view by view, the same number for each window. The lists of work are kept on the host."""
+    """N images of V views. Images that differ only in their lights share a view, and all that it sees."""
 
-    def __init__(self, geometry: Geometry, scenes: Scenes, windows: np.ndarray, size: int, max_lanes: int) -> None:
-        self.geometry, self.images, self.size, self.max_lanes = geometry, len(scenes), size, max_lanes
-        self.sets = len(scenes) // len(windows)
-        self.window_ends = (windows[:, 2] * windows[:, 3]).cumsum()
-        self.rectangles, colours, self.reaches = _upload_lights(scenes, geometry.corners)
-        views = upload_views(scenes.camera[:: self.sets], windows, size)
-        self.footprint = find_footprint(geometry, views, max_lanes)
-        cells = int(self.window_ends[-1]) * self.sets * MAX_LIGHTS
-        self.film = Film(views, opaque(self.sets), colours, zeros(mi.Float, 4 * cells), zeros(mi.Float, cells))
-        self.first_hits = np.zeros(self.window_ends[-1], np.uint8)  # of each pixel's first eight rays
+    atlas: Atlas
+    layout: Layout
+    view: np.ndarray  # (N,) each image's
+    scenes: Scenes
+    albedos: np.ndarray  # (N, paints, 3)
+    size: int
+    max_lanes: int
 
-    def render(self, sampling: Sampling, linear: bool) -> Array:
-        """Flat pixels, on the device."""
-        frames = zeros(mi.Float if linear else mi.UInt8, self.images * self.size**2 * 3)
-        pixels = np.flatnonzero(self.footprint.numpy() != MISS)
-        if not len(pixels):
-            return frames
-        spots, points = table(pixels[:, None] * self.sets + np.arange(self.sets)), table(lattice())
-        view = np.searchsorted(self.window_ends, pixels, side="right")
-        jobs = self._first_jobs(pixels, view)
-        tolerance = sampling.tolerance * np.sqrt(np.minimum(np.bincount(view) / _SMALL_OBJECT, 1))
-        for before, total in zip((0, *STAGES), STAGES, strict=False):
-            stage = rays.Stage(points, opaque(before), opaque(total - before), opaque(sampling.noise_seed))
-            samples, at_once = dr.opaque(mi.Float, total), self.max_lanes // (total - before)
-            for first in range(0, len(jobs), at_once):
-                self._sample(jobs[first : first + at_once], stage, total - before, samples)
-            peaks = zeros(mi.UInt32, self.images)
-            find_peaks(len(spots), self.film, spots, peaks)
-            if total >= sampling.most:
+    def render(self, sampling: Sampling, *, linear: bool, whole: bool) -> "Exposure":
+        """`whole` frames, or only the rows of their windows."""
+        windows, count = self.layout.windows[self.view], len(self.view)
+        tops, heights = (np.zeros(count, int), np.full(count, self.size)) if whole else windows[:, 1::2].T
+        output = zeros(mi.Float if linear else mi.UInt8, int(heights.sum()) * self.size * 3)
+        views, pattern = upload_views(self.atlas, self.layout, self.size), Pattern.of(sampling.noise_seed, mi.variant())
+        fragments = Raster(self.atlas, self.layout, views, pattern, self.max_lanes).fragments()
+        if fragments is None:
+            return Exposure(output, tops, heights, np.zeros(count, np.float32))
+        film, spot_at, counts = self._film(fragments, sampling, (starts_of(heights) - tops) * self.size)
+
+        of_spots, lights, paints = expand(counts), self._lights(), self.albedos.shape[1]
+        assert of_spots is not None
+        lit = films.light_fragments(len(of_spots), of_spots, film, fragments.surfaces, lights)
+        weights = dr.empty(mi.Float, len(of_spots) * paints * MAX_LIGHTS)
+        values, shadable = (dr.empty(mi.Float, len(counts) * paints * MAX_LIGHTS) for _ in range(2))
+        covered = zeros(mi.UInt32, count)
+        shares = films.light_cells(len(counts) * paints, of_spots.starts, film, lit, weights, values, shadable)
+        films.add_coverage(len(counts), film, shares, covered)
+        if len(numbers := dr.compress(shadable > 0)):
+            cells = penumbrae.Cells(numbers, pick(values, numbers), pick(shadable, numbers))
+            seed = opaque(sampling.noise_seed)
+            jobs = films.list_jobs(len(numbers), numbers, cells.shadable, film, of_spots.starts, seed)
+            points = pattern.points, shadows.ray_table(mi.variant())
+            objects = views.cameras, views.poses, self.layout.slots.shape[1]
+            aim = shadows.Aim(jobs, weights, fragments.patches, lights, *objects, *points)
+            self._add_shadows(film, spot_at, cells, aim, values, sampling)
+        films.develop(len(counts), film, values, self._peaks(film, values), opaque(self.size), output)
+        coverage = (covered.numpy() / (COVERAGE_STEPS * self.size**2)).astype(np.float32)
+        return Exposure(output, tops, heights, coverage, film.spots, shares)
+
+    def _film(self, fragments: Fragments, sampling: Sampling, origins: np.ndarray) -> tuple[Film, Array, Array]:
+        """With the spot at each pixel of the images' windows, and each spot's count of fragments."""
+        pixels, (left, top, width, height) = self.layout.pixels[self.view], self.layout.windows[self.view].T
+        images = Image.table(
+            view=self.view,
+            first_pixel=starts_of(self.layout.pixels)[self.view],
+            left=left,
+            top=top,
+            width=width,
+            height=height,
+            lights=self.scenes.light_count,
+            origin=origins % (1 << 32),
+            tolerance=sampling.tolerance * (pixels / _USUAL_WINDOW) ** 0.25,  # a small object's pixels count for more
+        )
+        places = expand(upload(pixels))
+        assert places is not None
+        shown = dr.compress(films.shows_something(len(places), places, images, fragments.counts))
+        spot_at = dr.opaque(mi.UInt32, NONE, len(places))
+        starts = dr.prefix_sum(fragments.counts)
+        spots, counts = films.number_spots(len(shown), shown, places, images, fragments.counts, starts, spot_at)
+        colours = self.albedos[:, :, None] * (self.scenes.lights[..., COLOUR] * self.scenes.used[..., None])[:, None]
+        colours = upload(np.pad(colours.reshape(-1, 3), ((0, 0), (0, 1))))
+        return Film(images, spots, opaque(self.albedos.shape[1]), colours), spot_at, counts
+
+    def _lights(self) -> Array:
+        lights = self.scenes.lights.reshape(-1, self.scenes.lights.shape[2])
+        across, along, _ = light_axes(lights)
+        width, height = lights[:, SIZE].T[..., None] / 2
+        return shadows.Light.table(centre=lights[:, POSITION], across=across * width, along=along * height)
+
+    def _add_shadows(
+        self, film: Film, spot_at: Array, cells: penumbrae.Cells, aim: shadows.Aim, values: Array, sampling: Sampling
+    ) -> None:
+        jobs, spots = len(cells.numbers), Spot.count(film.spots)
+        neighbours, found = dr.empty(mi.UInt32, 8 * spots), penumbrae.Shadow.zeros(len(values))
+        penumbrae.find_neighbours(spots, film, spot_at, neighbours)
+        tally = shadows.Tally(zeros(mi.UInt32, jobs), zeros(mi.Float, jobs), zeros(mi.Float, jobs))
+        rounds, first = (_ROUNDS, sampling.least) if sampling.tolerance > 0 else (1, sampling.most)
+        wanted = dr.opaque(mi.UInt32, first, jobs)
+        while more := shadows.trace(self.atlas, aim, tally, wanted, self.max_lanes):
+            tally, rounds = more, rounds - 1
+            penumbrae.record(jobs, cells, tally, found, values)
+            if not rounds:
                 break
-            if total < sampling.least:
-                continue
-            error = errors(len(jobs), self.film, table(jobs[:, CELL]), samples, peaks, self.footprint).numpy()
-            jobs = jobs.compress(error > tolerance[jobs[:, LIGHT] // (self.sets * MAX_LIGHTS)], axis=0)
-            if not len(jobs):
-                break
-        develop(len(spots), self.film, spots, peaks, opaque(self.size), frames)
-        return frames
+            known = film, neighbours, found, values, self._peaks(film, values)
+            wanted = penumbrae.rays_wanted(jobs, cells, tally.rays, *known, opaque(sampling.most))
+        if sampling.smooth:
+            penumbrae.smooth(jobs, cells, film, neighbours, found, values)
 
-    @property
-    def coverage(self) -> np.ndarray:
-        hits = np.add.reduceat(self.first_hits, np.append(0, self.window_ends[:-1]), dtype=np.int64)
-        return np.repeat(hits / (LANES * self.size**2), self.sets)
-
-    def _first_jobs(self, pixels: np.ndarray, view: np.ndarray) -> np.ndarray:
-        stride = self.sets * MAX_LIGHTS
-        which, slot = np.nonzero(self.reaches.reshape(-1, stride)[view])
-        jobs = np.empty((len(which), 4), np.uint32)
-        jobs[:, PIXEL] = pixels[which]
-        jobs[:, LIGHT] = view[which] * stride + slot
-        jobs[:, CELL] = jobs[:, PIXEL] * stride + slot
-        return jobs
-
-    def _sample(self, jobs: np.ndarray, stage: rays.Stage, count: int, samples: Array) -> None:
-        """Trace each pixel once, however many lights and light sets ask for it."""
-        scene, views = self.geometry.scene, self.film.views
-        pixels = number_pixels(jobs)
-        faces = dr.empty(mi.UInt32, len(pixels) * count)
-        rays.trace(scene, views, stage, self.footprint, table(pixels), faces)
-        sums = rays.shade(self.geometry, views, stage, self.rectangles, faces, table(jobs))
-        add(self.film, table(jobs[:, CELL]), sums, samples)
-        if count == STAGES[0]:
-            self.first_hits[pixels] = np.bitwise_count(np.packbits(faces.numpy() != MISS))
+    def _peaks(self, film: Film, values: Array) -> Array:
+        peaks = zeros(mi.UInt32, len(self.view))
+        films.find_peaks(Spot.count(film.spots), film, values, peaks)
+        return peaks
 
 
-def number_pixels(jobs: np.ndarray) -> np.ndarray:
-    """The jobs' pixels, each once. Every job is told its pixel's place among them."""
-    new_pixel = np.append(True, jobs[1:, PIXEL] != jobs[:-1, PIXEL])
-    jobs[:, PLACE] = new_pixel.cumsum() - 1
-    return jobs[:, PIXEL].compress(new_pixel)
+@dataclass(frozen=True)
+class Exposure:
+    output: Array  # flat, on the device: (the images' rows, x, channel)
+    tops: np.ndarray  # each image's first row there
+    heights: np.ndarray
+    coverage: np.ndarray
+    spots: Array = None
+    shares: Array = None  # for each cell, the share of its pixel that shows its paint
 
-
-def shine_towards(scenes: Scenes, corners: np.ndarray) -> np.ndarray:
-    """(N, 4): the lights that have part of a box in front of them. `corners` is (8, 3), or (N, 8, 3)."""
-    normal = heading(scenes.lights)
-    furthest = (normal @ corners.swapaxes(-1, -2)).max(axis=-1)
-    return np.asarray(scenes.used & (furthest > (normal * scenes.lights[..., POSITION]).sum(axis=-1)))
-
-
-def _upload_lights(scenes: Scenes, corners: np.ndarray) -> tuple[Array, Array, np.ndarray]:
-    """Rectangles, colours, and which lights are worth sampling."""
-    lights = scenes.lights
-    across, along, _ = light_axes(lights)
-    half_size = lights[..., SIZE] / 2
-    rectangles = [lights[..., POSITION], across * half_size[..., :1], along * half_size[..., 1:]]
-    reaches = shine_towards(scenes, corners)
-    reaches[:, 0] |= ~reaches.any(axis=1)  # a dark scene still needs camera rays, for its coverage
-    area = lights[..., SIZE].prod(axis=-1)
-    brightest = area / (np.pi * np.square(lights[..., POSITION]).sum(axis=-1) + area + 1e-30)
-    return (
-        table(np.concatenate([*rectangles, np.zeros((*area.shape, 7))], axis=-1)),
-        table(np.concatenate([lights[..., COLOUR] * scenes.used[..., None], brightest[..., None]], axis=-1)),
-        reaches,
-    )
+    def masks(self, size: int) -> np.ndarray:
+        """(2, N, H, W): the share of each pixel that shows the first paint, and that shows any other."""
+        masks = np.zeros((2, len(self.tops), size, size), np.float32)
+        if self.spots is not None:
+            spots = Spot.columns(self.spots)
+            shares = self.shares.numpy().reshape(len(spots.x), -1)
+            masks[:, spots.image, spots.y, spots.x] = shares[:, 0], shares[:, 1:].sum(axis=1)
+        return np.minimum(masks, 1)

@@ -1,8 +1,9 @@
-"""Running sums for a batch of images, the error left in them, and the finished pixels.
+"""The light in a batch's pixels: exact with no shadows, then times the share that shadow rays find to arrive.
 
-Each view is lit by the same number of light sets, which share its camera rays. A *spot* is a pixel under one
-set, and a *cell* is a spot under one of the set's four lights: cell = (pixel x sets + set) x 4 + light.
-Cells are refined one by one, so one light's penumbra costs the other lights nothing.
+That is the ratio estimator of Heitz, Hill and McGuire (2018), which has noise only in penumbrae. A *spot* is a pixel of
+one image that shows something, and a *cell* is a spot under one light: cell = spot x lights + light. Cells are refined
+one by one, so one light's penumbra costs the other lights nothing. Where objects have several paints, each light counts
+once for each paint, and lights only that one.
 """
 
 from dataclasses import dataclass
@@ -12,142 +13,200 @@ import mitsuba as mi
 
 from idadv.config.schema import MAX_LIGHTS
 from idadv.renderer.frames import GAMMA
-from idadv.renderer.kernel.arrays import Array, launch, row
-from idadv.renderer.kernel.footprint import OUTLINE
-from idadv.renderer.kernel.views import Views
+from idadv.renderer.kernel.arrays import (
+    Array,
+    Four,
+    Real,
+    Row,
+    Runs,
+    Whole,
+    bits,
+    divide,
+    launch,
+    packet,
+    pick,
+    whole,
+)
+from idadv.renderer.kernel.raster import Surface
+from idadv.renderer.kernel.shadows import Job, Light
 
-_UNSEEN_SLIVER = 0.05  # of a light's brightest: the contrast assumed wherever an outline crosses a pixel
-_PEAK_WEIGHT = 4
+COVERAGE_STEPS = 2048  # of a pixel; whole numbers can be summed in any order
+
+
+@dataclass
+class Image(Row):
+    view: Whole
+    first_pixel: Whole  # its view's
+    left: Whole
+    top: Whole
+    width: Whole
+    height: Whole
+    origin: Whole  # where its top left pixel would be in the output, were its band the whole frame
+    tolerance: Real
+    lights: Whole
+
+
+@dataclass
+class Spot(Row):
+    image: Whole
+    x: Whole  # in the frame
+    y: Whole
+    place: Whole  # among the pixels of all the images' windows
+    first_fragment: Whole
+    fragments: Whole
+    lights: Whole  # how many its image has
+
+
+@dataclass
+class Lit(Row):
+    amounts: Four
+    share: Real  # as a `Surface` has it
+    paint: Whole
 
 
 @dataclass
 class Film:
-    views: Views
-    sets: Array  # light sets for each view
-    colours: Array  # 4 a light: red, green, blue, and about the most that a surface can reflect of it
-    sums: Array  # 4 a cell, as `shade` gives them
-    values: Array  # each cell's estimate, for a light of unit radiance
+    images: Array
+    spots: Array
+    paints: Array  # how many
+    colours: Array  # 4 for each light of each image: red, green and blue
 
-    def locate(self, spot: Array) -> tuple[Array, Array, Array, Array]:
-        """View, image, x and y."""
-        pixel = spot // self.sets
-        view, x, y = self.views.locate(pixel)
-        return view, (view - pixel) * self.sets + spot, x, y
+    def locate(self, cell: Array) -> tuple[Array, Array]:
+        """Its spot, and its light among the image's."""
+        group = cell // MAX_LIGHTS
+        spot = dr.if_stmt((), self.paints > 1, lambda: group // dr.maximum(self.paints, 1), lambda: group)
+        return spot, cell - spot * self.paints * MAX_LIGHTS
 
-    def radiance(self, spot: Array, image: Array) -> Array:
-        colours = row(self.colours, image, 4 * MAX_LIGHTS)
-        values = row(self.values, spot, MAX_LIGHTS)
-        return sum(mi.Vector3f(colours[4 * light : 4 * light + 3]) * value for light, value in enumerate(values))
+    def radiance(self, spot: Array, image: Array, values: Array) -> Array:
+        """`values` has each cell's, for a light of unit radiance."""
 
-    def difference(self, cell: Array, other: Array, active: Array) -> Array:
-        """How far apart two cells' estimates are. An inactive one counts as dark."""
-        return dr.abs(dr.gather(mi.Float, self.values, other, active) - dr.gather(mi.Float, self.values, cell))
+        def add(paint: Array, total: Array) -> tuple[Array, Array]:
+            colours = packet(self.colours, image * self.paints + paint, 4 * MAX_LIGHTS)
+            for light, value in enumerate(packet(values, spot * self.paints + paint, MAX_LIGHTS)):
+                total = dr.fma(mi.Vector3f(colours[4 * light : 4 * light + 3]), value, total)
+            return paint + 1, total
 
-    def variance(self, cell: Array, samples: Array) -> Array:
-        value = dr.gather(mi.Float, self.values, cell)
-        return dr.abs(row(self.sums, cell, 4)[3] / samples - dr.square(value))
-
-
-@dataclass
-class TintedFilm(Film):
-    """For surfaces that are not all white: a cell's value is multiplied by the mean albedo where its light arrived."""
-
-    tint_sums: Array  # 4 a cell, as `prop_rays.shade` gives them
-    tints: Array  # 4 a cell: the mean red, green and blue, and the sum of their variances
-
-    def radiance(self, spot: Array, image: Array) -> Array:
-        colours = row(self.colours, image, 4 * MAX_LIGHTS)
-        return sum(
-            mi.Vector3f(colours[4 * light : 4 * light + 3]) * self._tinted(spot * MAX_LIGHTS + light)
-            for light in range(MAX_LIGHTS)
-        )
-
-    def difference(self, cell: Array, other: Array, active: Array) -> Array:
-        return _brightest(dr.abs(self._tinted(other, active) - self._tinted(cell)))
-
-    def variance(self, cell: Array, samples: Array) -> Array:
-        of_colour = dr.square(dr.gather(mi.Float, self.values, cell)) * row(self.tints, cell, 4)[3]
-        return super().variance(cell, samples) + of_colour
-
-    def _tinted(self, cell: Array, active: Array = True) -> Array:
-        return mi.Vector3f(row(self.tints, cell, 4, active)[:3]) * dr.gather(mi.Float, self.values, cell, active)
-
-
-def add(film: Film, cells: Array, sums: list[Array], samples: Array) -> None:
-    """Not a recorded launch, since a replay copies every array that it writes to."""
-    total = mi.Vector4f(row(film.sums, cells, 4)) + mi.Vector4f(sums)
-    dr.eval(total)
-    unshadowed, arrived, sent, _ = total
-    dr.scatter(film.sums, total, cells)
-    dr.scatter(film.values, unshadowed * dr.select(sent > 0, arrived / sent, 0) / samples, cells)
-    dr.eval()
-
-
-def add_tints(film: TintedFilm, cells: Array, sums: Array) -> None:
-    """Call it after `add`."""
-    total = mi.Vector4f(row(film.tint_sums, cells, 4)) + sums
-    dr.eval(total)
-    arrived = row(film.sums, cells, 4)[1]
-    mean = dr.select(arrived > 0, total / arrived, 0)
-    dr.scatter(film.tint_sums, total, cells)
-    dr.scatter(film.tints, mi.Vector4f(*mean.xyz, dr.abs(mean.w - dr.squared_norm(mean.xyz))), cells)
-    dr.eval()
+        return dr.while_loop((mi.UInt32(0), mi.Vector3f(0)), lambda paint, _: paint < self.paints, add)[1]
 
 
 @launch
-def find_peaks(lane: Array, film: Film, spots: Array, peaks: Array) -> None:
+def shows_something(place: Array, places: Runs, images: Array, fragment_counts: Array) -> Array:
+    image, within = places.locate(place)
+    return pick(fragment_counts, Image.read(images, image).first_pixel + within) > 0
+
+
+@launch
+def number_spots(
+    spot: Array, shown: Array, places: Runs, images: Array, counts: Array, starts: Array, spot_at: Array
+) -> tuple[Spot, Array]:
+    """With each spot's count of fragments. `counts` and `starts` are those of each view's pixels."""
+    number = pick(places.owners, shown)
+    image, within = Image.read(images, number), shown - pick(places.starts, number)
+    (y, x), pixel = divide(within, image.width), image.first_pixel + within
+    count = pick(counts, pixel)
+    dr.scatter(spot_at, spot, shown)
+    return Spot(number, image.left + x, image.top + y, shown, pick(starts, pixel), count, image.lights), count
+
+
+@launch
+def light_fragments(lane: Array, fragments: Runs, film: Film, surfaces: Array, lights: Array) -> Lit:
+    """For each fragment of each spot: what it reflects of each light of unit radiance, times its share of the pixel."""
+    number, index = fragments.locate(lane)
+    spot = Spot.read(film.spots, number)
+    surface = Surface.read(surfaces, spot.first_fragment + index)
+
+    def add(light: Array, factors: Array) -> tuple[Array, Array]:
+        rectangle = Light.read(lights, spot.image * MAX_LIGHTS + light).seen_from(surface.centre)
+        shines = rectangle.shines_on(surface.normal)
+        factor = dr.if_stmt((), shines, lambda: rectangle.form_factor(surface.normal), lambda: mi.Float(0))
+        return light + 1, dr.select(light == mi.Vector4u(*range(MAX_LIGHTS)), factor, factors)
+
+    factors = dr.while_loop((mi.UInt32(0), mi.Vector4f(0)), lambda light, _: light < spot.lights, add)[1]
+    return Lit(factors * dr.abs(surface.share), surface.share, surface.paint)
+
+
+@launch
+def light_cells(
+    lane: Array, starts: Array, film: Film, lit: Array, weights: Array, free: Array, shadable: Array
+) -> Array:
+    """Sum each cell's light: that which is `free` of any shadow, and the rest. A lane has a spot's cells of one paint.
+
+    It gives that paint's share of the pixel.
+    """
+    number, slot = film.locate(lane * MAX_LIGHTS)
+    spot, paint, first = Spot.read(film.spots, number), slot // MAX_LIGHTS, pick(starts, number)
+
+    def add(index: Array, sure: Array, unsure: Array, share: Array) -> tuple[Array, Array, Array, Array]:
+        fragment = Lit.read(lit, first + index)
+        painted = fragment.paint == paint
+        is_open = (fragment.share < 0) & (film.paints == 1)  # a second object can shadow any face
+        sure, unsure = sure + (fragment.amounts & is_open), unsure + (fragment.amounts & (painted & ~is_open))
+        dr.scatter(weights, unsure, first * film.paints + paint * spot.fragments + index)
+        return index + 1, sure, unsure, share + (dr.abs(fragment.share) & painted)
+
+    start = mi.UInt32(0), mi.Vector4f(0), mi.Vector4f(0), mi.Float(0)
+    _, sure, unsure, share = dr.while_loop(start, lambda index, *_: index < spot.fragments, add)
+    dr.scatter(free, sure, lane)
+    dr.scatter(shadable, unsure, lane)
+    return share
+
+
+@launch
+def add_coverage(spot: Array, film: Film, shares: Array, coverage: Array) -> None:
+    """Of each image by the first paint."""
+    steps, image = whole(dr.round(pick(shares, spot * film.paints) * COVERAGE_STEPS)), Spot.read(film.spots, spot).image
+    dr.scatter_add(coverage, steps, image, mode=dr.ReduceMode.Local)  # the default bakes in a count
+
+
+@launch
+def list_jobs(lane: Array, cells: Array, shadable: Array, film: Film, starts: Array, noise_seed: Array) -> Job:
+    number, slot = film.locate(cells)
+    spot, paint, light = Spot.read(film.spots, number), slot // MAX_LIGHTS, slot % MAX_LIGHTS
+    return Job(
+        view=Image.read(film.images, spot.image).view,
+        light=spot.image * MAX_LIGHTS + light,
+        first_fragment=spot.first_fragment,
+        fragments=spot.fragments,
+        first_weight=(pick(starts, number) * film.paints + paint * spot.fragments) * MAX_LIGHTS + light,
+        total=shadable,
+        scramble=_mix(_mix(_mix(spot.x + (spot.y << 16)) + noise_seed) + light),
+    )
+
+
+@launch
+def find_peaks(spot: Array, film: Film, values: Array, peaks: Array) -> None:
     """Each image's largest radiance, as its bits: they sort as the floats do, and a maximum needs no order."""
-    image = film.locate(spots)[1]
-    brightest = dr.fmax(_brightest(film.radiance(spots, image)), 1e-30)
-    bits = dr.reinterpret_array(mi.UInt32, brightest)
-    dr.scatter_reduce(dr.ReduceOp.Max, peaks, bits, image, mode=dr.ReduceMode.Local)  # the default bakes in a count
+    image = Spot.read(film.spots, spot).image
+    largest = dr.fmax(brightest(film.radiance(spot, image, values)), 1e-30)
+    dr.scatter_reduce(dr.ReduceOp.Max, peaks, bits(largest), image, mode=dr.ReduceMode.Local)
 
 
 @launch
-def errors(lane: Array, film: Film, cells: Array, samples: Array, peaks: Array, footprint: Array) -> Array:
-    """The error that each cell is expected to leave in its pixel, in 8-bit levels."""
-    spot = cells // MAX_LIGHTS
-    view, image, x, y = film.locate(spot)
-    left, top, width, height, *_ = row(film.views.windows, view, 8)
-    *colour, brightest = row(film.colours, image * MAX_LIGHTS + cells % MAX_LIGHTS, 4)
-
-    # Samples that all agree may have missed a sliver: of what lies in the next pixel or, on an outline, of anything.
-    contrast = (_UNSEEN_SLIVER * brightest) & (dr.gather(mi.UInt32, footprint, spot // film.sets) == OUTLINE)
-    stride = film.sets * MAX_LIGHTS
-    for inside, neighbour in (
-        (x > left, cells - stride),
-        (x + 1 < left + width, cells + stride),
-        (y > top, cells - stride * width),
-        (y + 1 < top + height, cells + stride * width),
-    ):
-        contrast = dr.fmax(contrast, film.difference(cells, neighbour, inside))
-    variance = film.variance(cells, samples) + dr.square(contrast) / samples
-    error = mi.Vector3f(colour) * dr.sqrt(variance) * dr.power(samples, -0.75)  # how an edge converges on a lattice
-
-    radiance, peak = film.radiance(spot, image), _peak(peaks, image)
-    levels = dr.norm(_levels((radiance + error) / peak) - _levels(radiance / peak)) * 3**-0.5
-    # The image is divided by its brightest pixel, so an error there spoils all the others.
-    return levels * dr.select(_brightest(radiance + error) > 0.9 * peak, _PEAK_WEIGHT, 1)
-
-
-@launch
-def develop(lane: Array, film: Film, spots: Array, peaks: Array, size: Array, frames: Array) -> None:
-    """Write the spots into `frames`, (image, y, x, channel): as radiance if it holds floats, else as 8 bits."""
-    _, image, x, y = film.locate(spots)
-    colour = film.radiance(spots, image)
-    if not dr.is_float_v(frames):
-        colour = dr.round(_levels(colour / _peak(peaks, image)))
+def develop(lane: Array, film: Film, values: Array, peaks: Array, size: Array, output: Array) -> None:
+    """Write the spots into `output`, (row, x, channel): as radiance if it holds floats, else as 8 bits."""
+    spot = Spot.read(film.spots, lane)
+    colour = film.radiance(lane, spot.image, values)
+    if not dr.is_float_v(output):
+        colour = dr.round(levels(colour / peak_of(peaks, spot.image)))
+    pixel = Image.read(film.images, spot.image).origin + spot.y * size + spot.x
     for channel, value in enumerate(colour):
-        dr.scatter(frames, type(frames)(value), ((image * size + y) * size + x) * 3 + channel)
+        dr.scatter(output, type(output)(value), pixel * 3 + channel)
 
 
-def _peak(peaks: Array, image: Array) -> Array:
-    return dr.reinterpret_array(mi.Float, dr.gather(mi.UInt32, peaks, image))
+def peak_of(peaks: Array, image: Array) -> Array:
+    return dr.reinterpret_array(mi.Float, pick(peaks, image))
 
 
-def _brightest(colour: Array) -> Array:
+def brightest(colour: Array) -> Array:
     return dr.fmax(dr.fmax(colour.x, colour.y), colour.z)
 
 
-def _levels(radiance: Array) -> Array:
+def levels(radiance: Array) -> Array:
     return 255 * dr.exp2(dr.log2(dr.fmax(radiance, 1e-12)) / GAMMA)
+
+
+def _mix(key: Array) -> Array:
+    """MurmurHash3's finaliser."""
+    key = (key ^ (key >> 16)) * 0x85EBCA6B
+    key = (key ^ (key >> 13)) * 0xC2B2AE35
+    return key ^ (key >> 16)

@@ -19,9 +19,10 @@ LADDERS = {
     "orthogonal": (25, 49, 121, 289, 529, 961, 2209, 4489),
 }
 _SCREENED_FOR_ERROR, _SCREENED_FOR_TIME = 16, 2  # scenes on which the samplers and variants are compared
+_NEAR_ENOUGH = 1.25  # in error, to extrapolate from; the next count can cost four times as much
 _LLVM_FOR_STOCK = 17  # its integrators abort the process on 15 and 16
 
-Curve = dict[int, Error]  # by samples; the last two counts lie around the error to be reached
+Curve = dict[int, Error]  # by samples; the last count passes, or nearly reaches, the error to be reached
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Setup:
         for shot in shots:
             renderer.radiance_and_alpha(*shot, warm_up_samples)
             seconds.append(seconds_of(renderer.radiance_and_alpha, *shot, self.samples))
-        return np.array(seconds) * self.samples_needed / self.samples
+        return np.asarray(np.array(seconds) * self.samples_needed / self.samples)
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ def _curve(truth: Truth, sampler: str, rmse: float, first: int | None = None) ->
     curve: Curve = {}
     for samples in LADDERS[sampler]:
         curve[samples] = truth.of_stock(sampler, samples, first)
-        if len(curve) > 1 and curve[samples].rmse_by_scene <= rmse:
+        if len(curve) > 1 and curve[samples].rmse_by_scene <= rmse * _NEAR_ENOUGH:
             break
     return curve
 

@@ -1,5 +1,6 @@
 """Our kernel against stock Mitsuba, at equal error and at equal samples."""
 
+from collections import deque
 from dataclasses import asdict, replace
 from itertools import islice
 from typing import Any
@@ -8,8 +9,9 @@ import numpy as np
 
 from idadv.config import Config, load_config
 from idadv.errors import IdadvError
-from idadv.renderer.backends import choose_backend, create_renderer
+from idadv.renderer.backends import choose_backend
 from idadv.renderer.sampling import QUALITIES, Sampling
+from idadv.renderer.studio import Studio
 from idadv.reports.speed import draw_error_against_time
 from idadv.runs.execution import blocks, thread_count
 from idadv.runs.progress import say
@@ -20,6 +22,7 @@ from idadv.scenes.pool import MeshPool
 from idadv.stats import resampled_means
 from idadv.workflows.bench.accuracy import CONVERGED_SAMPLES, Shot, Truth, seconds_of
 from idadv.workflows.bench.baseline import Setup, find_baseline, interval_of, stock_variants
+from idadv.workflows.bench.overhead import overhead_of
 from idadv.workflows.inputs import PathLike, mesh_source, open_meshes, require_count, require_seed
 
 VIEWS_A_MESH = 16  # a large set has 32
@@ -27,6 +30,8 @@ REPEATS = 4
 PUBLISHED_SAMPLES = 512
 EQUAL_SAMPLES = 32
 _STOCK_TIMED_SCENES = 12
+_TIMED_TOGETHER = 11 * VIEWS_A_MESH  # scenes; several such timings give the interval
+_SPARSE_MESHES, _SPARSE_VIEWS = 200, 5  # for the overhead, which few views of many meshes make worst
 
 
 def bench_render(
@@ -52,21 +57,30 @@ def bench_render(
     require_seed(seed)
     config = load_config(preset, flags={"render": {"size": size, "quality": quality}})
     size, chosen, backend = config.render.size, config.render.quality, kernel_backend(backend)
-    groups = draw_groups(MeshPool(open_meshes(mesh_source(meshes), config)), config, n * repeats, seed)
-    renderer, variants = create_renderer(backend, size), stock_variants(backend)
+    pool, variants = MeshPool(open_meshes(mesh_source(meshes), config)), stock_variants(backend)
+    studio = Studio(pool, config.render, backend, for_torch=True)
+    numbers, scenes = draw_views(pool, config, n * repeats, seed)
 
-    def our_seconds(sampling: Sampling) -> np.ndarray:
-        return np.array([seconds_of(renderer.render, *group, sampling) / len(group[1]) for group in groups])
+    def our_seconds(sampling: Sampling, every: int = 1) -> np.ndarray:
+        """For each image. It includes handing the meshes to the ray tracer, but not reading their files."""
+        seconds = []
+        for rows in list(map(np.array, blocks(range(len(scenes)), _TIMED_TOGETHER)))[::every]:
+            deque(pool.load_ahead(np.unique(numbers[rows]).tolist(), studio.renderer.prepare), 0)
+            batches = studio.with_sampling(sampling).groups(numbers[rows], scenes[rows])
+            seconds.append(seconds_of(deque, batches, 0) / len(rows))
+        return np.array(seconds)
 
     say(f"Timing our kernel on {n * repeats} scenes")
-    cold = our_seconds(QUALITIES[chosen]).mean()
+    cold, warm = (seconds_of(studio.render, numbers[:VIEWS_A_MESH], scenes[:VIEWS_A_MESH]) for _ in range(2))
     shown = [name for name in QUALITIES if name != "best" or name == chosen]
-    timings = {name: our_seconds(QUALITIES[name]) for name in shown}
+    timings = {name: our_seconds(QUALITIES[name], 1 if name == chosen else repeats) for name in shown}
     seconds = {name: float(each.mean()) for name, each in timings.items()}
-    equal_seconds = our_seconds(Sampling(tolerance=-1, most=EQUAL_SAMPLES, stock_samples=EQUAL_SAMPLES)).mean()
+    equal = Sampling(tolerance=-1, most=EQUAL_SAMPLES, stock_samples=EQUAL_SAMPLES, split=0)  # one tile a pixel
+    equal_seconds = our_seconds(equal, repeats).mean()
+    overhead = _sparse_overhead(studio, config, min(_SPARSE_MESHES, -(-n * repeats // _SPARSE_VIEWS)), seed)
 
-    truth = Truth(spread_shots(groups, error_scenes * repeats), size, variants[-1])
-    errors = {name: truth.of(renderer, QUALITIES[name]) for name in shown}
+    truth = Truth(spread_shots(pool, numbers, scenes, error_scenes * repeats), size, variants[-1])
+    errors = {name: truth.of(studio.renderer, QUALITIES[name]) for name in shown}
     published = truth.of_stock("independent", PUBLISHED_SAMPLES)
     baseline = find_baseline(truth, errors[chosen], variants)
     setup, timed = baseline.setup, truth.shots[:_STOCK_TIMED_SCENES]
@@ -78,8 +92,7 @@ def bench_render(
     )
     # An equal sample is one camera ray, and one shadow ray for each light.
     usual = Setup("independent", "scalar_rgb", EQUAL_SAMPLES, EQUAL_SAMPLES, reuse_scene=False, ray_per_light=True)
-    singles = [(mesh, scenes[[view]]) for mesh, scenes in groups for view in range(len(scenes))]
-    looped = singles[:: 3 * repeats]
+    looped = [(pool.load(int(numbers[row])), scenes[[row]]) for row in range(0, len(scenes), 3 * repeats)]
     say(f"Timing the per-image loop on {len(looped)} of the scenes")
     usual_seconds = usual.seconds(looped, size).mean()
     tuned = (replace(usual, variant=each, reuse_scene=True, ray_per_light=False) for each in variants)
@@ -103,12 +116,13 @@ def bench_render(
         **errors[chosen].summary(),
         "rmse_published": published.rmse,
         "rmse_published_by_scene": published.rmse_by_scene,
-        "warm_up_seconds": max(cold - seconds[chosen], 0) * n * repeats,
+        "warm_up_seconds": max(cold - warm, 0),
+        **overhead,
         "baseline": asdict(setup) | {"images_per_second": 1 / stock_seconds, "scenes_timed": len(timed)},
         "qualities": {name: {"images_per_second": 1 / seconds[name], **errors[name].summary()} for name in shown},
         "scenes": n * repeats,
         "error_scenes": len(truth.shots),
-        "share_unfit_for_error": float(np.mean([_light_may_touch(scene) for _, scene in singles])),
+        "share_unfit_for_error": float(np.mean([_light_may_touch(scenes[[row]]) for row in range(len(scenes))])),
         "equal_samples_scenes_timed": len(looped),
         "converged_samples": CONVERGED_SAMPLES,
         "meshes": "built in" if meshes is None else str(meshes),
@@ -127,20 +141,30 @@ def kernel_backend(asked: str | None) -> str:
     return backend
 
 
-def draw_groups(pool: MeshPool, config: Config, n: int, seed: int) -> list[Shot]:
-    """`n` scenes, a few of each mesh, the classes taking turns."""
+def draw_views(pool: MeshPool, config: Config, n: int, seed: int) -> tuple[np.ndarray, Scenes]:
+    """`n` scenes and their meshes: a few views of each, the classes taking turns."""
     scenes = Distribution(config.camera, config.lights).sample(seed, "seen", 0, n)
-    rows = list(blocks(range(n), VIEWS_A_MESH))
-    meshes = pool.draw(seed, "seen", 0, len(rows)).tolist()
-    return [(pool.load(mesh), scenes[np.array(some)]) for mesh, some in zip(meshes, rows, strict=True)]
+    return pool.draw(seed, "seen", 0, -(-n // VIEWS_A_MESH)).repeat(VIEWS_A_MESH)[:n], scenes
 
 
-def spread_shots(groups: list[Shot], count: int) -> list[Shot]:
+def spread_shots(pool: MeshPool, meshes: np.ndarray, scenes: Scenes, count: int) -> list[Shot]:
     """Single scenes for measuring error, one of each mesh before a second of any."""
-    views = ((mesh, scenes[[view]]) for view in range(VIEWS_A_MESH) for mesh, scenes in groups if view < len(scenes))
-    if not (shots := list(islice((shot for shot in views if not _light_may_touch(shot[1])), count))):
+    rows = (row for view in range(VIEWS_A_MESH) for row in range(view, len(scenes), VIEWS_A_MESH))
+    if not (fit := list(islice((row for row in rows if not _light_may_touch(scenes[[row]])), count))):
         raise IdadvError("No scene is fit for measuring error; give a larger --n.")
-    return shots
+    return [(pool.load(int(meshes[row])), scenes[[row]]) for row in fit]
+
+
+def _sparse_overhead(studio: Studio, config: Config, count: int, seed: int) -> dict[str, Any]:
+    """Of `count` different meshes, or all that there are."""
+    pool, met = studio.pool, set[int]()
+    for stream in ("seen", "unseen") if not pool.collection.seen.all() else ("seen",):
+        met |= set(pool.draw(seed, stream, 0, count).tolist())
+    meshes = np.random.default_rng(seed).permutation(sorted(met))[:count].repeat(_SPARSE_VIEWS)
+    scenes = Distribution(config.camera, config.lights).sample(seed, "seen", 0, len(meshes))
+    deque(studio.groups(meshes, scenes), 0)  # reads the files, and compiles
+    found = overhead_of(lambda: deque(studio.groups(meshes, scenes), 0), studio)
+    return found | {"overhead_meshes": len(meshes) // _SPARSE_VIEWS, "overhead_views": _SPARSE_VIEWS}
 
 
 def _light_may_touch(scene: Scenes) -> bool:

@@ -2,8 +2,8 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,10 +19,11 @@ from idadv.search.judge import judge
 from idadv.search.protocols import Problem, starts_of
 from idadv.search.strategies import CmaEs
 from idadv.targets.scene_space import check_space
-from idadv.targets.scenes import SceneTarget, space_of
+from idadv.targets.scenes import DRAWN_TOGETHER, SceneTarget, space_of
 from idadv.workflows.bench.accuracy import Truth
 from idadv.workflows.bench.baseline import Setup, find_baseline, interval_of, stock_variants
-from idadv.workflows.bench.render import REPEATS, draw_groups, kernel_backend, spread_shots
+from idadv.workflows.bench.overhead import clocked, clocked_rendering, overhead_of
+from idadv.workflows.bench.render import REPEATS, draw_views, kernel_backend, spread_shots
 from idadv.workflows.inputs import PathLike, mesh_source, open_meshes, require_count, require_seed
 from idadv.workflows.model_choice import DEFAULT_ARCH, latest_model
 from idadv.workflows.subject import Setting, open_subject
@@ -67,24 +68,28 @@ def bench_search(
         say(f"There is no fitting model, so an untrained {DEFAULT_ARCH} is searched for changes of its own answer.")
         target = _untrained_target(space, setting, backend, seed)
     config, settings = target.config, target.config.search
-    plan = Plan("cma", settings.offspring, settings.generations, settings.block, seed, control=False)
+    plan = Plan("cma", settings.offspring, settings.generations, settings.block, seed, False, DRAWN_TOGETHER)
+    lockstep = max(target.lockstep(plan.offspring) * 2 // plan.block, 1) * plan.block  # twice, as there is no control
     search_block(target, replace(plan, generations=2, seed=seed + 1), range(2), lambda count: None)  # warm-up
 
     spent: Counter[str] = Counter()
-    _clock(target.studio, "render", spent)
-    _clock(target.classifier, "logits", spent)
     began = time.perf_counter()
-    with progress("Searching", starts) as advance:
-        lines = [
-            line for block in blocks(range(starts), plan.block) for line in search_block(target, plan, block, advance)
-        ]
+    with (
+        clocked_rendering(target.studio, spent),
+        clocked(target.classifier, "logits", spent),
+        progress("Searching", starts) as advance,
+    ):
+        lines = [line for some in blocks(range(starts), lockstep) for line in search_block(target, plan, some, advance)]
     seconds = time.perf_counter() - began
-    shares = {"rendering": spent["render"] / seconds, "inference": spent["logits"] / seconds}
+    shares = {"rendering": spent["rendering"] / seconds, "inference": spent["logits"] / seconds}
+    say("Counting launches")
+    again = partial(search_block, target, plan, range(min(starts, lockstep)), lambda count: None)
+    overhead = overhead_of(again, target.studio, target.classifier)
     queries = sum(line["proposals"] for line in lines)
 
     variants = stock_variants(backend)
-    groups = draw_groups(target.pool, config, 16 * error_scenes * repeats, seed)
-    truth = Truth(spread_shots(groups, error_scenes * repeats), config.render.size, variants[-1])
+    drawn = draw_views(target.pool, config, 16 * error_scenes * repeats, seed)
+    truth = Truth(spread_shots(target.pool, *drawn, error_scenes * repeats), config.render.size, variants[-1])
     error = truth.of(target.studio.renderer, QUALITIES[config.render.quality])
     baseline = find_baseline(truth, error, variants)
     setup = baseline.setup
@@ -101,6 +106,7 @@ def bench_search(
         "queries_per_second": queries / seconds,
         "queries": queries,
         "time_shares": shares | {"other": 1 - sum(shares.values())},
+        **overhead,
         "baseline": asdict(setup)
         | {"queries_per_second": usual_queries / usual_seconds, "queries": int(usual_queries)},
         "rmse": error.rmse,
@@ -139,18 +145,6 @@ def _untrained_target(space: str, setting: Setting, backend: str, seed: int) -> 
     return _OwnAnswers(space, config, pool, build, backend, seed)
 
 
-def _clock(owner: object, method: str, spent: dict[str, Any]) -> None:
-    timed: Callable[..., Any] = getattr(owner, method)
-
-    def clocked(*arguments: object, **options: object) -> Any:
-        began = time.perf_counter()
-        result = timed(*arguments, **options)
-        spent[method] += time.perf_counter() - began
-        return result
-
-    setattr(owner, method, clocked)
-
-
 def _usual_search(target: SceneTarget, problem: Problem, plan: Plan, setup: Setup) -> tuple[int, float, float]:
     """Queries, seconds, and those spent rendering, scaled from the samples timed to the samples needed."""
     space, mesh = space_of(problem), target.pool.load(target.pool.numbers[str(problem.group)])
@@ -160,17 +154,17 @@ def _usual_search(target: SceneTarget, problem: Problem, plan: Plan, setup: Setu
     )
     renderer.render(mesh, space.scene, sampling)  # warm-up
     spent: Counter[str] = Counter()
-    _clock(renderer, "render", spent)
     began, queries = time.perf_counter(), 0
     strategy = CmaEs(len(space.start), plan.offspring, np.random.default_rng(plan.seed))
-    for _ in range(plan.generations):
-        points, margins = space.project(space.start + strategy.ask() * space.steps), []
-        for point in points:
-            (logits,) = target.classifier.logits(renderer.render(mesh, space.scenes(point[None]), sampling).pixels)
-            margins.append(logits[problem.label] - np.delete(logits, problem.label).max())
-        queries += len(margins)
-        if min(margins) < 0 or time.perf_counter() - began > _USUAL_LOOP_SECONDS:
-            break
-        strategy.tell((points - space.start) / space.steps, np.array(margins))
+    with clocked(renderer, "render", spent):
+        for _ in range(plan.generations):
+            points, margins = space.project(space.start + strategy.ask() * space.steps), []
+            for point in points:
+                (logits,) = target.classifier.logits(renderer.render(mesh, space.scenes(point[None]), sampling).pixels)
+                margins.append(logits[problem.label] - np.delete(logits, problem.label).max())
+            queries += len(margins)
+            if min(margins) < 0 or time.perf_counter() - began > _USUAL_LOOP_SECONDS:
+                break
+            strategy.tell((points - space.start) / space.steps, np.array(margins))
     rendering = spent["render"] * setup.samples_needed / setup.samples
     return queries, time.perf_counter() - began - spent["render"] + rendering, rendering

@@ -11,6 +11,7 @@ from idadv.reports.document import write_document
 from idadv.reports.pairs import write_pair
 from idadv.reports.trojan_search import pictured_finds, sections
 from idadv.runs.files import value_digest, write_json
+from idadv.runs.jobs import name_digest
 from idadv.runs.progress import say
 from idadv.runs.shards import Shard
 from idadv.scenes.pool import MeshPool
@@ -148,7 +149,7 @@ class _Searcher:
             target, plan, self.starts, Shard.parse(None), inputs, provenance, labels | {"split": "seen"}
         )
         say(f"Searching the {space} space of {title}")
-        name = f"{model}-{space}-{value_digest(search.identity)[:8]}"
+        name = f"{model}-{space}-{name_digest(search.identity)}"
         return run_search(search, suite.folder / FOLDER / name, None, force)
 
 

@@ -30,10 +30,10 @@ class NewViews:
         return len(self.meshes)
 
     def read(self, indices: np.ndarray) -> np.ndarray:
-        return np.stack([self._image(int(index)) for index in indices])
-
-    def _image(self, index: int) -> np.ndarray:
-        if index not in self._kept:
-            row = np.array([index])
-            self._kept[index] = np.asarray(self._studio.render(self.meshes[row], self._scenes[row]).pixels)[0]
-        return self._kept[index]
+        wanted = dict.fromkeys(np.asarray(indices).tolist())
+        images = {index: self._kept[index] for index in wanted if index in self._kept}
+        if len(rows := np.array([index for index in wanted if index not in images], int)):
+            rendered = self._studio.render(self.meshes[rows], self._scenes[rows]).numpy()
+            images |= {index: image.copy() for index, image in zip(rows.tolist(), rendered, strict=True)}
+            self._kept.update(images)
+        return np.stack([images[index] for index in indices])
