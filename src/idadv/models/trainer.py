@@ -20,6 +20,7 @@ from idadv.models.optimisers import create_optimiser, rate_factor
 from idadv.models.preprocess import to_float
 from idadv.models.randomness import Stream, borrowed_generators, generator, seed_global_generators
 from idadv.models.ranks import Ranks
+from idadv.models.sharing import sharing_cores
 
 
 @contextmanager
@@ -29,7 +30,7 @@ def repeatable(device: torch.device) -> Iterator[None]:
     before = cudnn.deterministic, cudnn.benchmark
     cudnn.deterministic, cudnn.benchmark = True, False
     try:
-        with borrowed_generators(device), torch.enable_grad():
+        with borrowed_generators(device), torch.enable_grad(), sharing_cores():
             yield
     finally:
         cudnn.deterministic, cudnn.benchmark = before
