@@ -21,6 +21,7 @@ from idadv.scenes.pool import LONGEST_RUN, MeshPool
 PART_SECONDS = 15
 _MOST_COMPRESSORS = 4
 _RUNS_A_PART = 4  # of each class, since a mesh whose views are split between parts is loaded for both
+_FASTEST_GROWTH = 16  # from one part to the next; each that brings new meshes loads the old ones again
 _FIRST_PART, _LARGEST_PART, _LARGEST_PART_BYTES = 4, 1 << 15, 1 << 31
 
 
@@ -84,7 +85,7 @@ def render_parts(job: Job, header: Header, pool: MeshPool, ray: str | None, forc
         part, seconds = result
         in_time = int(len(block) * PART_SECONDS / max(seconds, 1e-3))
         by_views = min(_RUNS_A_PART * LONGEST_RUN * len(header.classes), 4 * in_time)
-        size = max(min(max(in_time, by_views), 4 * size, largest), 1)
+        size = max(min(max(in_time, by_views), _FASTEST_GROWTH * size, largest), 1)
         background.run(part.save, _part_path(job, block))
         done.append(block)
 
