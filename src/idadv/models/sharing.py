@@ -11,13 +11,14 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from threading import Event, Thread
 
-import psutil
 import torch
 
 from idadv.runs.execution import core_count
 
+_CORE_TIMES = Path("/proc/stat")
 _SECONDS_BETWEEN_LOOKS = 0.25
 _TOLERATED_CORES = 0.4  # of those that PyTorch needs, in use by other programs
 
@@ -25,7 +26,7 @@ _TOLERATED_CORES = 0.4  # of those that PyTorch needs, in use by other programs
 @contextmanager
 def sharing_cores() -> Iterator[None]:
     """Beside one busy program on two cores, training inside this is about eight times as fast."""
-    if (threads := torch.get_num_threads()) == 1 or not hasattr(os, "sched_getaffinity"):  # or not GNU's OpenMP
+    if (threads := torch.get_num_threads()) == 1 or not _CORE_TIMES.exists():  # PyTorch has GNU's OpenMP on Linux
         yield
         return
     over = Event()
@@ -54,9 +55,10 @@ def _watch(threads: int, over: Event) -> None:
 
 def _seconds_used_by_others() -> float:
     """On the cores that this process may use, since some moment in the past."""
-    ours, cores = os.sched_getaffinity(0), psutil.cpu_times(percpu=True)
-    used = sum(core.user + core.nice + core.system for number, core in enumerate(cores) if number in ours)
-    return float(used - time.process_time())
+    ours = {f"cpu{number}" for number in os.sched_getaffinity(0)}
+    lines = map(str.split, _CORE_TIMES.read_text().splitlines())
+    ticks = sum(sum(map(int, times[:3])) for name, *times in lines if name in ours)  # user, nice and system
+    return ticks / os.sysconf("SC_CLK_TCK") - time.process_time()
 
 
 @contextmanager
