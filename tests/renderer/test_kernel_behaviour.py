@@ -14,6 +14,7 @@ from idadv.config.schema import RenderSettings
 from idadv.renderer import backends
 from idadv.renderer.backends import check_backend, create_renderer
 from idadv.renderer.frames import gather
+from idadv.renderer.kernel import shadows
 from idadv.renderer.kernel.atlas import MOST_MESHES, Atlas, ShadowRay
 from idadv.renderer.kernel.raster import Raster
 from idadv.renderer.kernel.renderer import KernelRenderer
@@ -21,12 +22,12 @@ from idadv.renderer.sampling import QUALITIES, RAY_COUNTS, ray_points
 from idadv.renderer.studio import Studio
 from idadv.scenes.collection import MeshSource, open_collection
 from idadv.scenes.distribution import Distribution
-from idadv.scenes.mesh import prepare
+from idadv.scenes.mesh import Mesh, prepare
 from idadv.scenes.parameters import Scenes
 from idadv.scenes.pool import MeshPool
 from idadv.scenes.shapes import SHAPE_CLASSES, build_shape
 
-pytestmark = pytest.mark.skipif(not check_backend("llvm").ok, reason="no llvm backend")
+pytestmark = pytest.mark.usefixtures("llvm_unless_on_a_card")
 
 PAPER, QUICK = (Distribution(config.camera, config.lights) for config in map(load_config, ("paper", "quick")))
 KERNELS = pytest.mark.parametrize("backend", ["llvm", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -74,6 +75,27 @@ def test_an_image_is_unchanged_by_batch_order_and_launch_size(backend):
         np.testing.assert_array_equal(
             renderer.render(PIANO, scenes[[row]], STANDARD, linear=True).pixels[0], together.pixels[row]
         )
+
+
+def test_no_list_of_shadow_rays_outgrows_the_launch_size(monkeypatch):
+    scenes, sampling, lengths = QUICK.sample(0, "train", 0, 1), QUALITIES["best"], []
+    whole, trace = kernel("llvm", 24).render(PIANO, scenes, sampling, linear=True), shadows._trace
+
+    def counted(atlas, aim, tally, wanted, rays, max_lanes):
+        lengths.append(len(rays))
+        return trace(atlas, aim, tally, wanted, rays, max_lanes)
+
+    monkeypatch.setattr(shadows, "_trace", counted)
+    in_parts = kernel("llvm", 24, max_lanes=1 << 11).render(PIANO, scenes, sampling, linear=True)
+    assert max(lengths) <= 1 << 14 < sum(lengths) / 2
+    np.testing.assert_array_equal(in_parts.pixels, whole.pixels)
+
+
+def test_an_object_that_fills_the_largest_frame_covers_all_of_it():
+    wall = Mesh(np.float32([[-1, -1, 0], [1, -1, 0], [0, 1, 0]]), np.uint32([[0, 1, 2]]))
+    scenes = QUICK.sample(0, "train", 0, 1)
+    scenes.camera[0] = 0, -0.3, 0.5, 0, -0.3, 0, 0, 1, 0, 30
+    assert kernel("llvm", 2048).render(wall, scenes, QUALITIES["draft"]).coverage[0] == 1
 
 
 @KERNELS

@@ -27,7 +27,7 @@ from idadv.scenes.props.placement import Placements, sample_placements
 from idadv.scenes.shapes import build_shape
 from idadv.scenes.shapes.solids import join
 
-pytestmark = pytest.mark.skipif(not check_backend("llvm").ok, reason="no llvm backend")
+pytestmark = pytest.mark.usefixtures("llvm_unless_on_a_card")
 
 PAPER, QUICK = (Distribution(config.camera, config.lights) for config in map(load_config, ("paper", "quick")))
 CONVERGED, LOW = Sampling(tolerance=-1, most=2048, stock_samples=961), QUALITIES["low"]

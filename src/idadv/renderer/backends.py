@@ -18,6 +18,7 @@ LLVM_VARIABLE = "DRJIT_LIBLLVM_PATH"
 
 _CARDS_VARIABLE = "CUDA_VISIBLE_DEVICES"
 _BYTES_A_LANE, _BYTES_A_FACE = 256, 256  # on a card, where batches and meshes each get a quarter of what is free
+_MOST_FACES = 10_000_000  # loading so many takes about 3 GB of the host's memory
 _INSTALL_LLVM = {"darwin": "brew install llvm", "win32": "winget install LLVM.LLVM"}
 LLVM_REMEDY = (
     f"{_INSTALL_LLVM.get(sys.platform, 'sudo apt-get install libllvm19')}, or set {LLVM_VARIABLE} to the file "
@@ -118,7 +119,7 @@ def create_renderer(backend: str, size: int, *, for_torch: bool = False) -> Rend
             free = torch.cuda.mem_get_info()[0]
             lanes = min(max(free // _BYTES_A_LANE // 4, CPU_LANES), 1 << 26)
             renderer = KernelRenderer(backend, size, max_lanes=lanes, torch_device="cuda" if for_torch else None)
-            renderer.most_faces = min(max(free // _BYTES_A_FACE // 4, renderer.most_faces), 30_000_000)
+            renderer.most_faces = min(max(free // _BYTES_A_FACE // 4, renderer.most_faces), _MOST_FACES)
             renderer.pixels_at_once = 16 * lanes
             return renderer
     return KernelRenderer(backend, size)

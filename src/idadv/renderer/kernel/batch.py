@@ -11,7 +11,7 @@ from idadv.renderer.kernel import film as films
 from idadv.renderer.kernel import penumbrae, shadows
 from idadv.renderer.kernel.arrays import NONE, Array, expand, opaque, pick, upload, zeros
 from idadv.renderer.kernel.atlas import Atlas
-from idadv.renderer.kernel.film import COVERAGE_STEPS, Film, Image, Spot
+from idadv.renderer.kernel.film import Film, Image, Spot
 from idadv.renderer.kernel.raster import Fragments, Pattern, Raster
 from idadv.renderer.kernel.views import Layout, starts_of, upload_views
 from idadv.renderer.sampling import Sampling
@@ -49,9 +49,9 @@ class Batch:
         lit = films.light_fragments(len(of_spots), of_spots, film, fragments.surfaces, lights)
         weights = dr.empty(mi.Float, len(of_spots) * paints * MAX_LIGHTS)
         values, shadable = (dr.empty(mi.Float, len(counts) * paints * MAX_LIGHTS) for _ in range(2))
-        covered = zeros(mi.UInt32, count)
+        covered, steps = zeros(mi.UInt32, count), films.coverage_steps(self.size)
         shares = films.light_cells(len(counts) * paints, of_spots.starts, film, lit, weights, values, shadable)
-        films.add_coverage(len(counts), film, shares, covered)
+        films.add_coverage(len(counts), film, shares, opaque(float(steps)), covered)
         if len(numbers := dr.compress(shadable > 0)):
             cells = penumbrae.Cells(numbers, pick(values, numbers), pick(shadable, numbers))
             seed = opaque(sampling.noise_seed)
@@ -61,7 +61,7 @@ class Batch:
             aim = shadows.Aim(jobs, weights, fragments.patches, lights, *objects, *points)
             self._add_shadows(film, spot_at, cells, aim, values, sampling)
         films.develop(len(counts), film, values, self._peaks(film, values), opaque(self.size), output)
-        coverage = (covered.numpy() / (COVERAGE_STEPS * self.size**2)).astype(np.float32)
+        coverage = (covered.numpy() / (steps * self.size**2)).astype(np.float32)
         return Exposure(output, tops, heights, coverage, film.spots, shares)
 
     def _film(self, fragments: Fragments, sampling: Sampling, origins: np.ndarray) -> tuple[Film, Array, Array]:

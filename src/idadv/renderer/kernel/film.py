@@ -30,8 +30,6 @@ from idadv.renderer.kernel.arrays import (
 from idadv.renderer.kernel.raster import Surface
 from idadv.renderer.kernel.shadows import Job, Light
 
-COVERAGE_STEPS = 2048  # of a pixel; whole numbers can be summed in any order
-
 
 @dataclass
 class Image(Row):
@@ -151,10 +149,15 @@ def light_cells(
     return share
 
 
+def coverage_steps(size: int) -> int:
+    """Of a pixel. Whole numbers can be summed in any order, but a frame's must fit 32 bits."""
+    return min(2048, (1 << 31) // size**2)
+
+
 @launch
-def add_coverage(spot: Array, film: Film, shares: Array, coverage: Array) -> None:
+def add_coverage(spot: Array, film: Film, shares: Array, steps_a_pixel: Array, coverage: Array) -> None:
     """Of each image by the first paint."""
-    steps, image = whole(dr.round(pick(shares, spot * film.paints) * COVERAGE_STEPS)), Spot.read(film.spots, spot).image
+    steps, image = whole(dr.round(pick(shares, spot * film.paints) * steps_a_pixel)), Spot.read(film.spots, spot).image
     dr.scatter_add(coverage, steps, image, mode=dr.ReduceMode.Local)  # the default bakes in a count
 
 

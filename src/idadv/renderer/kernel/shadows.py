@@ -15,9 +15,11 @@ import numpy as np
 
 from idadv.config.schema import MAX_LIGHTS
 from idadv.renderer.kernel.arrays import (
+    NONE,
     Array,
     Real,
     Row,
+    Runs,
     Vector,
     Whole,
     expand,
@@ -37,6 +39,7 @@ from idadv.renderer.kernel.views import Camera, Pose, meet
 from idadv.renderer.sampling import ray_points
 
 LIFT = 1.2e-4  # of a shadow ray off its surface, as Mitsuba's at this scale
+_LAUNCHES_LISTED = 8  # of rays at once: a listed ray takes 12 bytes, and one in a launch about 50
 
 
 @dataclass
@@ -93,10 +96,24 @@ def ray_table(variant: str) -> Array:
 
 def trace(atlas: Atlas, aim: Aim, tally: Tally, wanted: Array, max_lanes: int) -> Tally | None:
     """The tally once each job has its `wanted` rays; None if all had them."""
-    rays = expand(wanted - tally.rays)
-    assert rays is not None
-    if not len(rays):
-        return None
+    before, waiting = tally, [everyone := range(len(wanted))]
+    while waiting:
+        jobs, goal = waiting.pop(), wanted
+        if jobs != everyone:
+            goal = _only(len(wanted), opaque(jobs.start), opaque(jobs.stop), wanted, tally.rays)
+        if (rays := expand(goal - tally.rays, _LAUNCHES_LISTED * max_lanes if len(jobs) > 1 else NONE)) is None:
+            waiting += jobs[len(jobs) // 2 :], jobs[: len(jobs) // 2]
+        elif len(rays):
+            tally = _trace(atlas, aim, tally, goal, rays, max_lanes)
+    return None if tally is before else tally
+
+
+@launch
+def _only(job: Array, first: Array, stop: Array, wanted: Array, rays: Array) -> Array:
+    return dr.select((job >= first) & (job < stop), wanted, rays)
+
+
+def _trace(atlas: Atlas, aim: Aim, tally: Tally, wanted: Array, rays: Runs, max_lanes: int) -> Tally:
     parts, to_samples = [], tally.rays - rays.starts
     for first in range(0, len(rays), at_once := max_lanes // 2):
         weight, *by_object = _aim(min(at_once, len(rays) - first), opaque(first), rays.owners, to_samples, aim)
