@@ -10,6 +10,7 @@ from support import CLASSES, DATA, needs_real_data, write_box, write_boxes
 import idadv
 from idadv.scenes.distribution import Distribution
 from idadv.scenes.parameters import Scenes
+from idadv.targets.scenes import SceneTarget
 from idadv.workflows import model_choice
 
 RATES = {"starts", "clean_accuracy", "attack_rate", "interval", "confirmed_rate", "median_distance", "median_queries"}
@@ -227,3 +228,26 @@ def test_no_result_depends_on_how_many_starts_are_searched_side_by_side(tiny_mod
         )
 
     assert results(1, 1) == results(3, 100) == results(27, 27)
+
+
+def test_starts_that_were_stopped_side_by_side_resume_in_mid_search(tiny_model, tmp_path, monkeypatch):
+    (config := tmp_path / "single.toml").write_text("search.block = 1\n")
+    monkeypatch.setattr("idadv.search.journal.SAVE_SECONDS", 0)
+    answer, asked, stop_at = SceneTarget.answer, [], None
+
+    def counted(self, queries, **options):
+        asked.append(len(queries))
+        if len(asked) == stop_at:
+            raise KeyboardInterrupt
+        return answer(self, queries, **options)
+
+    def search(out):
+        return list(idadv.search_scenes("camera", tiny_model, starts=5, config=config, out=tmp_path / out).results())
+
+    monkeypatch.setattr(SceneTarget, "answer", counted)
+    whole, stop_at = search("whole"), len(asked)  # the last call, when starts 1 to 4 are nearly done
+    asked.clear()
+    with pytest.raises(KeyboardInterrupt):
+        search("stopped")
+    assert search("stopped") == whole
+    assert len(asked) == stop_at + 1

@@ -110,7 +110,7 @@ class _BlockSearcher:
 
     def __call__(self, starts: range, advance: Advance) -> list[dict[str, Any]]:
         """The result of each block among them."""
-        target, journal = self.search.target, self.scratch / f"{starts.start:012}.journal"
+        target, journal = self.search.target, _journal_path(self.scratch, starts)
         if self.scratch.is_dir():  # a worker on another machine may not see it
             target = cast(Target, Journalled(target, journal))
         lines = search_block(target, self.search.plan, starts, advance)
@@ -119,16 +119,26 @@ class _BlockSearcher:
         return [{"lines": each, "facts": self.search.facts(each)} for each in by_block]
 
 
-def _in_lockstep(todo: Iterable[range], most: int) -> Iterator[range]:
-    """Blocks that follow each other, joined up to `most` starts. The first are few, so that results come soon."""
+def _journal_path(scratch: Path, starts: range) -> Path:
+    return scratch / f"{starts.start:012}-{starts.stop:012}.journal"
+
+
+def _in_lockstep(todo: Iterable[range], most: int, scratch: Path) -> Iterator[range]:
+    """Blocks that follow each other, joined up to `most` starts. The first are few, so that results come soon.
+
+    Those that were stopped together go on together, as their journal answers only the very same batches.
+    """
+    begun = {
+        first: stop - first for first, stop in (map(int, path.stem.split("-")) for path in scratch.glob("*-*.journal"))
+    }
     joined, limit = range(0), 0
     for block in todo:
-        if joined and block.start == joined.stop and len(joined) + len(block) <= limit:
+        if joined and block.start == joined.stop and block.start not in begun and len(joined) + len(block) <= limit:
             joined = range(joined.start, block.stop)
             continue
         if joined:
             yield joined
-        joined, limit = block, min(4 * len(joined), most)
+        joined, limit = block, begun.get(block.start, min(4 * len(joined), most))
     if joined:
         yield joined
 
@@ -144,7 +154,7 @@ def _search_blocks(search: Search, job: Job, ray: str | None, force: bool) -> li
     def keep(some: range, results: list[dict[str, Any]]) -> None:
         for block, result in zip(blocks(some, size), results, strict=True):
             write_json(path(block), result)
-        path(some).with_suffix(".journal").unlink(missing_ok=True)
+        _journal_path(job.scratch, some).unlink(missing_ok=True)
 
     def having(finished: bool) -> Iterator[range]:
         return (block for block in blocks(starts, size) if path(block).exists() == finished)
@@ -159,6 +169,6 @@ def _search_blocks(search: Search, job: Job, ray: str | None, force: bool) -> li
     if resumed := sum(map(len, having(finished=True))):
         say(f"Resuming with {resumed:,} of {len(starts):,} starts searched.")
     with progress("Searching", len(starts), resumed) as advance:
-        todo = _in_lockstep(having(finished=False), search.lockstep(ray is not None))
+        todo = _in_lockstep(having(finished=False), search.lockstep(ray is not None), job.scratch)
         run_blocks(_BlockSearcher(search, job.scratch), todo, keep, advance, ray)
     return [path(block) for block in blocks(starts, size)]
