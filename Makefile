@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs
+MESHES ?= $(wildcard ../shared/data/meshes)
+BACKEND ?= cuda
+OUT ?= runs/gpu
+
+.PHONY: demo test lint docs gpu
 
 demo: .venv/.installed
 	$(BIN)/idadv demo
@@ -14,6 +18,11 @@ lint: .venv/.installed-for-tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# It installs nothing, as it must need no network. `.gpu/` may hold dependencies packed for an offline machine.
+gpu:
+	bash -c '[ ! -f .gpu/setup.sh ] || [ -d .venv ] || . .gpu/setup.sh .; exec "$$@"' - \
+	  $(or $(wildcard $(BIN)/python),$(PYTHON)) tools/gpu_check.py --backend $(BACKEND) --out "$(OUT)" $(if $(MESHES),--meshes "$(MESHES)")
 
 docs: .venv/.installed
 	$(BIN)/python tools/command_reference.py

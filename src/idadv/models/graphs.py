@@ -4,6 +4,7 @@ At a batch of 75, Python takes longer to launch a ResNet's kernels than a large 
 the very same kernels, so it changes no result.
 """
 
+import gc
 import os
 import warnings
 
@@ -29,6 +30,7 @@ def can_be_graphed(model: nn.Module) -> bool:
 
 def graphed(model: nn.Module, sample: Tensor) -> nn.Module | None:
     """For inputs shaped like `sample`, on its card; None if that cannot be done. No other thread may use the card."""
+    gc.collect()  # earlier graphs lie in reference cycles, and freeing one would spoil this capture
     buffers = [buffer.clone() for buffer in model.buffers()]  # trial passes would move batch norm's statistics
     try:
         with borrowed_generators(sample.device), mixed_precision(sample.device, cache=False):

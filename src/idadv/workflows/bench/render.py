@@ -29,7 +29,7 @@ VIEWS_A_MESH = 16  # a large set has 32
 REPEATS = 4
 PUBLISHED_SAMPLES = 512
 EQUAL_SAMPLES = 32
-_STOCK_TIMED_SCENES = 12
+_STOCK_TIMED_SCENES, _ENOUGH_LOOPED_SCENES = 12, 240
 _TIMED_TOGETHER = 11 * VIEWS_A_MESH  # scenes; several such timings give the interval
 _SPARSE_MESHES, _SPARSE_VIEWS = 200, 5  # for the overhead, which few views of many meshes make worst
 
@@ -61,10 +61,12 @@ def bench_render(
     studio = Studio(pool, config.render, backend, for_torch=True)
     numbers, scenes = draw_views(pool, config, n * repeats, seed)
 
+    together = n if backend == "cuda" else _TIMED_TOGETHER  # so few could not fill a card
+
     def our_seconds(sampling: Sampling, every: int = 1) -> np.ndarray:
         """For each image. It includes handing the meshes to the ray tracer, but not reading their files."""
         seconds = []
-        for rows in list(map(np.array, blocks(range(len(scenes)), _TIMED_TOGETHER)))[::every]:
+        for rows in list(map(np.array, blocks(range(len(scenes)), together)))[::every]:
             deque(pool.load_ahead(np.unique(numbers[rows]).tolist(), studio.renderer.prepare), 0)
             batches = studio.with_sampling(sampling).groups(numbers[rows], scenes[rows])
             seconds.append(seconds_of(deque, batches, 0) / len(rows))
@@ -92,7 +94,8 @@ def bench_render(
     )
     # An equal sample is one camera ray, and one shadow ray for each light.
     usual = Setup("independent", "scalar_rgb", EQUAL_SAMPLES, EQUAL_SAMPLES, reuse_scene=False, ray_per_light=True)
-    looped = [(pool.load(int(numbers[row])), scenes[[row]]) for row in range(0, len(scenes), 3 * repeats)]
+    apart = max(3 * repeats, len(scenes) // _ENOUGH_LOOPED_SCENES)
+    looped = [(pool.load(int(numbers[row])), scenes[[row]]) for row in range(0, len(scenes), apart)]
     say(f"Timing the per-image loop on {len(looped)} of the scenes")
     usual_seconds = usual.seconds(looped, size).mean()
     tuned = (replace(usual, variant=each, reuse_scene=True, ray_per_light=False) for each in variants)
