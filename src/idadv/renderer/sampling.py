@@ -46,7 +46,7 @@ QUALITIES: dict[Quality, Sampling] = {
     "draft": Sampling(tolerance=12, most=16, stock_samples=49, split=0.7),
     "low": Sampling(tolerance=4.5, most=64, stock_samples=121, split=1),
     "standard": Sampling(tolerance=1.5, most=256, stock_samples=289, split=1.6),
-    "high": Sampling(tolerance=0.5, most=512, stock_samples=961, least=16, split=3),
+    "high": Sampling(tolerance=0.5, most=512, stock_samples=961, least=16, split=3.5),
     "best": Sampling(tolerance=0.1, most=2048, stock_samples=4489, least=64, split=5),
 }
 
