@@ -1,5 +1,6 @@
 """That each benchmark measures what it says. No test here depends on how fast anything is."""
 
+import weakref
 from types import SimpleNamespace
 
 import numpy as np
@@ -70,6 +71,29 @@ def test_the_baselines_interval_covers_the_truth(known_costs):
         low, high = baseline.interval_of(found.setup.samples_needed * found.resampled_costs())
         covered += low < 100 < high < 1.6 * low
     assert covered >= 35
+
+
+@pytest.mark.parametrize("command", [("render", "--size", 16, "--n", 8), ("search", "--starts", 1)])
+def test_stock_is_timed_with_none_of_our_meshes_loaded(cli, scalar_stock, monkeypatch, command):
+    """Its JIT traces a call to every shape in the process, which would flatter us."""
+    from idadv.renderer.kernel.renderer import KernelRenderer
+
+    atlases, alive, load, renderer = [], [], KernelRenderer.load, baseline.Setup.renderer
+
+    def loading(*arguments):
+        atlases.append(weakref.ref(atlas := load(*arguments)))
+        return atlas
+
+    def counting(*arguments):
+        alive.append(sum(each() is not None for each in atlases))
+        return renderer(*arguments)
+
+    monkeypatch.setattr(KernelRenderer, "load", loading)
+    monkeypatch.setattr(baseline.Setup, "renderer", counting)
+    monkeypatch.setattr("idadv.workflows.bench.search._USUAL_LOOP_SECONDS", 0)
+    cli("bench", *command, "--preset", "quick", "--error-scenes", 1, "--repeats", 1)
+    assert atlases
+    assert set(alive) == {0}
 
 
 def test_bench_render_reports_errors_that_fall_with_quality(cli, scalar_stock):

@@ -130,6 +130,10 @@ class Renderer(ABC):
         batches = self.frames_with(loaded, slots, scenes, prop, placements, sampling, linear=linear)
         return gather_with_masks(batches, len(scenes), self, linear)
 
+    def unload(self) -> None:
+        """Free the mesh that `render` keeps for its next call."""
+        self._last = None
+
     def _load_one(self, mesh: Mesh, prop: Prop | None) -> Any:
         if self._last is None or self._last[:2] != (mesh, prop):
             self._last = mesh, prop, self.load([mesh], prop)

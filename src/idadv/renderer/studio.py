@@ -84,6 +84,11 @@ class Studio:
         """The prop with no mesh beside it."""
         return self.renderer.render_with(NO_MESH, scenes, prop, placements, self._sampling(fine))
 
+    def unload(self) -> None:
+        """Free the loaded meshes. While they live, stock Mitsuba's JIT traces a call to each in every render."""
+        self._resident.loaded, self._resident.meshes = None, np.empty(0, int)
+        self.renderer.unload()
+
     def _sampling(self, fine: bool) -> Sampling:
         return self.sampling.finer() if fine else self.sampling
 
@@ -97,7 +102,7 @@ class Studio:
             yield self._slots(meshes)
             return
         for lot in one_ahead(self._lots(np.unique(meshes).tolist())) if len(meshes) else ():
-            resident.loaded, resident.meshes = None, np.empty(0, int)  # so that two are never in memory at once
+            self.unload()  # so that two are never in memory at once
             resident.loaded = self.renderer.load(list(lot.values()), prop)
             resident.meshes, resident.prop = np.array(list(lot)), prop
             yield self._slots(meshes)

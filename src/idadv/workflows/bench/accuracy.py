@@ -70,7 +70,9 @@ class Truth:
         return self._error(image[..., :3] for image in self._stock(self.shots[:first], sampler, samples, 0))
 
     def of(self, renderer: Renderer, sampling: Sampling) -> Error:
-        return self._error(renderer.render(*shot, sampling, linear=True).numpy()[0] for shot in self.shots)
+        error = self._error(renderer.render(*shot, sampling, linear=True).numpy()[0] for shot in self.shots)
+        renderer.unload()  # stock is timed next
+        return error
 
     def _error(self, images: Iterable[np.ndarray]) -> Error:
         rows = []

@@ -66,6 +66,7 @@ def bench_render(
     def our_seconds(sampling: Sampling, every: int = 1) -> np.ndarray:
         """For each image. It includes handing the meshes to the ray tracer, but not reading their files."""
         seconds = []
+        deque(studio.with_sampling(sampling).groups(numbers[:together], scenes[:together]), 0)  # compiles
         for rows in list(map(np.array, blocks(range(len(scenes)), together)))[::every]:
             deque(pool.load_ahead(np.unique(numbers[rows]).tolist(), studio.renderer.prepare), 0)
             batches = studio.with_sampling(sampling).groups(numbers[rows], scenes[rows])
@@ -81,6 +82,7 @@ def bench_render(
     equal_seconds = our_seconds(equal, repeats).mean()
     overhead = _sparse_overhead(studio, config, min(_SPARSE_MESHES, -(-n * repeats // _SPARSE_VIEWS)), seed)
 
+    studio.unload()  # or stock would be three times slower
     truth = Truth(spread_shots(pool, numbers, scenes, error_scenes * repeats), size, variants[-1])
     errors = {name: truth.of(studio.renderer, QUALITIES[name]) for name in shown}
     published = truth.of_stock("independent", PUBLISHED_SAMPLES)

@@ -86,7 +86,9 @@ def bench_search(
     again = partial(search_block, target, plan, range(min(starts, lockstep)), lambda count: None)
     overhead = overhead_of(again, target.studio, target.classifier)
     queries = sum(line["proposals"] for line in lines)
+    problems = find_starts(target, plan, range(min(starts, plan.block, _USUAL_LOOP_STARTS)))[0]
 
+    target.studio.unload()  # or stock would be three times slower
     variants = stock_variants(backend)
     drawn = draw_views(target.pool, config, 16 * error_scenes * repeats, seed)
     truth = Truth(spread_shots(target.pool, *drawn, error_scenes * repeats), config.render.size, variants[-1])
@@ -94,7 +96,6 @@ def bench_search(
     baseline = find_baseline(truth, error, variants)
     setup = baseline.setup
     say("Timing the usual loop")
-    problems = find_starts(target, plan, range(min(starts, plan.block, _USUAL_LOOP_STARTS)))[0]
     usual = np.array([_usual_search(target, each, plan, setup) for each in problems])
     usual_queries, usual_seconds, usual_rendering = usual.sum(axis=0)
     speedup = queries / seconds / (usual_queries / usual_seconds)
