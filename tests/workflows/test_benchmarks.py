@@ -57,6 +57,18 @@ def test_the_baseline_is_the_cheapest_sampler_at_just_the_samples_it_needs(known
     assert baseline.interval_of(found.resampled_costs()) == pytest.approx([1, 1])
 
 
+def test_a_sampler_that_is_lucky_on_the_first_scenes_is_not_the_baseline(known_costs):
+    class Lucky(KnownErrors):
+        def of_stock(self, sampler, samples, first):
+            error = super().of_stock(sampler, samples, first)
+            if sampler == "ldsampler":
+                error.squared[:16] /= 2
+            return error
+
+    setup = Lucky([10] * 130, [1] * 130).baseline(3).setup
+    assert (setup.sampler, setup.samples_needed) == ("multijitter", pytest.approx(100))
+
+
 def test_one_large_object_does_not_decide_the_baseline(known_costs):
     found = KnownErrors([1] + [10] * 39, [10**6] + [1] * 39).baseline(3)
     assert found.setup.samples_needed == pytest.approx((1 + 100 * 39) / 40)

@@ -20,6 +20,7 @@ LADDERS = {
 }
 _SCREENED_FOR_ERROR, _SCREENED_FOR_TIME = 16, 2  # scenes on which the samplers and variants are compared
 _NEAR_ENOUGH = 1.25  # in error, to extrapolate from; the next count can cost four times as much
+_STILL_IN_THE_RUNNING = 1.25  # in cost, as a few scenes rank the samplers only roughly
 _LLVM_FOR_STOCK = 17  # its integrators abort the process on 15 and 16
 
 Curve = dict[int, Error]  # by samples; the last count passes, or nearly reaches, the error to be reached
@@ -79,19 +80,26 @@ def stock_variants(backend: str) -> list[str]:
 
 
 def find_baseline(truth: Truth, ours: Error, variants: list[str]) -> Baseline:
-    """The sampler and variant are chosen on a few scenes, and the samples that they need are measured on all."""
+    """Samplers and variants are screened on a few scenes. Each that could still win is then measured on all."""
     setups = []
     screened = float(np.sqrt(ours.squared[:_SCREENED_FOR_ERROR].mean()))
     for sampler in LADDERS:
         if setup := _reaching(screened, sampler, _curve(truth, sampler, screened, _SCREENED_FOR_ERROR)):
             setups += [replace(setup, variant=variant) for variant in variants]
     say("Timing stock Mitsuba's samplers and variants")
-    for fastest in sorted(setups, key=lambda each: each.seconds(truth.shots[:_SCREENED_FOR_TIME], truth.size).sum()):
-        curve = _curve(truth, fastest.sampler, ours.rmse_by_scene)
-        if setup := _reaching(ours.rmse_by_scene, fastest.sampler, curve):
-            meshes = np.array([mesh.digest for mesh, _ in truth.shots])
-            return Baseline(replace(setup, variant=fastest.variant), curve, ours, meshes)
-    raise IdadvError("No stock sampler comes near our error on these scenes; give more --error-scenes.")
+    costs = {each: each.seconds(truth.shots[:_SCREENED_FOR_TIME], truth.size).sum() for each in setups}
+    best, least = None, np.inf
+    for screened_setup in sorted(costs, key=costs.__getitem__):
+        if costs[screened_setup] > least * _STILL_IN_THE_RUNNING:
+            break
+        curve = _curve(truth, screened_setup.sampler, ours.rmse_by_scene)
+        if setup := _reaching(ours.rmse_by_scene, screened_setup.sampler, curve):
+            cost = costs[screened_setup] * setup.samples_needed / screened_setup.samples_needed
+            if cost < least:
+                best, least = (replace(setup, variant=screened_setup.variant), curve), cost
+    if best is None:
+        raise IdadvError("No stock sampler comes near our error on these scenes; give more --error-scenes.")
+    return Baseline(*best, ours, np.array([mesh.digest for mesh, _ in truth.shots]))
 
 
 def interval_of(resampled: np.ndarray) -> list[float]:
