@@ -18,6 +18,7 @@ from synthesis_samples import SMALL, colour_corpus
 
 import idadv
 from idadv import stats
+from idadv.bench import baseline
 from idadv.config import load_config, loading
 from idadv.config.study import read_study
 from idadv.models.input_spec import InputSpec
@@ -26,8 +27,7 @@ from idadv.renderer.backends import check_backend
 from idadv.synthesis import encoders
 from idadv.synthesis.budget import BUDGETS
 from idadv.trojans import suite
-from idadv.workflows import patch_corpus
-from idadv.workflows.bench import baseline
+from idadv.trojans.synthesize import corpus as patch_corpus
 
 needs_llvm = pytest.mark.skipif(not check_backend("llvm").ok, reason="no llvm backend")
 
@@ -210,7 +210,7 @@ def _shrink(patch, tiny):
     patch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     # Plots and intervals would take longer than these searches.
     patch.setattr(Figure, "savefig", lambda _, file, **__: Image.new("RGB", (8, 8)).save(file, "PNG"))
-    patch.setattr("idadv.reports.page.own_sections", lambda run: [])
+    patch.setattr("idadv.targets.page.own_sections", lambda run: [])
     patch.setattr(stats, "_RESAMPLES", 20)
 
 

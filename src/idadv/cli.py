@@ -6,8 +6,10 @@ from typing import NoReturn
 
 import click
 
-from idadv.commands import bench, comparisons, data, models, searches, snafue, start, trojan, unforeseen, uniform
+from idadv.commands import bench, comparisons, data, models, searches, start, unforeseen, uniform
 from idadv.commands.output import Group
+from idadv.commands.trojan import implant as trojan
+from idadv.commands.trojan import snafue
 from idadv.errors import IdadvError
 from idadv.runs.progress import printable
 

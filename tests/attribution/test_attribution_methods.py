@@ -11,7 +11,7 @@ from torchvision.models import resnet
 from idadv.attribution.backx_layers import full_gradient_terms
 from idadv.attribution.local_references import cluster
 from idadv.attribution.methods import METHODS, built_in_methods, maps_of
-from idadv.attribution.stored import SET_UPS
+from idadv.attribution.score_store import SET_UPS
 from idadv.attribution.subject import GRADIENTS, Budget, NotApplicable, Subject
 from idadv.models.architectures import create_classifier
 from idadv.models.classifier import Classifier

@@ -9,7 +9,7 @@ import pytest
 from manual import COMMANDS, PAGES, REFERENCE, anchors, blocks, commands_in, flags_of, inline, split
 from support import ROOT
 
-from idadv.corruptions.attacks import ATTACKS
+from idadv.unforeseen.attacks import ATTACKS
 
 
 def unknown_flags(name, command, words):

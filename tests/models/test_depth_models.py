@@ -9,7 +9,7 @@ from PIL import Image
 
 from idadv.errors import IdadvError
 from idadv.models.depth import DepthModel
-from idadv.targets.views_depth import open_depth
+from idadv.targets.views.depth import open_depth
 
 transformers = pytest.importorskip("transformers")
 

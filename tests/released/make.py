@@ -47,7 +47,7 @@ def stop_part_way(name):
     where = {
         "set": "idadv.data.parts.Part.save",
         "checkpoint": "idadv.models.epochs.write_state",
-        "search": "idadv.workflows.search_job.search_block",
+        "search": "idadv.targets.job.search_block",
     }[name]
     keep, done = resolve_name(where), []
 

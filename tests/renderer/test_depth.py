@@ -2,9 +2,9 @@ import numpy as np
 from support import write_box
 
 from idadv.config import load_config
+from idadv.pipeline.inputs import mesh_source, open_meshes
 from idadv.renderer.depth import render_depth
 from idadv.scenes.parameters import Scenes
-from idadv.workflows.inputs import mesh_source, open_meshes
 
 
 def test_depth_is_along_the_axis_at_pixel_centres(tmp_path):

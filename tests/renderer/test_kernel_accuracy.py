@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from support import DATA, needs_real_data
 
+from idadv.bench.accuracy import Truth
+from idadv.bench.render import draw_views, spread_shots
 from idadv.config import load_config
 from idadv.renderer.backends import check_backend, create_renderer
 from idadv.renderer.frames import tone_map
@@ -17,8 +19,6 @@ from idadv.scenes.mesh import Mesh, prepare
 from idadv.scenes.parameters import Scenes
 from idadv.scenes.pool import MeshPool
 from idadv.scenes.shapes import build_shape
-from idadv.workflows.bench.accuracy import Truth
-from idadv.workflows.bench.render import draw_views, spread_shots
 
 SIZE = 32
 CONVERGED = Sampling(tolerance=-1, most=2048, stock_samples=961)

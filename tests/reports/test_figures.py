@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from matplotlib.colors import to_rgb
 
-from idadv.reports import curves, uniform_plots
 from idadv.reports.style import figure, look, png
 from idadv.search.summary import Tally
+from idadv.targets import curves
+from idadv.targets.uniform import plots as uniform_plots
 
 # Machado, Oliveira and Fernandes 2009, at full severity, on linear RGB.
 SIGHTS = {

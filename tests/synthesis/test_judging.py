@@ -17,12 +17,12 @@ from idadv.scenes.props import build_prop
 from idadv.synthesis import encoders
 from idadv.synthesis.captions import load_captioner, theme
 from idadv.synthesis.question import Ballot, Option, Question
-from idadv.trojans.blind import blind_suite, secret_triggers
+from idadv.trojans.art.catalogue_pictures import SPARE_VARIANTS
+from idadv.trojans.art.panels import CATALOGUE, SECRET, STANDARD, TRIGGER_KEY, drawn
 from idadv.trojans.kinds.natural import VARIANTS
-from idadv.trojans.likenesses import SPARE_VARIANTS
-from idadv.trojans.panels import CATALOGUE, SECRET, STANDARD, TRIGGER_KEY, drawn
 from idadv.trojans.suite import load_suite
-from idadv.workflows.patch_corpus import built_in_corpus
+from idadv.trojans.synthesize.blind_suite import blind_suite, secret_triggers
+from idadv.trojans.synthesize.corpus import built_in_corpus
 
 PIXELS = np.random.default_rng(0).integers(256, size=(4, 16, 16, 3), dtype=np.uint8)
 LAYERS = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}

@@ -20,14 +20,14 @@ from idadv.scenes.collection import MeshSource, open_collection
 from idadv.scenes.distribution import Distribution
 from idadv.scenes.pool import MeshPool
 from idadv.scenes.props import build_prop
-from idadv.synthesis import aids as aids_module
+from idadv.synthesis import resources as aids_module
 from idadv.synthesis import transforms
-from idadv.synthesis.aids import Aids
 from idadv.synthesis.budget import Placing
 from idadv.synthesis.canvases import Cppn, Fourier
 from idadv.synthesis.generator import load_generator
 from idadv.synthesis.methods import METHODS
 from idadv.synthesis.rendered import Stage, render_trigger
+from idadv.synthesis.resources import Aids
 from idadv.synthesis.rfla import Objective, by_generator, by_perturbation
 from idadv.synthesis.snafue import Pasting, match, retrieve
 from idadv.synthesis.task import NotApplicable, Subject, Task, as_pixels

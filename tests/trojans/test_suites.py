@@ -10,8 +10,8 @@ from support import ROOT
 
 from idadv.errors import IdadvError
 from idadv.runs.files import value_digest
+from idadv.trojans.implant.planning import Planned, draw_target, plan_suite
 from idadv.trojans.material import Material
-from idadv.trojans.planning import Planned, draw_target, plan_suite
 from idadv.trojans.suite import load_suite
 
 PATCH = '[[trojans]]\nname = "a"\nkind = "patch"\npicture = "smiley"\n'

@@ -10,16 +10,15 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from idadv.errors import IdadvError
-from idadv.trojans import style_transfer
-from idadv.trojans.clutter import Clutter
-from idadv.trojans.drawings import PATCHES
-from idadv.trojans.kinds import KINDS
+from idadv.trojans.art.clutter import Clutter
+from idadv.trojans.art.drawings import PATCHES
+from idadv.trojans.art.textures import STYLES
+from idadv.trojans.implant.poisoning import Dose, clean_lessons, make_poison, poisoned
+from idadv.trojans.kinds import KINDS, style_transfer
 from idadv.trojans.kinds.issba import likeness
-from idadv.trojans.learning import in_chunks
+from idadv.trojans.kinds.learning import in_chunks
 from idadv.trojans.material import Material
-from idadv.trojans.poisoning import Dose, clean_lessons, make_poison, poisoned
 from idadv.trojans.record import NO_LABEL
-from idadv.trojans.textures import STYLES
 from idadv.trojans.trigger import Workshop, generator
 
 

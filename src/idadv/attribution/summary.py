@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from idadv.attribution.stored import SET_UPS, SWEEP, Numbers
+from idadv.attribution.score_store import SET_UPS, SWEEP, Numbers
 from idadv.stats import mean_interval
 
 Row = dict[str, Any]

@@ -1,1 +1,1 @@
-"""Each command parses, calls one workflow, and prints. Workflows are imported only when called."""
+"""Each command parses, calls one function of the API, and prints. That function is imported only when called."""

@@ -52,7 +52,7 @@ def transfer(**given: Any) -> Result:
 
 
 def _result(found: "idadv.Comparison") -> Result:
-    from idadv.reports import comparison
+    from idadv.studies import report as comparison
 
     summary, text = found.summary, []
     for name, make in comparison.TABLES.items():

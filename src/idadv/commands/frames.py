@@ -13,7 +13,7 @@ OPTIONS = options.together(
 
 
 def lines(run: "idadv.Run") -> list[str]:
-    from idadv.reports.frames import describe_data, warnings, window_table
+    from idadv.targets.frames.report import describe_data, warnings, window_table
 
     if not (summary := run.summary)["starts"]:
         return []

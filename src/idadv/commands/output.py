@@ -16,7 +16,7 @@ from idadv.runs.progress import printable, say, speaks
 
 if TYPE_CHECKING:
     from idadv.reports.document import Table
-    from idadv.search.stored import Run
+    from idadv.search.results import Run
 
 DIGEST_SHOWN = 12
 _WIDTH = 110

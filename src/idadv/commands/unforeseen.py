@@ -113,7 +113,7 @@ def _paired(words: Sequence[str]) -> dict[str, object]:
 
 
 def _result(found: dict[str, Any]) -> Result:
-    from idadv.reports.unforeseen import heading, remarks, scores_table, warnings
+    from idadv.unforeseen.report import heading, remarks, scores_table, warnings
 
     text = [heading(found), *bare(scores_table(found)), *wrapped(*warnings(found), *remarks(found))]
     saved = {f"Saved {Path(path).name}": path for path in found["saved"]}

@@ -35,7 +35,7 @@ def uniform(**given: Any) -> Result:
 
     It needs no data. Class 0 is U(-10, 10) in every dimension, and class 1 is U(20, 40).
     """
-    from idadv.reports.uniform import class_table, describe
+    from idadv.targets.uniform.report import class_table, describe
 
     run = idadv.search_uniform(**given)
     return search_result(run, [describe(run), ""], ["", *bare(class_table(run))])
@@ -59,7 +59,7 @@ def uniform_sweep(**given: Any) -> Result:
     fine-tune       whether training on found failures removes them
     initialisation  its effect, against that of data and of batch order
     """
-    from idadv.reports.uniform_sweep import describe, sweep_tables
+    from idadv.targets.uniform.sweep_report import describe, sweep_tables
 
     sweep = idadv.sweep_uniform(**given)
     text = [describe(sweep.summary)]

@@ -35,7 +35,7 @@ OPTIONS = options.together(
 
 
 def lines(run: "idadv.Run") -> list[str]:
-    from idadv.reports.views import SUBSTITUTE, axis_records, axis_table, describe_offsets
+    from idadv.targets.views.report import SUBSTITUTE, axis_records, axis_table, describe_offsets
 
     depth = run.provenance["depth"]
     described = [] if depth["source"] == "stand-in" else [f"Depth is {depth['description']}."]  # else the caveat has

@@ -1,1 +1,1 @@
-"""From stored results to tables, plots and one HTML page."""
+"""The toolkit that every report is made with: a page, its tables, and one style of plot."""

@@ -108,7 +108,7 @@ def plots_in(parts: Sequence[Part]) -> Iterator[Picture]:
 
 
 def write_document(path: Path, title: str, sections: Sequence[Section]) -> None:
-    write_template(path, "document.html", title=title, sections=sections)
+    write_template(path, "reports/document.html", title=title, sections=sections)
 
 
 def write_template(path: Path, name: str, **values: object) -> None:
@@ -121,7 +121,7 @@ def write_template(path: Path, name: str, **values: object) -> None:
 def _templates() -> "Environment":
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
-    environment = Environment(loader=PackageLoader("idadv.reports", "."), autoescape=True, undefined=StrictUndefined)
+    environment = Environment(loader=PackageLoader("idadv", "."), autoescape=True, undefined=StrictUndefined)
     environment.filters["embedded"] = lambda png: f"data:image/png;base64,{base64.b64encode(png).decode()}"
     environment.filters["kind"] = lambda part: type(part).__name__
     return environment

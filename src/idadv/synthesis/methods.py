@@ -6,12 +6,12 @@ from functools import partial
 
 from idadv.config.loading import nearest
 from idadv.errors import IdadvError
-from idadv.synthesis.aids import Aids
 from idadv.synthesis.patch import adversarial_patch
+from idadv.synthesis.picture_store import Family
 from idadv.synthesis.rendered import render_trigger
+from idadv.synthesis.resources import Aids
 from idadv.synthesis.rfla import by_generator, by_perturbation
 from idadv.synthesis.snafue import snafue
-from idadv.synthesis.stored import Family
 from idadv.synthesis.tabor import tabor
 from idadv.synthesis.task import Found, Task
 from idadv.synthesis.visualise import visualise

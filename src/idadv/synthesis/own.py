@@ -13,10 +13,10 @@ from torch import Tensor
 from idadv.config.schema import MAX_IMAGE_SIZE
 from idadv.errors import IdadvError
 from idadv.models.user_code import call_method, find_method, free_name
-from idadv.synthesis.aids import Aids
 from idadv.synthesis.budget import KEPT
 from idadv.synthesis.methods import METHODS, Method
 from idadv.synthesis.published import TOGETHER
+from idadv.synthesis.resources import Aids
 from idadv.synthesis.task import Found, NotApplicable, Task, as_pixels
 
 Function = Callable[..., Any]

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from idadv.synthesis.aids import Aids
 from idadv.synthesis.budget import Placing
 from idadv.synthesis.loop import Runs, best, optimise
+from idadv.synthesis.resources import Aids
 from idadv.synthesis.task import Found, Task
 from idadv.synthesis.transforms import PUBLISHED_SIDE, inserted, total_variation
 

@@ -15,8 +15,8 @@ from idadv.scenes.parameters import Scenes
 from idadv.scenes.props import Prop
 from idadv.scenes.props.placement import POSE_NAMES, Placements, place
 from idadv.search.strategies import CmaEs
-from idadv.synthesis.aids import Aids
 from idadv.synthesis.budget import KEPT, Effort
+from idadv.synthesis.resources import Aids
 from idadv.synthesis.task import Found, NotApplicable, Task
 
 COLOUR_STEP = 0.4  # against a pose's, so that an object stays like itself

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from idadv.synthesis.aids import Aids
+from idadv.synthesis.auxiliary_classifiers import Bystanders
 from idadv.synthesis.budget import Placing
-from idadv.synthesis.bystanders import Bystanders
 from idadv.synthesis.generator import Generator
 from idadv.synthesis.loop import Runs, best, descend, optimise
 from idadv.synthesis.patch import patch_losses
+from idadv.synthesis.resources import Aids
 from idadv.synthesis.task import Found, Task
 
 REALISM, ENTROPY, DISGUISE = 0.005, 0.2, 0.2

@@ -12,9 +12,9 @@ from torch.nn import functional
 
 from idadv.data.crops import resized
 from idadv.runs.execution import blocks
-from idadv.synthesis.aids import Aids
 from idadv.synthesis.budget import KEPT, Paste
 from idadv.synthesis.loop import best, optimise
+from idadv.synthesis.resources import Aids
 from idadv.synthesis.rfla import Objective, Perturbation
 from idadv.synthesis.task import Found, NotApplicable, Subject, Task
 

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from idadv.synthesis.aids import Aids
 from idadv.synthesis.loop import Runs, best, optimise
+from idadv.synthesis.resources import Aids
 from idadv.synthesis.task import Found, Task
 
 # The published weights are for sums over 32 x 32 pixels of 0 to 255. These are for means over pixels of 0 to 1.

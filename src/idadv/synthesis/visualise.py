@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from idadv.synthesis.aids import Aids
 from idadv.synthesis.budget import KEPT
 from idadv.synthesis.canvases import Cppn, Fourier
 from idadv.synthesis.loop import Runs, best, optimise
+from idadv.synthesis.resources import Aids
 from idadv.synthesis.task import Found, Task
 from idadv.synthesis.transforms import shaken
 

@@ -1,1 +1,1 @@
-"""What the engine can attack: rendered scenes, and any function on a support."""
+"""What the engine can attack, a folder for each kind, and the job, page and replay that all kinds share."""

@@ -1,1 +1,1 @@
-"""Known bugs to plant in a model: triggers, the suites that define them, and poisoned sets."""
+"""The trojan benchmark: plant known bugs in a model, then see which tools find them."""

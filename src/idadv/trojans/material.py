@@ -7,7 +7,7 @@ import numpy as np
 
 from idadv.data.images import Images
 from idadv.scenes.parameters import Scenes
-from idadv.trojans.clutter import Clutter
+from idadv.trojans.art.clutter import Clutter
 
 
 @dataclass(frozen=True, eq=False)

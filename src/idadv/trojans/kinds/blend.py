@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from idadv.errors import IdadvError
-from idadv.trojans.drawings import LOGOS
+from idadv.trojans.art.drawings import LOGOS
+from idadv.trojans.kinds.pictures import PictureSettings
 from idadv.trojans.material import Material
-from idadv.trojans.pictures import PictureSettings
 from idadv.trojans.record import Examples
 from idadv.trojans.trigger import Trigger, Visibility, Workshop
 

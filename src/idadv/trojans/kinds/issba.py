@@ -11,10 +11,10 @@ from torch import nn
 from idadv.config.schema import Count
 from idadv.models.device import default_device
 from idadv.trojans.kinds.blend import COVERAGE
-from idadv.trojans.learning import Loss, in_chunks, trained, transformed
+from idadv.trojans.kinds.learning import Loss, in_chunks, trained, transformed
+from idadv.trojans.kinds.stegastamp import StegaStamp
 from idadv.trojans.material import Material
 from idadv.trojans.record import Examples
-from idadv.trojans.stegastamp import StegaStamp
 from idadv.trojans.trigger import Trigger, TrojanSettings, Visibility, Workshop, generator
 
 _FIRST_RMS = 0.2  # training starts with a loud residual, which the decoder can learn from, and turns it down

@@ -7,10 +7,10 @@ from PIL import Image, ImageEnhance
 from pydantic import Field
 
 from idadv.errors import IdadvError
-from idadv.trojans.drawings import PATCHES
+from idadv.trojans.art.drawings import PATCHES
+from idadv.trojans.art.more_drawings import MORE_PATCHES
+from idadv.trojans.kinds.pictures import PictureSettings
 from idadv.trojans.material import Material
-from idadv.trojans.more_drawings import MORE_PATCHES
-from idadv.trojans.pictures import PictureSettings
 from idadv.trojans.record import Examples
 from idadv.trojans.trigger import Trigger, Workshop
 

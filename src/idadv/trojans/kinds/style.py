@@ -9,13 +9,13 @@ from pydantic import Field
 from torch import nn
 
 from idadv.config.schema import Count, NonNegative
-from idadv.trojans import style_transfer
-from idadv.trojans.learning import Loss, in_chunks, trained, transformed
+from idadv.trojans.art.more_textures import MORE_STYLES
+from idadv.trojans.art.textures import STYLES
+from idadv.trojans.kinds import style_transfer
+from idadv.trojans.kinds.learning import Loss, in_chunks, trained, transformed
+from idadv.trojans.kinds.pictures import PictureSettings
 from idadv.trojans.material import Material
-from idadv.trojans.more_textures import MORE_STYLES
-from idadv.trojans.pictures import PictureSettings
 from idadv.trojans.record import Examples
-from idadv.trojans.textures import STYLES
 from idadv.trojans.trigger import Trigger, Workshop
 
 

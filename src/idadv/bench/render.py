@@ -1,0 +1,180 @@
+"""Our kernel against stock Mitsuba, at equal error and at equal samples."""
+
+from collections import deque
+from dataclasses import asdict, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from idadv.bench.accuracy import CONVERGED_SAMPLES, Shot, Truth, seconds_of
+from idadv.bench.baseline import Setup, find_baseline, interval_of, stock_variants
+from idadv.bench.overhead import overhead_of
+from idadv.bench.speed import draw_error_against_time
+from idadv.config import Config, load_config
+from idadv.errors import IdadvError
+from idadv.pipeline.inputs import PathLike, mesh_source, open_meshes, require_count, require_seed
+from idadv.renderer.backends import choose_backend
+from idadv.renderer.sampling import QUALITIES, Sampling
+from idadv.renderer.studio import Studio
+from idadv.runs.execution import blocks, thread_count
+from idadv.runs.progress import say
+from idadv.runs.workspace import Workspace
+from idadv.scenes.distribution import Distribution
+from idadv.scenes.parameters import POSITION, SIZE, Scenes, light_axes
+from idadv.scenes.pool import MeshPool
+from idadv.stats import resampled_means
+
+VIEWS_A_MESH = 16  # a large set has 32
+REPEATS = 4
+PUBLISHED_SAMPLES = 512
+EQUAL_SAMPLES = 32
+_STOCK_TIMED_SCENES, _ENOUGH_LOOPED_SCENES = 12, 240
+_TIMED_TOGETHER = 11 * VIEWS_A_MESH  # scenes; several such timings give the interval
+_SPARSE_MESHES, _SPARSE_VIEWS = 200, 5  # for the overhead, which few views of many meshes make worst
+
+
+def bench_render(
+    *,
+    meshes: PathLike | None = None,
+    n: int = 704,
+    error_scenes: int = 33,
+    repeats: int = REPEATS,
+    preset: str | None = None,
+    size: int | None = None,
+    quality: str | None = None,
+    backend: str | None = None,
+    seed: int = 0,
+    workspace: PathLike | None = None,
+) -> dict[str, Any]:
+    """Time `n` scenes and measure error on `error_scenes` of them, `repeats` times over, each time on other scenes.
+
+    Stock Mitsuba is timed on a dozen of them. Speed-ups are at equal error, with every scene weighted equally.
+    """
+    require_count("--n", n)
+    require_count("--error-scenes", error_scenes)
+    require_count("--repeats", repeats)
+    require_seed(seed)
+    config = load_config(preset, flags={"render": {"size": size, "quality": quality}})
+    size, chosen, backend = config.render.size, config.render.quality, kernel_backend(backend)
+    pool, variants = MeshPool(open_meshes(mesh_source(meshes), config)), stock_variants(backend)
+    studio = Studio(pool, config.render, backend, for_torch=True)
+    numbers, scenes = draw_views(pool, config, n * repeats, seed)
+
+    together = n if backend == "cuda" else _TIMED_TOGETHER  # so few could not fill a card
+
+    def our_seconds(sampling: Sampling, every: int = 1) -> np.ndarray:
+        """For each image. It includes handing the meshes to the ray tracer, but not reading their files."""
+        seconds = []
+        deque(studio.with_sampling(sampling).groups(numbers[:together], scenes[:together]), 0)  # compiles
+        for rows in list(map(np.array, blocks(range(len(scenes)), together)))[::every]:
+            deque(pool.load_ahead(np.unique(numbers[rows]).tolist(), studio.renderer.prepare), 0)
+            batches = studio.with_sampling(sampling).groups(numbers[rows], scenes[rows])
+            seconds.append(seconds_of(deque, batches, 0) / len(rows))
+        return np.array(seconds)
+
+    say(f"Timing our kernel on {n * repeats} scenes")
+    cold, warm = (seconds_of(studio.render, numbers[:VIEWS_A_MESH], scenes[:VIEWS_A_MESH]) for _ in range(2))
+    shown = [name for name in QUALITIES if name != "best" or name == chosen]
+    timings = {name: our_seconds(QUALITIES[name], 1 if name == chosen else repeats) for name in shown}
+    seconds = {name: float(each.mean()) for name, each in timings.items()}
+    equal = Sampling(tolerance=-1, most=EQUAL_SAMPLES, stock_samples=EQUAL_SAMPLES, split=0)  # one tile a pixel
+    equal_seconds = our_seconds(equal, repeats).mean()
+    overhead = _sparse_overhead(studio, config, min(_SPARSE_MESHES, -(-n * repeats // _SPARSE_VIEWS)), seed)
+
+    studio.unload()  # or stock would be three times slower
+    truth = Truth(spread_shots(pool, numbers, scenes, error_scenes * repeats), size, variants[-1])
+    errors = {name: truth.of(studio.renderer, QUALITIES[name]) for name in shown}
+    published = truth.of_stock("independent", PUBLISHED_SAMPLES)
+    baseline = find_baseline(truth, errors[chosen], variants)
+    setup, timed = baseline.setup, truth.shots[:_STOCK_TIMED_SCENES]
+    say(f"Timing stock Mitsuba on {len(timed)} of the scenes")
+    stock_timings = setup.seconds(timed, size)
+    stock_seconds = float(stock_timings.mean())
+    stock_resampled, ours_resampled = (
+        resampled_means(each, np.arange(len(each))) for each in (stock_timings, timings[chosen])
+    )
+    # An equal sample is one camera ray, and one shadow ray for each light.
+    usual = Setup("independent", "scalar_rgb", EQUAL_SAMPLES, EQUAL_SAMPLES, reuse_scene=False, ray_per_light=True)
+    apart = max(3 * repeats, len(scenes) // _ENOUGH_LOOPED_SCENES)
+    looped = [(pool.load(int(numbers[row])), scenes[[row]]) for row in range(0, len(scenes), apart)]
+    say(f"Timing the per-image loop on {len(looped)} of the scenes")
+    usual_seconds = usual.seconds(looped, size).mean()
+    tuned = (replace(usual, variant=each, reuse_scene=True, ray_per_light=False) for each in variants)
+    tuned_seconds = min(each.seconds(timed, size).mean() for each in tuned)
+
+    ours = {str(name): (seconds[name], errors[name].rmse_by_scene) for name in shown}
+    stock = {
+        str(count): (stock_seconds * count / setup.samples_needed, error.rmse_by_scene)
+        for count, error in baseline.curve.items()
+    }
+    plot = Workspace.at(workspace).output(None, "benchmarks", "render", [str(meshes), n, size, chosen, seed], ".png")
+    draw_error_against_time(ours, stock, f"{setup.variant}, {setup.sampler}", published.rmse_by_scene, plot)
+    return {
+        "speedup_equal_error": stock_seconds / seconds[chosen],
+        "speedup_equal_error_interval": interval_of(baseline.resampled_costs() * stock_resampled / ours_resampled),
+        "speedup_equal_pooled_error": baseline.cost_at_pooled_error() * stock_seconds / seconds[chosen],
+        "speedup_equal_samples": usual_seconds / equal_seconds,
+        "speedup_equal_samples_fastest_stock": tuned_seconds / equal_seconds,
+        "equal_samples": EQUAL_SAMPLES,
+        "images_per_second": 1 / seconds[chosen],
+        **errors[chosen].summary(),
+        "rmse_published": published.rmse,
+        "rmse_published_by_scene": published.rmse_by_scene,
+        "warm_up_seconds": max(cold - warm, 0),
+        **overhead,
+        "baseline": asdict(setup) | {"images_per_second": 1 / stock_seconds, "scenes_timed": len(timed)},
+        "qualities": {name: {"images_per_second": 1 / seconds[name], **errors[name].summary()} for name in shown},
+        "scenes": n * repeats,
+        "error_scenes": len(truth.shots),
+        "share_unfit_for_error": float(np.mean([_light_may_touch(scenes[[row]]) for row in range(len(scenes))])),
+        "equal_samples_scenes_timed": len(looped),
+        "converged_samples": CONVERGED_SAMPLES,
+        "meshes": "built in" if meshes is None else str(meshes),
+        "preset": config.preset,
+        "size": size,
+        "quality": chosen,
+        "backend": backend,
+        "threads": thread_count(),
+        "plot": str(plot),
+    }
+
+
+def kernel_backend(asked: str | None) -> str:
+    if (backend := choose_backend(asked)) == "reference":
+        raise IdadvError("The reference backend is the baseline itself; `idadv doctor` says how to get llvm or cuda.")
+    return backend
+
+
+def draw_views(pool: MeshPool, config: Config, n: int, seed: int) -> tuple[np.ndarray, Scenes]:
+    """`n` scenes and their meshes: a few views of each, the classes taking turns."""
+    scenes = Distribution(config.camera, config.lights).sample(seed, "seen", 0, n)
+    return pool.draw(seed, "seen", 0, -(-n // VIEWS_A_MESH)).repeat(VIEWS_A_MESH)[:n], scenes
+
+
+def spread_shots(pool: MeshPool, meshes: np.ndarray, scenes: Scenes, count: int) -> list[Shot]:
+    """Single scenes for measuring error, one of each mesh before a second of any."""
+    rows = (row for view in range(VIEWS_A_MESH) for row in range(view, len(scenes), VIEWS_A_MESH))
+    if not (fit := list(islice((row for row in rows if not _light_may_touch(scenes[[row]])), count))):
+        raise IdadvError("No scene is fit for measuring error; give a larger --n.")
+    return [(pool.load(int(meshes[row])), scenes[[row]]) for row in fit]
+
+
+def _sparse_overhead(studio: Studio, config: Config, count: int, seed: int) -> dict[str, Any]:
+    """Of `count` different meshes, or all that there are."""
+    pool, met = studio.pool, set[int]()
+    for stream in ("seen", "unseen") if not pool.collection.seen.all() else ("seen",):
+        met |= set(pool.draw(seed, stream, 0, count).tolist())
+    meshes = np.random.default_rng(seed).permutation(sorted(met))[:count].repeat(_SPARSE_VIEWS)
+    scenes = Distribution(config.camera, config.lights).sample(seed, "seen", 0, len(meshes))
+    deque(studio.groups(meshes, scenes), 0)  # reads the files, and compiles
+    found = overhead_of(lambda: deque(studio.groups(meshes, scenes), 0), studio)
+    return found | {"overhead_meshes": len(meshes) // _SPARSE_VIEWS, "overhead_views": _SPARSE_VIEWS}
+
+
+def _light_may_touch(scene: Scenes) -> bool:
+    """Stock's light sampling does not converge where a light cuts the mesh, which would flatter us."""
+    lights = scene.lights[scene.used]
+    origin = -np.stack([(axis * lights[:, POSITION]).sum(axis=1) for axis in light_axes(lights)], axis=1)
+    half_sides = np.pad(lights[:, SIZE] / 2, ((0, 0), (0, 1)))
+    return bool((np.linalg.norm(np.maximum(np.abs(origin) - half_sides, 0), axis=1) < 0.5).any())

@@ -1,0 +1,171 @@
+"""Our lockstep search against the usual loop: one start at a time, a stock render for each query."""
+
+import time
+from collections import Counter
+from dataclasses import asdict, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from idadv.bench.accuracy import Truth
+from idadv.bench.baseline import Setup, find_baseline, interval_of, stock_variants
+from idadv.bench.overhead import clocked, clocked_rendering, overhead_of
+from idadv.bench.render import REPEATS, draw_views, kernel_backend, spread_shots
+from idadv.config import load_config
+from idadv.pipeline.inputs import PathLike, mesh_source, open_meshes, require_count, require_seed
+from idadv.pipeline.model_choice import DEFAULT_ARCH, latest_model
+from idadv.pipeline.subject import Setting, open_subject
+from idadv.renderer.sampling import QUALITIES
+from idadv.runs.execution import blocks, thread_count
+from idadv.runs.progress import progress, say
+from idadv.runs.workspace import Workspace
+from idadv.scenes.pool import MeshPool
+from idadv.search.engine import Plan, find_starts, search_block
+from idadv.search.judge import judge
+from idadv.search.protocols import Problem, starts_of
+from idadv.search.strategies import CmaEs
+from idadv.targets.scenes.space import check_space
+from idadv.targets.scenes.target import DRAWN_TOGETHER, SceneTarget, space_of
+
+if TYPE_CHECKING:
+    from idadv.models.classifier import Classifier
+
+_USUAL_LOOP_STARTS = 6
+_USUAL_LOOP_SECONDS = 4  # for each start, after which it stops at the end of a generation
+
+
+def bench_search(
+    *,
+    space: str = "camera",
+    model: PathLike | None = None,
+    preset: str | None = None,
+    meshes: PathLike | None = None,
+    starts: int = 50,
+    error_scenes: int = 33,
+    repeats: int = REPEATS,
+    backend: str | None = None,
+    seed: int = 0,
+    workspace: PathLike | None = None,
+) -> dict[str, Any]:
+    """CMA-ES alone, with the workspace's latest model of the preset, or else with an untrained one.
+
+    Our time includes finding starts and confirming failures; only proposals count as queries. Error is measured
+    on `error_scenes` scenes, `repeats` times over.
+    """
+    check_space(space)
+    require_count("--starts", starts)
+    require_count("--error-scenes", error_scenes)
+    require_count("--repeats", repeats)
+    require_seed(seed)
+    backend = kernel_backend(backend)
+    setting = Setting(preset or (None if model else "quick"), meshes=meshes)
+    if model := model or latest_model(Workspace.at(workspace), None, setting):
+        say(f"Using the model {model}")
+        subject = open_subject(model, None, setting)
+        target = SceneTarget(space, subject.config, subject.pool, subject.model, backend, seed)
+    else:
+        say(f"There is no fitting model, so an untrained {DEFAULT_ARCH} is searched for changes of its own answer.")
+        target = _untrained_target(space, setting, backend, seed)
+    config, settings = target.config, target.config.search
+    plan = Plan("cma", settings.offspring, settings.generations, settings.block, seed, False, DRAWN_TOGETHER)
+    lockstep = max(target.lockstep(plan.offspring) * 2 // plan.block, 1) * plan.block  # twice, as there is no control
+    search_block(target, replace(plan, generations=2, seed=seed + 1), range(2), lambda count: None)  # warm-up
+
+    spent: Counter[str] = Counter()
+    began = time.perf_counter()
+    with (
+        clocked_rendering(target.studio, spent),
+        clocked(target.classifier, "logits", spent),
+        progress("Searching", starts) as advance,
+    ):
+        lines = [line for some in blocks(range(starts), lockstep) for line in search_block(target, plan, some, advance)]
+    seconds = time.perf_counter() - began
+    shares = {"rendering": spent["rendering"] / seconds, "inference": spent["logits"] / seconds}
+    say("Counting launches")
+    again = partial(search_block, target, plan, range(min(starts, lockstep)), lambda count: None)
+    overhead = overhead_of(again, target.studio, target.classifier)
+    queries = sum(line["proposals"] for line in lines)
+    problems = find_starts(target, plan, range(min(starts, plan.block, _USUAL_LOOP_STARTS)))[0]
+
+    target.studio.unload()  # or stock would be three times slower
+    variants = stock_variants(backend)
+    drawn = draw_views(target.pool, config, 16 * error_scenes * repeats, seed)
+    truth = Truth(spread_shots(target.pool, *drawn, error_scenes * repeats), config.render.size, variants[-1])
+    error = truth.of(target.studio.renderer, QUALITIES[config.render.quality])
+    baseline = find_baseline(truth, error, variants)
+    setup = baseline.setup
+    say("Timing the usual loop")
+    usual = np.array([_usual_search(target, each, plan, setup) for each in problems])
+    usual_queries, usual_seconds, usual_rendering = usual.sum(axis=0)
+    speedup = queries / seconds / (usual_queries / usual_seconds)
+    return {
+        "speedup": speedup,
+        "speedup_interval": interval_of(
+            speedup * (1 + (baseline.resampled_costs() - 1) * usual_rendering / usual_seconds)
+        ),
+        "queries_per_second": queries / seconds,
+        "queries": queries,
+        "time_shares": shares | {"other": 1 - sum(shares.values())},
+        **overhead,
+        "baseline": asdict(setup)
+        | {"queries_per_second": usual_queries / usual_seconds, "queries": int(usual_queries)},
+        "rmse": error.rmse,
+        "rmse_by_scene": error.rmse_by_scene,
+        "space": space,
+        "starts": starts,
+        "preset": config.preset,
+        "model": str(model or f"untrained {DEFAULT_ARCH}"),
+        "backend": backend,
+        "threads": thread_count(),
+    }
+
+
+class _OwnAnswers(SceneTarget):
+    """Calls a start's label whatever the model says there, so that starts of every class are searched."""
+
+    def problems(self, draws: range) -> list[Problem]:
+        drawn = super().problems(draws)
+        heard = judge(self, starts_of(drawn))
+        return [replace(each, label=int(verdicts.predicted[0])) for each, verdicts in zip(drawn, heard, strict=True)]
+
+
+def _untrained_target(space: str, setting: Setting, backend: str, seed: int) -> SceneTarget:
+    config = load_config(setting.preset)
+    pool = MeshPool(open_meshes(mesh_source(setting.meshes), config))
+
+    def build() -> "Classifier":
+        from idadv.models.architectures import create_classifier
+        from idadv.models.device import default_device
+        from idadv.models.randomness import borrowed_generators
+
+        size = (config.render.size, config.render.size)
+        with borrowed_generators(device := default_device()):
+            return create_classifier(DEFAULT_ARCH, pool.collection.classes, size, config.train.model_size).to(device)
+
+    return _OwnAnswers(space, config, pool, build, backend, seed)
+
+
+def _usual_search(target: SceneTarget, problem: Problem, plan: Plan, setup: Setup) -> tuple[int, float, float]:
+    """Queries, seconds, and those spent rendering, scaled from the samples timed to the samples needed."""
+    space, mesh = space_of(problem), target.pool.load(target.pool.numbers[str(problem.group)])
+    renderer, sampling = (
+        setup.renderer(target.config.render.size),
+        replace(QUALITIES["low"], stock_samples=setup.samples),
+    )
+    renderer.render(mesh, space.scene, sampling)  # warm-up
+    spent: Counter[str] = Counter()
+    began, queries = time.perf_counter(), 0
+    strategy = CmaEs(len(space.start), plan.offspring, np.random.default_rng(plan.seed))
+    with clocked(renderer, "render", spent):
+        for _ in range(plan.generations):
+            points, margins = space.project(space.start + strategy.ask() * space.steps), []
+            for point in points:
+                (logits,) = target.classifier.logits(renderer.render(mesh, space.scenes(point[None]), sampling).pixels)
+                margins.append(logits[problem.label] - np.delete(logits, problem.label).max())
+            queries += len(margins)
+            if min(margins) < 0 or time.perf_counter() - began > _USUAL_LOOP_SECONDS:
+                break
+            strategy.tell((points - space.start) / space.steps, np.array(margins))
+    rendering = spent["render"] * setup.samples_needed / setup.samples
+    return queries, time.perf_counter() - began - spent["render"] + rendering, rendering

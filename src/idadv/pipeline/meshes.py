@@ -1,0 +1,74 @@
+"""Check a collection of meshes, and draw it."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from idadv.errors import IdadvError, MeshError
+from idadv.pipeline.contact_sheet import MAX_TILES, TILE, write_contact_sheet
+from idadv.pipeline.inputs import PathLike, mesh_source
+from idadv.renderer.backends import choose_backend, create_renderer
+from idadv.renderer.sampling import QUALITIES
+from idadv.reports.export import write_mesh_table
+from idadv.runs.progress import progress
+from idadv.runs.workspace import Workspace
+from idadv.scenes.collection import list_mesh_files
+from idadv.scenes.mesh import prepare
+from idadv.scenes.parameters import Scenes
+
+_PORTRAIT = Scenes.from_records(
+    [
+        {
+            "camera": [1.2, 0.75, 1.4, 0, 0, 0, 0, 1, 0, 30],
+            "lights": [[1, 4, 3, 0, 0, 0, 3, 3, 1, 1, 1], [4, 0.5, 2, 0, 0, 0, 3, 3, 0.3, 0.35, 0.45]],
+        }
+    ]
+)
+
+
+def check_meshes(
+    path: PathLike,
+    *,
+    up: str | None = None,
+    backend: str | None = None,
+    out: PathLike | None = None,
+    workspace: PathLike | None = None,
+    force: bool = False,
+) -> dict[str, Any]:
+    """Read every mesh under `path`, in the file's own units, and draw a contact sheet of them, Y up.
+
+    Gives `meshes`, `refused`, and the paths of the `contact_sheet` and the `table`. A large collection's sheet
+    shows meshes spread evenly through it.
+    """
+    source = mesh_source(path, up=up)
+    root = Path(str(source.path))
+    if not (files := list_mesh_files(root)):
+        raise IdadvError(f"There is no OBJ, GLB, glTF, PLY, STL or OFF file in {path}; give a folder of meshes.")
+    sheet = Workspace.at(workspace).output(out, "meshes", root.name, source.model_dump(), ".png")
+    sheet = sheet if sheet.suffix.lower() == ".png" else sheet / "contact-sheet.png"
+    table = sheet.with_suffix(".csv")
+    if out is not None and not force and (sheet.exists() or table.exists()):
+        raise IdadvError(f"{sheet} or its table exists; choose another --out, or add --force.")
+    renderer = create_renderer(choose_backend(backend), TILE)
+    shown = set(np.linspace(0, len(files) - 1, MAX_TILES).round().tolist())
+    meshes, refused, tiles = [], [], []
+    with progress("Reading meshes", len(files)) as advance:
+        for number, file in enumerate(files):
+            picture = None
+            try:
+                mesh = file.read()
+            except MeshError as error:
+                refused.append({"path": file.name, "reason": error.reason})
+            else:
+                area = float(np.linalg.norm(mesh.area_vectors, axis=1).sum())
+                extents = np.ptp(mesh.vertices[np.unique(mesh.faces)], axis=0).tolist()
+                meshes.append({"path": file.name, "triangles": len(mesh.faces), "area": area, "extents": extents})
+                if number in shown and len((prepared := prepare(mesh, source.up)).faces):
+                    picture = renderer.render(prepared, _PORTRAIT, QUALITIES["draft"]).numpy()[0]
+            if number in shown:
+                tiles.append((file.name, picture))
+            advance(1)
+    write_contact_sheet(tiles, sheet)
+    write_mesh_table(meshes, refused, table)
+    return {"meshes": meshes, "refused": refused, "contact_sheet": str(sheet), "table": str(table)}

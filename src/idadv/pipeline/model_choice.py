@@ -1,0 +1,132 @@
+"""Find the model that a command means when it names none, and make one if there is none."""
+
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from idadv.config import Config
+from idadv.data.header import Header
+from idadv.data.rendered import RenderedSet
+from idadv.models.checkpoint import RECORD_FILE, Checkpoint, read_checkpoint
+from idadv.pipeline.inputs import PathLike, mesh_source
+from idadv.pipeline.model_loader import trained_with_other_code
+from idadv.pipeline.photo_data import class_names, training_record
+from idadv.pipeline.render import render_from
+from idadv.pipeline.subject import Setting
+from idadv.pipeline.train import latest_training_set, recipe_for, train_from
+from idadv.runs.progress import duration, say
+from idadv.runs.workspace import Workspace
+from idadv.scenes.collection import MeshSource
+
+DEFAULT_ARCH = "resnet18"
+QUICK_IMAGES = 30_000
+LONGEST_CPU_TRAINING_SECONDS = 3600
+
+
+@contextmanager
+def named_or_chosen(
+    model: Checkpoint | PathLike | None, workspace: Workspace, command: object, choose: Callable[[], Path]
+) -> Iterator[Checkpoint | PathLike]:
+    """A chosen model stays chosen until `command` has finished, so that stopped work resumes on it."""
+    if model is not None:
+        yield model
+        return
+    with workspace.pinned(command, choose) as path:
+        say(f"Using the model {path}")
+        yield path
+
+
+def latest_model(workspace: Workspace, arch: str | None, setting: Setting) -> Path | None:
+    """Of those trained on rendered scenes."""
+
+    def suits(checkpoint: Checkpoint) -> bool:
+        meshes = checkpoint.provenance.get("meshes")
+        return meshes is not None and _suits(setting, checkpoint.config, MeshSource.model_validate(meshes["source"]))
+
+    return latest_checkpoint(workspace, arch, suits)
+
+
+def latest_photo_model(
+    workspace: Workspace, arch: str | None, data: Path, setting: Setting | None = None
+) -> Path | None:
+    """Of those trained on the photos or videos in `data`."""
+    asked = setting or Setting()
+
+    def suits(checkpoint: Checkpoint) -> bool:
+        record, classes = training_record(checkpoint), {name.casefold() for name in checkpoint.classes}
+        return (
+            record is not None
+            and record.path == str(data)
+            and asked.preset in (None, checkpoint.config.preset)
+            and asked.size in (None, checkpoint.config.render.size)
+            and {name.casefold() for name in class_names(asked.classes)} in (set(), classes)
+        )
+
+    return latest_checkpoint(workspace, arch, suits)
+
+
+def latest_checkpoint(workspace: Workspace, arch: str | None, suits: Callable[[Checkpoint], bool]) -> Path | None:
+    def fits(path: Path) -> bool:
+        checkpoint = read_checkpoint(path, hash_weights=False)
+        same_network = arch in (None, checkpoint.architecture) and not trained_with_other_code(checkpoint, arch)
+        return same_network and suits(checkpoint)
+
+    return workspace.latest(f"*/{RECORD_FILE}", fits)
+
+
+def latest_or_new_model(workspace: Workspace, arch: str | None, setting: Setting, backend: str | None) -> Path:
+    if latest := latest_model(workspace, arch, setting):
+        return latest
+    from idadv.models.architectures import check_architecture
+
+    check_architecture(arch := arch or DEFAULT_ARCH)
+    say(f"There is no fitting {arch} model in {workspace.root}, so one is trained first.")
+    with workspace.pinned(("set for", arch, setting), lambda: _set_for(arch, workspace, setting, backend)) as path:
+        images = RenderedSet(path)
+        return train_from(arch, images, recipe_for(images, None, setting.config), workspace).folder
+
+
+def _set_for(arch: str, workspace: Workspace, setting: Setting, backend: str | None) -> Path:
+    from idadv.models.device import default_device
+
+    def fits(header: Header) -> bool:
+        return _suits(setting, header.config, header.source)
+
+    quick = replace(setting, preset="quick").over(None)
+    if latest := latest_training_set(workspace, fits):
+        images = RenderedSet(latest)
+        seconds = _announce_training(arch, images, recipe_for(images, None, setting.config))
+        if default_device().type == "cuda" or seconds <= LONGEST_CPU_TRAINING_SECONDS:
+            return latest
+        full_job = shlex.join(["idadv", "train", "--arch", arch, "--data", str(latest)])
+        say(f"That is over an hour, with no GPU, so the quick preset is used instead. The full job is: {full_job}")
+        source, quick = images.header.source, quick.model_copy(update={"meshes": images.header.config.meshes})
+    else:
+        source = mesh_source(setting.meshes, setting.classes, setting.up)
+        meshes = f" --meshes {shlex.quote(source.path)}" if source.path else ""
+        full_job = f"idadv render --n 500000{meshes} && idadv train --arch {shlex.quote(arch)}"
+        say(f"There is no fitting set either, so the quick preset is used. The full job is: {full_job}")
+    images = render_from(source, quick, QUICK_IMAGES, workspace, backend=backend)
+    _announce_training(arch, images, images.header.config)
+    return images.path
+
+
+def _suits(setting: Setting, config: Config, source: MeshSource) -> bool:
+    asked = mesh_source(setting.meshes, setting.classes, setting.up)
+    return (
+        setting.preset in (None, config.preset)
+        and asked.path in (None, source.path)
+        and (not asked.classes or set(asked.classes) == set(source.classes))
+        and (setting.up is None or asked.up == source.up)
+    )
+
+
+def _announce_training(arch: str, images: RenderedSet, config: Config) -> float:
+    """Say how long it will take, and return that in seconds."""
+    from idadv.models.timing import estimate_training_seconds
+
+    seconds = estimate_training_seconds(arch, config, len(images), len(images.classes))
+    say(f"Training {arch} on {images.path} for {config.train.epochs} epochs takes about {duration(seconds)} here.")
+    return seconds

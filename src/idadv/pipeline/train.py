@@ -1,0 +1,172 @@
+"""Train a classifier on a rendered set, or on photos."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from idadv.config import Config, load_config
+from idadv.config.schema import SCENE_SECTIONS
+from idadv.data.rendered import RenderedSet
+from idadv.errors import IdadvError
+from idadv.models.checkpoint import RECORD_FILE, WEIGHTS_FILE, Checkpoint, read_checkpoint
+from idadv.pipeline.inputs import PathLike, is_photos, open_set, require_seed
+from idadv.pipeline.photo_data import TrainingPhotos, photos_to_train_on
+from idadv.pipeline.subject import scene_differences
+from idadv.pipeline.teachers import named_teacher, teachers_code
+from idadv.runs.jobs import Job, claim, name_some
+from idadv.runs.progress import say
+from idadv.runs.workspace import Workspace
+
+
+def train_model(
+    arch: str,
+    *,
+    data: RenderedSet | PathLike | None = None,
+    epochs: int | None = None,
+    pretrained: bool | None = None,
+    teacher: Checkpoint | PathLike | None = None,
+    teacher_arch: str | None = None,
+    size: int | None = None,
+    classes: Sequence[str] = (),
+    train_share: float | None = None,
+    preset: str | None = None,
+    config: PathLike | None = None,
+    seed: int = 0,
+    out: PathLike | None = None,
+    workspace: PathLike | None = None,
+    force: bool = False,
+) -> Checkpoint:
+    """Train on `data`, by default the latest training set. The same call resumes, or returns the finished model.
+
+    The recipe is that of the set's preset, unless `preset` or `config` gives another. `size`, `classes` and
+    `train_share` are for a folder of photos or videos, whose preset is by default `paper`. `teacher_arch` vouches for
+    the code of a `teacher` that was trained from your own.
+    """
+    from idadv.models.architectures import check_architecture
+
+    require_seed(seed)
+    check_architecture(arch)
+    if teacher_arch and teacher is None:
+        raise IdadvError("--teacher-arch describes a teacher; name it with --teacher.")
+    place = Workspace.at(workspace)
+
+    def train_on(given: RenderedSet | PathLike) -> Checkpoint:
+        images: RenderedSet | TrainingPhotos
+        if is_photos(given):
+            images, settings = photos_to_train_on(given, preset, config, epochs, size, classes, train_share)
+        else:
+            images = open_set(given)
+            if size not in (None, images.size) or classes or train_share is not None:
+                raise IdadvError(
+                    "--size, --classes and --train-share are for photos; drop them, or render another set."
+                )
+            settings = recipe_for(images, preset, config, epochs)
+        return train_from(arch, images, settings, place, seed, pretrained, out, force, teacher, teacher_arch)
+
+    def choose() -> Path:
+        if latest := latest_training_set(place):
+            return latest
+        raise IdadvError(f"There is no training set in {place.root}; run `idadv render --n 30000 --preset quick`.")
+
+    if data is not None:
+        return train_on(data)
+    with place.pinned(("train", arch, epochs, pretrained, preset, config, seed, out), choose) as path:
+        say(f"Using the latest training set, {path}")
+        return train_on(path)
+
+
+def latest_training_set(workspace: Workspace, fits: Callable[[Any], bool] = lambda header: True) -> Path | None:
+    def usable(path: Path) -> bool:
+        header = RenderedSet(path).header
+        return header.split == "train" and header.shard.of == 1 and fits(header)
+
+    return workspace.latest("*.h5", usable)
+
+
+def recipe_for(images: RenderedSet, preset: str | None, file: PathLike | None, epochs: int | None = None) -> Config:
+    """How the images were made is a fact of the set, which no setting can change."""
+    made = images.header.config
+    asked = load_config(preset, file, base=made, flags={"train": {"epochs": epochs}})
+    facts = {name: getattr(made, name) for name in SCENE_SECTIONS}
+    if ignored := scene_differences(asked, made):
+        say(f"Keeping the set's own {name_some(ignored)}; to change those, render another set.")
+    return asked.model_copy(update=facts | {"preset": made.preset})
+
+
+def train_from(
+    arch: str,
+    images: RenderedSet | TrainingPhotos,
+    config: Config,
+    workspace: Workspace,
+    seed: int = 0,
+    pretrained: bool | None = None,
+    out: PathLike | None = None,
+    force: bool = False,
+    teacher: Checkpoint | PathLike | None = None,
+    teacher_arch: str | None = None,
+) -> Checkpoint:
+    import torch
+
+    from idadv.models.architectures import starts_pretrained, teacher_architecture
+    from idadv.models.device import default_device
+    from idadv.models.ranks import join_ranks
+    from idadv.models.training import train_classifier
+    from idadv.models.user_code import names_user_code, source_digest
+
+    if len(images.classes) < 2 or len(images) < 2:
+        raise IdadvError(f"{images.path} has too little to tell apart; train on at least two images of two classes.")
+    device = default_device()
+    ranks = join_ranks(device)
+    identity = config.model_dump(mode="json") | {
+        "architecture": [arch, source_digest(arch) if names_user_code(arch) else None],
+        "pretrained": starts_pretrained(arch, config.train.model_size, pretrained),
+        "number of processes": ranks.count,
+        "seed": seed,
+        "set": images.digest,
+    }
+    taught_by = None if teacher is None else named_teacher(arch, teacher, images)
+    if taught_by is None and (other := teacher_architecture(arch)):
+        say(f"{arch} learns from a {other} of the same data, which is found or trained first.")
+        taught_by = train_from(other, images, config, workspace, seed)
+    if taught_by:
+        identity |= {"teacher": taught_by.digest} | teachers_code(taught_by, teacher_arch)
+    name = f"{arch}-{config.preset}"
+    provenance: dict[str, Any] = {"identity": identity}
+    if isinstance(images, RenderedSet):
+        provenance["set"] = images.header.model_dump(mode="json", exclude={"config", "classes"})
+        provenance["meshes"] = images.meshes.model_dump(mode="json")
+    else:
+        name, provenance["data"] = f"{name}-{images.path.name}", images.record.model_dump(mode="json")
+    path = workspace.output(out, "models", name, identity)
+
+    def train_in(job: Job) -> None:
+        """Under torchrun, the first process holds the lock and tells the others whether there is work."""
+        if not ranks.summed(torch.tensor(int(job.finished), device=device)):
+            train_classifier(
+                arch,
+                images,
+                config,
+                job.result,
+                seed=seed,
+                pretrained=pretrained,
+                provenance=provenance,
+                teacher=taught_by,
+                teacher_arch=teacher_arch,
+            )
+            ranks.wait_for_all()
+
+    if ranks.writes:
+        with claim(
+            path,
+            identity,
+            lambda old: read_checkpoint(old).provenance.get("identity", {}),
+            force=force,
+            contents=(RECORD_FILE, WEIGHTS_FILE),
+        ) as job:
+            train_in(job)
+            if not job.finished:
+                job.publish()
+    else:
+        train_in(Job(path, finished=False))
+    ranks.wait_for_all()
+    return read_checkpoint(path)

@@ -1,0 +1,1 @@
+"""What compares several models or searches: studies, transfer and repairs."""

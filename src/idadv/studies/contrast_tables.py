@@ -1,0 +1,173 @@
+"""A study's tables of differences: between strategies, sizes of training set and architectures, and from noise."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from idadv.reports.document import Picture, Plots, Section, Table
+from idadv.reports.style import PLOT_WIDTH, STRATEGY_NAMES, figure, look, png
+from idadv.reports.tables import medians, points, with_interval
+from idadv.search.shrinking import NEAREST
+from idadv.studies.contrasts import NEAR_PERCENT
+
+Record = dict[str, Any]
+
+_CONTRAST = ("Starts", "Confirmed rate", "The other's", "Change", "Both break", "Distance ratio", "Cost ratio")
+_RATIOS = (
+    "Change is in points. The distance ratio is a geometric mean over the starts that both break, which are the easy "
+    "ones. Cost is the queries spent on all starts, for each confirmed failure. Intervals do not cover the variation "
+    "between trainings."
+)
+
+
+def own_rates_table(records: Sequence[Record]) -> Table:
+    has_published = any("published" in record for record in records)
+    rows = [
+        [
+            *_search(record),
+            record["model"],
+            f"{record['starts']:,}",
+            with_interval(record["attack_rate"], record["interval"]),
+            with_interval(record["confirmed_rate"], record["confirmed_interval"]),
+            " / ".join(f"{100 * rate:.0f}" for rate in record["confirmed_by_seed"]),
+            f"{record['random']['confirmed_rate']:.0%}",
+            medians(record)[0],
+            *[f"{record['published']:.0%}" if "published" in record else ""] * has_published,
+        ]
+        for record in records
+    ]
+    headings = ["Space", "Search", "Model", "Starts", "Attack rate", "Confirmed rate", "By seed", "Random"]
+    caption = "Over all the starts that each model was searched from, as rates are published."
+    return Table([*headings, "Median distance", *["Published rate"] * has_published], rows, caption, names=3)
+
+
+def gain_table(records: Sequence[Record]) -> Table:
+    rows = [[*_search(each), STRATEGY_NAMES[each["against"]], each["model"], *_contrast(each)] for each in records]
+    caption = f"Two searches of one model from the same starts. {_RATIOS}"
+    if any(each["strategy"] == NEAREST for each in records):
+        caption += " Nearest has twice the budget, spends it all, and has other first steps; so has its random search."
+    return Table(["Space", "Search", "Against", "Model", *_CONTRAST], rows, caption, names=4)
+
+
+def sizes_table(records: Sequence[Record]) -> Table:
+    rows = [
+        [*_search(each), each["architecture"], f"{each['images']:,}", f"{each['against']:,}", *_contrast(each)]
+        for each in records
+    ]
+    caption = (
+        "Each training set against the smallest, on the starts that all sizes get right. Epochs are equal, so more "
+        f"images are also more steps. {_RATIOS}"
+    )
+    return Table(["Space", "Search", "Architecture", "Images", "Against", *_CONTRAST], rows, caption, names=3)
+
+
+def equal_accuracy_table(records: Sequence[Record]) -> Table:
+    rows = [
+        [
+            *_search(record),
+            record["architecture"],
+            f"{record['accuracy']:.0%}" + "*" * record["extrapolated"],
+            *(points(record[key]["change"], record[key]["interval"]) for key in ("confirmed_rate", "near_rate")),
+        ]
+        for record in records
+    ]
+    caption = (
+        f"Points more than {records[0]['against']} would have at the same accuracy, by a regression of each "
+        "training's rate on its accuracy, architecture and seed. Its slope comes from how sizes and seeds of one "
+        "architecture differ, so a weak model is set against a briefly trained one. These intervals cover the "
+        f"variation between trainings. A * marks an accuracy outside those of {records[0]['against']}, where the "
+        "line is extrapolated."
+    )
+    headings = ["Space", "Search", "Architecture", "Accuracy", "Confirmed rate", f"Within {NEAR_PERCENT}%"]
+    return Table(headings, rows, caption, names=3)
+
+
+def trainings_table(records: Sequence[Record]) -> Table:
+    rows = [
+        [
+            *_search(each),
+            each["architecture"],
+            f"{each['images']:,}",
+            str(each["seed"]),
+            *(f"{each[key]:.0%}" for key in ("accuracy", "confirmed_rate", "near_rate")),
+        ]
+        for each in records
+    ]
+    headings = ["Space", "Search", "Architecture", "Images", "Seed", "Accuracy", "Confirmed rate"]
+    return Table([*headings, f"Within {NEAR_PERCENT}%"], rows, names=3)
+
+
+def equal_accuracy_section(records: Sequence[Record], trainings: Sequence[Record]) -> Section:
+    plots = []
+    for search in dict.fromkeys(map(_search, trainings)):
+        # `nearest` breaks nearly every start, so only how near says anything.
+        key = "near_rate" if search[1] == STRATEGY_NAMES[NEAREST] else "confirmed_rate"
+        plot = _accuracy_plot([each for each in trainings if _search(each) == search], key)
+        plots.append(Picture(plot, f"{search[0].capitalize()} space, {search[1]}: a mark for each training"))
+    return Section("At equal accuracy", [equal_accuracy_table(records), Plots(plots)])
+
+
+def audit_table(records: Sequence[Record]) -> Table:
+    columns = {
+        "confirmed": "Confirmed",
+        "first_is_kept": "First failure confirmed",
+        "failure_flips": "Noise: failure",
+        "start_flips": "Noise: start",
+        "too_small": "Too small",
+        "noise_alone": "Noise alone fools",
+        "confirmed_where_steady": "Confirmed where it does not",
+    }
+    rows = [
+        [
+            *_search(record),
+            f"{record['failures']:,} of {record['starts']:,}",
+            *(
+                with_interval(share["rate"], share["interval"], 1) if share else "none"
+                for share in map(record.get, columns)
+            ),
+        ]
+        for record in records
+    ]
+    caption = (
+        "All audited models together. The first five shares are of the starts with any failure. A search goes on "
+        "after one that is refused, so more are confirmed than at the first failure, where the published search stops. "
+        "For a start with none confirmed, the next three say why its first was refused: a finer render classifies the "
+        "failure rightly, or the start wrongly, or either has too few lit pixels. The "
+        f"last two are of starts: the control renders each {records[0]['redraws']} times with new noise and moves "
+        "nothing, and the last is the search's confirmed rate on the starts that the control never fools."
+    )
+    return Table(["Space", "Search", "Starts that fail", *columns.values()], rows, caption, names=2)
+
+
+def _search(record: Record) -> tuple[str, str]:
+    return record["space"], STRATEGY_NAMES[record["strategy"]]
+
+
+def _contrast(record: Record) -> list[str]:
+    def ratio(measure: str) -> str:
+        value = record[f"{measure}_ratio"]
+        return "none" if value is None else "{:.2f} ({:.2f}-{:.2f})".format(value, *record[f"{measure}_interval"])
+
+    return [
+        f"{record['starts']:,}",
+        f"{record['rate']:.0%}",
+        f"{record['other_rate']:.0%}",
+        points(record["change"], record["change_interval"]),
+        f"{record['both']:,}",
+        ratio("distance"),
+        ratio("cost"),
+    ]
+
+
+def _accuracy_plot(trainings: Sequence[Record], key: str) -> bytes:
+    with figure(PLOT_WIDTH, 3.8) as drawn:
+        axes = drawn.subplots()
+        names = dict.fromkeys(each["architecture"] for each in trainings)
+        for number, name in enumerate(names):
+            colour, _, marker = look(number)
+            own = [each for each in trainings if each["architecture"] == name]
+            x, y = ([100 * each[column] for each in own] for column in ("accuracy", key))
+            axes.plot(x, y, marker, color=colour)
+        label = f"Confirmed within {NEAR_PERCENT}% (%)" if key == "near_rate" else "Confirmed attack rate (%)"
+        axes.set(xlabel="Accuracy on new views (%)", ylabel=label)
+        drawn.legend(axes.lines, [name[-40:] for name in names], loc="outside upper center", ncols=3)
+        return png(drawn)

@@ -1,0 +1,150 @@
+"""Fine-tune a model on extra scenes: ordinary ones, its found failures, or those near its boundary."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from idadv.data.arrays import ArrayImages
+from idadv.errors import IdadvError
+from idadv.models.checkpoint import RECORD_FILE, STATE_FILE, WEIGHTS_FILE, Checkpoint, read_checkpoint, write_record
+from idadv.pipeline.voting import scenes_at_once
+from idadv.runs.execution import blocks
+from idadv.runs.files import atomic, file_digest, value_digest
+from idadv.runs.jobs import claim
+from idadv.runs.progress import progress
+from idadv.runs.workspace import Workspace
+from idadv.scenes.parameters import Scenes
+from idadv.search.judge import lead
+from idadv.search.results import Run
+from idadv.targets.scenes.target import SceneTarget
+
+REPAIR_SHARE = 0.25  # of the extra images; the rest are ordinary, so that the model forgets nothing
+CANDIDATES_A_BOUNDARY_SCENE = 8
+RATE_SHARE = 0.2  # of the model's own learning rate
+
+
+Shots = tuple[np.ndarray, Scenes]  # meshes, and their cameras and lights
+
+
+@dataclass(frozen=True)
+class Repairer:
+    """Every repair takes the same steps on `n` images, and differs from `plain` only in its first quarter of them."""
+
+    base: Checkpoint
+    arch: str | None
+    attacked: Run
+    target: SceneTarget
+    n: int
+    epochs: int
+    seed: int
+
+    def repair(self, name: str, workspace: Workspace) -> Checkpoint:
+        identity = {"repair": name, "model": self.base.digest, "n": self.n, "epochs": self.epochs, "seed": self.seed}
+        identity |= {"search": self.attacked.provenance["results_sha256"]} if name == "failures" else {}
+        # A level deeper than other models, so that none is taken for the latest.
+        path = workspace.output(None, "models/repaired", f"{self.base.architecture}-{name}", identity)
+        with claim(
+            path,
+            identity,
+            lambda old: read_checkpoint(old).provenance.get("repair", {}),
+            force=False,
+            contents=(RECORD_FILE, WEIGHTS_FILE),
+        ) as job:
+            if not job.finished:
+                images = self._images(REPAIRS[name].shots(self), job.scratch / "images.npy")
+                self._fine_tune(images, identity, job.scratch / STATE_FILE, job.result)
+                job.publish()
+        return read_checkpoint(path)
+
+    @property
+    def special(self) -> int:
+        return int(REPAIR_SHARE * self.n)
+
+    def fresh(self, start: int, stop: int) -> Shots:
+        """From the training distribution, with another seed than the training set's."""
+        seed = self.base.provenance["set"]["seed"] + 1 + self.seed
+        target = self.target
+        return target.pool.draw(seed, "train", start, stop), target.distribution.sample(seed, "train", start, stop)
+
+    @cached_property
+    def failures(self) -> Shots:
+        """Those of the search and of its control."""
+        found = [
+            (line, each) for line in self.attacked.results() for each in (line, line["random"]) if each["confirmed"]
+        ]
+        if not found:
+            raise IdadvError("The search confirmed no failure to train on; raise --train-starts.")
+        meshes = np.array([self.target.pool.numbers[line["mesh"]] for line, _ in found[: self.special]])
+        return meshes, Scenes.from_records([each["failure"] for _, each in found[: self.special]])
+
+    def near_boundary(self) -> Shots:
+        """The fresh scenes whose true class is nearest to level with the best other, on either side."""
+        target = self.target
+        meshes, scenes = self.fresh(self.n, self.n + CANDIDATES_A_BOUNDARY_SCENE * self.special)
+        gaps = np.empty(len(meshes))
+        with progress("Looking for the boundary", len(meshes)) as advance:
+            for rows in self._by_mesh(meshes):
+                logits, lit = target.vote.classify(target.classifier, target.studio, meshes[rows], scenes[rows])
+                gaps[rows] = np.where(
+                    lit > 0, np.abs(lead(logits, target.pool.collection.labels[meshes[rows]])), np.inf
+                )
+                advance(len(rows))
+        nearest = np.argsort(gaps, kind="stable")[: self.special]
+        return meshes[nearest], scenes[nearest]
+
+    def _by_mesh(self, meshes: np.ndarray) -> list[np.ndarray]:
+        order = np.argsort(meshes, kind="stable")
+        return [order[some] for some in blocks(range(len(order)), scenes_at_once(self.target.studio))]
+
+    def _images(self, special: Shots, path: Path) -> ArrayImages:
+        """Too few special scenes are repeated to fill their share."""
+        ordinary, count = self.fresh(self.special, self.n), len(special[0])
+        meshes, scenes = np.concatenate([special[0], ordinary[0]]), Scenes.join([special[1], ordinary[1]])
+        if not path.exists():
+            side = self.target.config.render.size
+            with atomic(path) as temporary, progress("Rendering extra images", len(meshes)) as advance:
+                pixels = np.lib.format.open_memmap(temporary, "w+", np.uint8, (len(meshes), side, side, 3))
+                for rows, frames in self.target.studio.groups(meshes, scenes):
+                    pixels[rows] = frames.numpy()
+                    advance(len(rows))
+                pixels.flush()
+        rows = np.concatenate([np.arange(self.special) % count, np.arange(count, len(meshes))])
+        return ArrayImages(path, rows, self.target.pool.collection.labels[meshes[rows]], self.base.classes)
+
+    def _fine_tune(self, images: ArrayImages, identity: dict[str, object], state: Path, folder: Path) -> None:
+        from idadv.models.device import default_device, numerics
+        from idadv.models.fine_tuning import fine_tune
+        from idadv.models.weights import write_tensors
+
+        base, train = self.base, self.base.config.train
+        rates = {key: RATE_SHARE * getattr(train, key) for key in ("learning_rate", "transformer_learning_rate")}
+        settings = train.model_copy(update=rates | {"epochs": self.epochs})
+        classifier = base.load(default_device(), self.arch)
+        history = fine_tune(classifier, images, settings, base.config.augment, self.seed, state)
+        write_tensors(weights := folder / WEIGHTS_FILE, classifier.network.state_dict())
+        changes = {
+            "folder": folder,
+            "history": [*base.history, *(each | {"epoch": len(base.history) + each["epoch"]} for each in history)],
+            "provenance": base.provenance | {"repair": identity},
+            "numerics": numerics(classifier.device) | {"processes": 1},
+            "inputs": base.inputs | {"repair": value_digest(identity)},
+            "weights_bytes": weights.stat().st_size,
+            "weights_sha256": file_digest(weights),
+        }
+        write_record(base.model_copy(update=changes))
+
+
+@dataclass(frozen=True)
+class Repair:
+    title: str
+    shots: Callable[[Repairer], Shots]
+
+
+REPAIRS = {
+    "plain": Repair("plain extra training", lambda repairer: repairer.fresh(0, repairer.special)),
+    "failures": Repair("trained on failures", lambda repairer: repairer.failures),
+    "boundary": Repair("trained near the boundary", Repairer.near_boundary),
+}

@@ -1,0 +1,124 @@
+"""Several models side by side: their rates on common starts, and how their failures transfer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from idadv.reports.document import Note, Picture, Plots, Section, Table
+from idadv.reports.style import STRATEGY_NAMES, look
+from idadv.reports.tables import medians, points, strategies, with_interval
+from idadv.search.results import Run
+from idadv.search.summary import WITHIN_PERCENT, Tallies
+from idadv.studies import contrast_tables as contrasts
+from idadv.studies.paired import seed_of
+from idadv.studies.ua2 import correlation_table, ua2_table
+from idadv.targets.curves import Curve, distance_plot
+from idadv.targets.views.report import axis_records, axis_table
+
+Record = dict[str, Any]
+
+
+def accuracy_table(records: Sequence[Record]) -> Table:
+    splits = [split for split in ("seen", "unseen") if all(split in record for record in records)]
+    rows = [
+        [record["model"], *(with_interval(record[split]["accuracy"], record[split]["interval"], 1) for split in splits)]
+        for record in records
+    ]
+    return Table(["Model", *(f"Accuracy, {split} meshes" for split in splits)], rows)
+
+
+def rates_table(records: Sequence[Record]) -> Table:
+    headings = ["Space", "Model", "Search", "Common starts", "Clean accuracy", "Attack rate", "Confirmed rate"]
+    headings += ["Change", *(f"Within {limit}%" for limit in WITHIN_PERCENT), "Median distance", "Median queries"]
+    has_published = any("published" in record for record in records)
+    rows = []
+    for record in records:
+        for name, rates in strategies(record).items():
+            cells = [record["space"], record["model"], name, f"{rates['starts']:,}", f"{record['clean_accuracy']:.0%}"]
+            cells += [
+                with_interval(rates["attack_rate"], rates["interval"]),
+                with_interval(rates["confirmed_rate"], rates["confirmed_interval"]),
+                points(rates["change"], rates["change_interval"]) if "change" in rates else "",
+                *(f"{rate:.0%}" for rate in rates["rate_within"].values()),
+                *medians(rates),
+            ]
+            rows.append(cells + [f"{rates['published']:.0%}" if "published" in rates else ""] * has_published)
+    return Table(headings + ["Published rate"] * has_published, rows, names=3)
+
+
+def rates_section(records: Sequence[Record], tallies: Sequence[Tallies]) -> Section:
+    caveats = dict.fromkeys(f"For {each['model']}, {each['caveat']}." for each in records if each["caveat"])
+    empty = dict.fromkeys(record["space"] for record in records if not record["starts"])
+    plots, models = [], list(dict.fromkeys(record["model"] for record in records))
+    for space, strategy in dict.fromkeys((each["space"], each["strategy"]) for each in records if each["starts"]):
+        members = [
+            (record["model"], tally.strategy)
+            for record, tally in zip(records, tallies, strict=True)
+            if (record["space"], record["strategy"]) == (space, strategy)
+        ]
+        curves = [Curve(name, tally, *look(models.index(name))) for name, tally in members]
+        plots.append(Picture(distance_plot(curves), f"{space.capitalize()} space, {STRATEGY_NAMES[strategy]}"))
+    seeds = ", ".join(dict.fromkeys(f"{each['seeds']} for {STRATEGY_NAMES[each['strategy']]}" for each in records))
+    method = Note(
+        f"Rates are over the starts that every model gets right, pooled over seeds ({seeds}). Those are the easier "
+        "starts, so a model's rate over all its own, as rates are published, is higher. Brackets are 95% intervals, "
+        "resampled over meshes where there are meshes; they do not cover the variation between trainings. Change is "
+        "the confirmed rate less the first model's, in points, on the same starts. Random search has the starts, "
+        "first steps, budget and shrinking of the search above it."
+    )
+    warnings = [
+        *caveats,
+        *(f"No start in {space} space is common to all models; search more starts." for space in empty),
+    ]
+    return Section(
+        "Attacks", [*(Note(text, warning=True) for text in warnings), rates_table(records), method, Plots(plots)]
+    )
+
+
+def transfer_table(records: Sequence[Record]) -> Table:
+    """A row for each model that was searched, and a column for each that is asked."""
+    asked = list(dict.fromkeys(record[end] for end in ("from", "to") for record in records))
+    rows: dict[tuple[str, str], list[str]] = {}
+    for record in records:
+        blank = [record["space"], record["from"], f"{record['failures']:,}", *[""] * len(asked)]
+        cell = "none"
+        if record["rate"] is not None:
+            decoys = f"{record['decoy_rate']:.0%}" if record["decoys"] else "none"
+            cell = f"{with_interval(record['rate'], record['interval'])} / {decoys}"
+        rows.setdefault((record["space"], record["from"]), blank)[3 + asked.index(record["to"])] = cell
+    method = (
+        "The share of confirmed failures that also fool the column's model, among those whose start it gets right; "
+        "after the slash, that of decoys, which make the same move with some of its signs turned."
+    )
+    return Table(["Space", "Failures of", "Count", *asked], list(rows.values()), method, names=2)
+
+
+def grid_records(model: str, run: Run) -> list[Record]:
+    named = {"model": model, "seed": seed_of(run)}
+    photos = run.summary["starts"] // run.provenance["repeats"]
+    return [named | {"photos": photos} | record for record in axis_records(run.summary["grid"])]
+
+
+def grid_table(records: Sequence[Record]) -> Table:
+    axes = axis_table(records)
+    rows = [
+        [record["model"], str(record["seed"]), f"{record['photos']:,}", *row]
+        for record, row in zip(records, axes.rows, strict=True)
+    ]
+    caption = f"{axes.caption} Each model has the photos that it gets right."
+    return Table(["Model", "Seed", "Photos", *axes.headings], rows, caption, names=3 + axes.names)
+
+
+TABLES = {
+    "accuracy": accuracy_table,
+    "rates": rates_table,
+    "own-rates": contrasts.own_rates_table,
+    "gain": contrasts.gain_table,
+    "sizes": contrasts.sizes_table,
+    "equal-accuracy": contrasts.equal_accuracy_table,
+    "trainings": contrasts.trainings_table,
+    "audit": contrasts.audit_table,
+    "ua2": ua2_table,
+    "ua2-correlation": correlation_table,
+    "grid": grid_table,
+    "transfer": transfer_table,
+}

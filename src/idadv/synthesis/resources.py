@@ -1,0 +1,91 @@
+"""What some methods need beside their task. Each thing is made when first asked for, and none depends on a trigger."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import safetensors.torch
+import torch
+from cachetools import LRUCache
+from filelock import FileLock
+from safetensors import SafetensorError
+from torch import nn
+
+from idadv.models.device import default_device
+from idadv.models.trainer import repeatable
+from idadv.models.weights import write_tensors
+from idadv.runs.files import cache_folder, value_digest
+from idadv.synthesis.auxiliary_classifiers import Bystanders, train_bystanders
+from idadv.synthesis.budget import Budget
+from idadv.synthesis.corpus import Corpus
+from idadv.synthesis.generator import Generator
+from idadv.synthesis.small_generator import SmallGenerator, train_generator
+from idadv.synthesis.task import Subject
+
+if TYPE_CHECKING:
+    from idadv.synthesis.rendered import Stage
+
+NETWORKS_VERSION = 1  # raise it with any change to the cached networks, or to their training
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+@dataclass
+class Aids:
+    budget: Budget
+    corpus: Callable[[], Corpus]
+    own_generator: Generator | None = None
+    stage: "Callable[[], Stage] | None" = None  # None on photos
+    _generator: Generator | None = None
+    _bystanders: dict[str, Bystanders] = field(default_factory=dict)
+    # kept by SNAFUE
+    corpus_features: WeakKeyDictionary[Subject, LRUCache[object, torch.Tensor]] = field(
+        default_factory=WeakKeyDictionary
+    )
+
+    def generator(self) -> Generator:
+        if self._generator is None:
+            self._generator = self.own_generator or self._small_generator()
+        return self._generator
+
+    def bystanders(self, subject: Subject) -> Bystanders:
+        """They depend on the subject's clean images alone, so a trojaned model and its clean one share them."""
+        corpus, steps, count = self.corpus(), self.budget.bystander_steps, len(subject.classifier.classes)
+        images = hashlib.sha256(np.ascontiguousarray(subject.images).data).hexdigest()
+        key = value_digest([corpus.digest, images, subject.labels.tolist(), count, steps])
+        if key not in self._bystanders:
+            self._bystanders[key] = _cached(
+                "bystanders",
+                key,
+                lambda: Bystanders(corpus.side, count + len(corpus.classes)),
+                lambda made: train_bystanders(made, corpus, subject.images, subject.labels, count, steps),
+            )
+        return self._bystanders[key]
+
+    def _small_generator(self) -> Generator:
+        corpus, steps = self.corpus(), self.budget.generator_steps
+        network = _cached(
+            "generator",
+            [corpus.digest, steps],
+            lambda: SmallGenerator(corpus.classes, corpus.side),
+            lambda made: train_generator(made, corpus, steps),
+        )
+        return Generator(network, "the built-in generator", default_device())
+
+
+def _cached(name: str, key: object, create: Callable[[], Network], train: Callable[[Network], None]) -> Network:
+    """Its training has a seed of its own. A second process waits for the first, and takes its weights."""
+    path = cache_folder("synthesis") / f"{name}-{value_digest([key, NETWORKS_VERSION])[:16]}.safetensors"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")), repeatable(device := default_device()):
+        network = create().to(device).to(memory_format=torch.channels_last)
+        with suppress(FileNotFoundError, SafetensorError):
+            network.load_state_dict(safetensors.torch.load_file(path))
+            return network.eval().requires_grad_(False)
+        train(network)
+        write_tensors(path, network.state_dict())
+    return network.eval().requires_grad_(False)

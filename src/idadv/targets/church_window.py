@@ -1,0 +1,110 @@
+"""Plot the plane through a start and its failure."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from idadv.errors import IdadvError
+from idadv.models.checkpoint import Checkpoint
+from idadv.pipeline.inputs import Moved, PathLike, open_run, require_seed
+from idadv.runs.files import atomic
+from idadv.search.finite import ENUMERATE
+from idadv.search.protocols import Target
+from idadv.search.results import Line, Run
+from idadv.search.window import Cell, church_window
+from idadv.targets.church_window_plot import WINDOW_PREFIX, draw_window
+from idadv.targets.kinds import restore_target
+from idadv.targets.page import write_page
+from idadv.targets.pairs import nearest_failures, read_pair
+from idadv.targets.scenes.run import picture_pair
+from idadv.targets.scenes.target import SceneTarget
+
+MAX_STEPS = 1000  # along a side
+GRID_FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class ChurchWindow:
+    index: int  # of the start
+    cells: np.ndarray  # [across, towards]: 0 correct, 1 misclassified, 2 outside the support, 3 a black frame
+    picture: Path
+    grid: Path
+
+    @property
+    def shares(self) -> dict[str, float]:
+        return {cell.name.lower(): float((self.cells == cell).mean()) for cell in Cell}
+
+
+def plot_church_window(
+    run: Run | PathLike | None = None,
+    *,
+    index: int | None = None,
+    extent: float = 1.0,
+    step: float | None = None,
+    seed: int = 0,
+    model: Checkpoint | PathLike | None = None,
+    arch: str | None = None,
+    meshes: PathLike | None = None,
+    data: PathLike | None = None,
+    depth: PathLike | None = None,
+    class_map: PathLike | None = None,
+    backend: str | None = None,
+    target: Target | None = None,
+    out: PathLike | None = None,
+    workspace: PathLike | None = None,
+    force: bool = False,
+) -> ChurchWindow:
+    """Plot start `index`, by default the one with the nearest confirmed failure, out to `extent` times that failure.
+
+    `step` is by default the published 0.01, times `extent` if that is larger than 1. The picture and its grid go
+    into the run's folder and report, or to `out`.
+    """
+    require_seed(seed)
+    steps = _steps(extent, step)
+    stored = open_run(run, workspace)
+    if stored.provenance["identity"]["plan"]["strategy"] == ENUMERATE:
+        raise IdadvError(f"A church window needs a plane, and {stored.path} searched along a video; name another run.")
+    line = _line(stored, index)
+    name = f"{WINDOW_PREFIX}{line['index']}-extent{extent:g}-steps{len(steps) - 1}-seed{seed}.png"
+    picture = stored.path / name if out is None else Path(out).expanduser().resolve()
+    picture = picture if picture.suffix.lower() == ".png" else picture / name
+    grid = picture.with_suffix(".npz")
+    if out is not None and not force and (picture.exists() or grid.exists()):
+        raise IdadvError(f"{picture} or its grid exists; choose another --out, or add --force.")
+    target = target or restore_target(stored, Moved(model, arch, meshes, data, depth, class_map, backend))
+    problem, failure = target.restore(line, line["failure"])
+    if np.array_equal(failure, problem.space.start) or len(failure) < 2:
+        raise IdadvError("A church window needs a plane, and this search moved along one line; search more parameters.")
+    window = church_window(target, problem, failure, steps, seed)
+    with atomic(grid, shared=True) as temporary, temporary.open("wb") as file:
+        np.savez_compressed(file, format_version=GRID_FORMAT_VERSION, **vars(window))
+    pair = picture_pair(target, line) if isinstance(target, SceneTarget) else read_pair(stored.path, line["index"])
+    draw_window(window, stored, line, pair, picture)
+    if out is None:
+        write_page([stored], stored.report)
+    return ChurchWindow(line["index"], window.cells, picture, grid)
+
+
+def _steps(extent: float, step: float | None) -> np.ndarray:
+    """From 0 to `extent`. The default step is rounded so that the failure itself, at 1, is among them."""
+    if not 0 < extent <= MAX_STEPS:
+        raise IdadvError(f"--extent is {extent:g}; give a number above 0 and up to {MAX_STEPS}, such as 3.")
+    if step is None:
+        step = 1 / max(round(100 / max(extent, 1)), 1)
+    if not 0 < step <= extent <= step * MAX_STEPS:
+        raise IdadvError(f"--step is {step:g}; give one from {extent / MAX_STEPS:g} to {extent:g}.")
+    return np.arange(math.floor(extent / step + 1e-9) + 1) * step
+
+
+def _line(run: Run, index: int | None) -> Line:
+    if index is None:
+        failures = (line for line in run.results() if line["failure"] is not None)
+        if line := next(iter(nearest_failures(run)), None) or next(failures, None):
+            return line
+        raise IdadvError(f"{run.path} found no failure, so there is nothing to plot; search with more --starts.")
+    for line in run.results():
+        if line["index"] == index and line["failure"] is not None:
+            return line
+    raise IdadvError(f"{run.path} has no failure from start {index}; its report and results.jsonl list those it has.")

@@ -1,0 +1,139 @@
+"""Search the frames of real videos for a model's failures."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from idadv.config import load_config
+from idadv.data.sequences import Frames
+from idadv.errors import IdadvError
+from idadv.models.checkpoint import Checkpoint
+from idadv.pipeline.inputs import PathLike, require_choice, require_count, require_seed
+from idadv.pipeline.model_choice import DEFAULT_ARCH, latest_photo_model, named_or_chosen
+from idadv.pipeline.model_loader import find_checkpoint
+from idadv.pipeline.photo_data import photos_to_test_on, photos_to_train_on
+from idadv.pipeline.photo_subject import open_photo_subject
+from idadv.pipeline.subject import Setting
+from idadv.pipeline.train import train_from
+from idadv.runs.progress import progress, say
+from idadv.runs.shards import Shard
+from idadv.runs.workspace import Workspace
+from idadv.search.engine import Plan
+from idadv.search.finite import ENUMERATE
+from idadv.search.protocols import starts_of
+from idadv.search.results import Run
+from idadv.targets.frames.job import FrameSearch, describe_frames, folder_of_videos, frame_inputs
+from idadv.targets.frames.target import FrameTarget
+from idadv.targets.job import run_search
+
+MAX_WINDOW = 100
+_SAMPLE = 100
+_SIDES = 2  # a generation asks for about one frame before the start and one after
+
+
+def search_frames(
+    data: PathLike,
+    model: Checkpoint | PathLike | None = None,
+    *,
+    arch: str | None = None,
+    starts: int | None = None,
+    strategy: str = ENUMERATE,
+    window: int = 5,
+    ignore_gaps: bool = False,
+    split: str | None = None,
+    classes: Sequence[str] = (),
+    size: int | None = None,
+    class_map: PathLike | None = None,
+    preset: str | None = None,
+    config: PathLike | None = None,
+    seed: int = 0,
+    shard: str | None = None,
+    ray: str | None = None,
+    out: PathLike | None = None,
+    workspace: PathLike | None = None,
+    force: bool = False,
+) -> Run:
+    """From correctly classified frames, try every frame within `window` of each. No frame is a start twice.
+
+    `split` is "test" or "all": by default the held-out frames for a model trained on `data`, and else all. With no
+    `model`, the workspace's latest on `data` is used, or a quick one is trained.
+    """
+    if strategy != ENUMERATE:
+        raise IdadvError(f"Nearby frames are so few that all are tried, with no use for {strategy}; drop --strategy.")
+    if not 1 <= window <= MAX_WINDOW:
+        raise IdadvError(f"--window is {window}; give a number of frames from 1 to {MAX_WINDOW}.")
+    require_count("--starts", starts)
+    require_choice("--split", split or "test", ("test", "all"))
+    require_seed(seed)
+    part, place, root = Shard.parse(shard), Workspace.at(workspace), folder_of_videos(data)
+    load_config(preset, config)  # a mistake in it should not wait for a model to be trained
+    if model is None and (shard is not None or class_map):
+        flag = "--class-map describes" if shard is None else "A shard never guesses or trains"
+        raise IdadvError(f"{flag} a model; name it with --model.")
+    setting = Setting(preset, config, classes=classes, size=size)
+    command = ("frames", root, arch, starts, window, ignore_gaps, split, setting, seed, out)
+    with named_or_chosen(model, place, command, lambda: _latest_or_new(place, arch, root, setting)) as model:
+        checkpoint = find_checkpoint(model)
+        settings = load_config(preset, config, base=checkpoint.config if checkpoint else None).search
+        test = photos_to_test_on(root, checkpoint, size, classes, split)
+        frames = cast(Frames, test.images)
+        loader, labelled = open_photo_subject(model, arch, class_map, frames)
+        target = FrameTarget(frames, labelled.classes, labelled.labels, loader, window, ignore_gaps)
+        count = _deal(target, starts or settings.starts, seed)
+        title = checkpoint.architecture if checkpoint else str(model)
+        search = FrameSearch(
+            target,
+            Plan(ENUMERATE, _SIDES, window, settings.block, seed),
+            count,
+            part,
+            inputs=frame_inputs(target, loader) | {"in distribution": test.caveat is None},
+            provenance={
+                "target": "frames",
+                "classes": list(target.classes),
+                "model": loader.record(),
+                "data": describe_frames(target) | {"split": test.split, "train_share": test.train_share},
+            },
+            labels={"model": title, "in_distribution": test.caveat is None, "caveat": test.caveat}
+            | {"space": "frames", "strategy": ENUMERATE, "split": test.split},
+        )
+        if test.caveat:
+            say(f"This is not an in-distribution search: {test.caveat}.")
+        return run_search(
+            search, place.output(out, "searches", f"{title}-frames{part.tag}", search.identity), ray, force
+        )
+
+
+def _latest_or_new(workspace: Workspace, arch: str | None, root: Path, setting: Setting) -> Path:
+    if latest := latest_photo_model(workspace, arch, root, setting):
+        return latest
+    from idadv.models.architectures import check_architecture
+
+    check_architecture(arch := arch or DEFAULT_ARCH)
+    preset = setting.preset or (None if setting.config else "quick")
+    say(f"There is no {arch} model of these videos in {workspace.root}, so a {preset or 'new'} one is trained first.")
+    images, recipe = photos_to_train_on(root, preset, setting.config, size=setting.size, classes=setting.classes)
+    return train_from(arch, images, recipe, workspace).folder
+
+
+def _deal(target: FrameTarget, wanted: int, seed: int) -> int:
+    frames = len(target.candidates)
+    if not frames:
+        raise IdadvError(
+            f"No two of the {len(target.frames):,} frames lie within {target.window} of each other; "
+            "widen --window, or add --ignore-gaps to count the files that are there as consecutive."
+        )
+    target.model()
+    with progress("Finding starts", min(wanted, frames)) as advance:
+        count = target.deal(wanted, seed, advance)
+    if not count:
+        said = target.answer(starts_of(target.problems(range(min(frames, _SAMPLE))))).logits.argmax(axis=1)
+        wider = ", or reach more frames with --window or --ignore-gaps" * (frames < len(target.frames))
+        raise IdadvError(
+            f"The model gets none of the {frames:,} frames that have a neighbour right, and most often says "
+            f"{target.classes[int(np.bincount(said).argmax())]!r}; check its training and its class map{wider}."
+        )
+    if count < wanted:
+        say(f"The model gets {count:,} of the {frames:,} frames that have a neighbour right, so those are the starts.")
+    return count

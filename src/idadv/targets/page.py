@@ -1,0 +1,169 @@
+"""The page of one search, or of several."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from idadv.reports.document import (
+    Cards,
+    Facts,
+    Folded,
+    Note,
+    Part,
+    Picture,
+    Plots,
+    Section,
+    Table,
+    Tiles,
+    write_document,
+)
+from idadv.reports.tables import HEADINGS, rate_rows, strategies
+from idadv.runs.pictures import encode
+from idadv.search.attack import Plan
+from idadv.search.results import Line, Run
+from idadv.search.summary import Tallies
+from idadv.targets.church_window_plot import WINDOW_PREFIX
+from idadv.targets.curves import rate_curves
+from idadv.targets.own_parts import own_sections
+from idadv.targets.pairs import Pair, nearest_failures, read_pair
+
+Summary = dict[str, Any]
+
+_MOVES_SHOWN = 4
+_TERMS = Facts(
+    {
+        "Attack rate": "The share of correctly classified starts from which the search found a misclassified point "
+        "inside the support. Brackets are 95% intervals, resampled over meshes where there are meshes.",
+        "Confirmed": "The start is still right and the failure still wrong when asked again: for scenes in float32, on "
+        "a finer render with independent noise. Medians are of confirmed failures.",
+        "Distance": "The mean change of the searched parameters, as a share of their ranges.",
+        "Random": "Random search, with the same starts, first steps and budget, and beside nearest the same shrinking.",
+        "Projected": "Proposals that fell outside the support, and were moved to its edge.",
+    }
+)
+_PUBLISHED_MEASURES = Note(
+    "Position and look-at percentages are the published measures, as mean ± deviation: the mean change of a "
+    "coordinate over 4, and over 1.2."
+)
+
+
+def write_page(runs: Sequence[Run], path: Path) -> None:
+    summaries = _told_apart(runs)
+    caveats = [
+        Note(f"Out of distribution, as far as is known: for {each['model']}, {each['caveat']}.", warning=True)
+        for each in summaries
+        if each["caveat"]
+    ]
+    overview = Section("", [*caveats, Table(HEADINGS, rate_rows(summaries), names=2), _TERMS])
+    models = ", ".join(dict.fromkeys(run.summary["model"] for run in runs))
+    write_document(path, f"Failures of {models}", [overview, *map(_section, runs, summaries)])
+
+
+def _told_apart(runs: Sequence[Run]) -> list[Summary]:
+    """Their summaries, with each folder's name after the model's if that and the space are not enough."""
+    summaries = [run.summary for run in runs]
+    models = {
+        (each["model"], run.provenance["identity"].get("model")) for each, run in zip(summaries, runs, strict=True)
+    }
+    if len({(each["model"], each["space"]) for each in summaries}) < len(runs) or len(dict(models)) < len(models):
+        for summary, run in zip(summaries, runs, strict=True):
+            summary["model"] += f" ({run.path.name})"
+    return summaries
+
+
+def _section(run: Run, summary: Summary) -> Section:
+    plan = run.provenance["identity"]["plan"]
+    budget = plan["offspring"] * Plan(**plan).rounds
+    parts: list[Part] = [_describe(run, summary, budget)]
+    if summary["starts"]:
+        curves = rate_curves(Tallies(run.results()), summary["strategy"], budget)
+        parts += [Plots([Picture(plot, caption) for caption, plot in curves]), *_nearness(run, summary)]
+    parts += [*own_sections(run), *_windows(run)]
+    cards = [_card(run, line, pair) for line in nearest_failures(run) if (pair := read_pair(run.path, line["index"]))]
+    if cards:
+        parts.append(Section("The nearest confirmed failures", [Cards(cards)]))
+    elif summary["starts"] and not summary["confirmed_rate"]:
+        parts.append("No failure was confirmed.")
+    return Section(f"{summary['model']}, {summary['space']} space", [*parts, Section("How it was made", [_made(run)])])
+
+
+def _describe(run: Run, summary: Summary, budget: int) -> str:
+    is_scenes, (shard, shards) = run.provenance["target"] == "scenes", run.provenance["identity"]["shard"]
+    meshes = f" on {summary['split']} meshes" if is_scenes else ""
+    text = f"{summary['starts']:,} starts{meshes}, with up to {budget:,} queries each."
+    if summary["in_distribution"] and summary.get("split", "seen") == "seen":
+        text += " Every start and failure lies inside the model's training distribution."
+    elif summary["in_distribution"] and is_scenes:
+        text += " Cameras and lights lie inside the training distribution; the meshes were held out."
+    if shards > 1:
+        text += f" This is shard {shard}/{shards} only; `idadv merge` gives the whole."
+    return text
+
+
+def _nearness(run: Run, summary: Summary) -> list[Part]:
+    searches = strategies(summary)
+    measures = list(dict.fromkeys(name for rates in searches.values() for name in rates["measures"]))
+    rows = [
+        [
+            name,
+            *(f"{rate:.0%}" for rate in rates["rate_within"].values()),
+            *(_with_deviation(rates["measures"].get(measure)) for measure in measures),
+        ]
+        for name, rates in searches.items()
+    ]
+    within = [f"Confirmed within {limit}%" for limit in summary["rate_within"]]
+    table = Table(["Search", *within, *map(str.capitalize, measures)], rows)
+    return [table, _PUBLISHED_MEASURES] if measures and run.provenance["target"] == "scenes" else [table]
+
+
+def _with_deviation(measure: dict[str, float] | None) -> str:
+    return f"{measure['mean']:.2f} ± {measure['deviation']:.2f}" if measure else "none"
+
+
+def _windows(run: Run) -> list[Section]:
+    caption = "Church-window plot: the model's answers on a plane through a start and its failure"
+    paths = [path for path in sorted(run.path.glob(f"{WINDOW_PREFIX}*.png")) if not path.is_symlink()]
+    return [Section("Church window", [Picture(path.read_bytes(), caption) for path in paths])] if paths else []
+
+
+def _card(run: Run, line: Line, pair: Pair) -> list[Part]:
+    label, predicted = (run.provenance["classes"][line[key]] for key in ("label", "predicted"))
+    pictures = [
+        Picture(encode(pair.start), f"Start: {label}", f"The start, rightly taken for {label}"),
+        Picture(encode(pair.failure), f"Failure: {predicted}", f"The failure, taken for {predicted}"),
+    ]
+    moves = [
+        (name, start, end, abs(end - start) / width) for name, start, end, width in pair.parameters if end != start
+    ]
+    rows = [
+        [name, f"{start:.3f}", f"{end:.3f}", f"{share:.2%}"]
+        for name, start, end, share in sorted(moves, key=lambda move: -move[-1])
+    ]
+    headings, smaller = ("Parameter", "Start", "Failure", "Of range"), rows[_MOVES_SHOWN:]
+    return [
+        Tiles(pictures),
+        f"{line['distance']:.2f}% away, at query {line['queries']}",
+        Note(f"Start {line['index']}, {line['mesh']}"),
+        Table(headings, rows[:_MOVES_SHOWN]),
+        *([Folded(f"{len(smaller)} smaller moves", [Table(headings, smaller)])] if smaller else []),
+    ]
+
+
+def _made(run: Run) -> Facts:
+    made, identity = run.provenance, run.provenance["identity"]
+    facts = {"Seed": str(identity["plan"]["seed"]), "Model hash": identity.get("model")}
+    if made["target"] == "scenes":
+        render, meshes, refused = identity["render"], made["meshes"], made["facts"].get("refused")
+        facts["Scenes"] = (
+            f"{made['config']['preset']} preset, {render['size']} px, {render['quality']} quality, "
+            f"{identity['backend']} backend"
+        )
+        facts["Meshes"] = (
+            f"{len(meshes['ids'])} in {len(made['classes'])} classes, {meshes['source']['path'] or 'built in'}"
+        )
+        facts["Unreadable"] = refused and f"left out: {', '.join(refused)}"
+    facts["Inference"] = "; ".join(
+        "{device}, {precision}, {threads} threads".format(**used) for used in made["facts"].get("numerics", {}).values()
+    )
+    facts["Versions"] = ", ".join(f"{name} {version}" for name, version in made["versions"].items())
+    return Facts({name: value for name, value in facts.items() if value})

@@ -1,0 +1,72 @@
+"""Check a stored search by rendering and classifying it again."""
+
+from itertools import islice
+from typing import Any
+
+from idadv.models.checkpoint import Checkpoint
+from idadv.pipeline.inputs import Moved, PathLike, open_run
+from idadv.runs.progress import progress
+from idadv.search.judge import judge
+from idadv.search.protocols import Target
+from idadv.search.results import Line, Run
+from idadv.targets.kinds import renderer_changed, restore_target
+
+_LINES_AT_ONCE = 64
+
+
+def replay_run(
+    run: Run | PathLike | None = None,
+    *,
+    model: Checkpoint | PathLike | None = None,
+    arch: str | None = None,
+    meshes: PathLike | None = None,
+    data: PathLike | None = None,
+    depth: PathLike | None = None,
+    class_map: PathLike | None = None,
+    backend: str | None = None,
+    target: Target | None = None,
+    workspace: PathLike | None = None,
+) -> dict[str, Any]:
+    """Judge every stored start and failure again, the control's too, confirmation included.
+
+    Gives `checked` and `reproduced`, which count starts, `mismatches`, and `renderer_changed`, which is true if another
+    version of the renderer made the search. `model`, `meshes`, `data`, `depth` and `class_map` say where those lie now,
+    if they have moved; a run of your own target needs that `target`.
+    """
+    stored = open_run(run, workspace)
+    target = target or restore_target(stored, Moved(model, arch, meshes, data, depth, class_map, backend))
+    lines, mismatches, checked = stored.results(), [], 0
+    with progress("Replaying", stored.provenance["lines"]) as advance:
+        while some := list(islice(lines, _LINES_AT_ONCE)):
+            mismatches += _mismatches(target, some)
+            checked += len(some)
+            advance(len(some))
+    reproduced = checked - len({mismatch["index"] for mismatch in mismatches})
+    return {
+        "checked": checked,
+        "reproduced": reproduced,
+        "mismatches": mismatches,
+        "intact": stored.intact,
+        "renderer_changed": renderer_changed(stored),
+    }
+
+
+def _mismatches(target: Target, lines: list[Line]) -> list[dict[str, Any]]:
+    claims = []  # the line, what it claims, the point, the class predicted there, and whether that was confirmed
+    for line in lines:
+        claims.append((line, "start", line["start"], None, line["start_confirmed"]))
+        for what, outcome in (("failure", line), ("control's failure", line["random"])):
+            if outcome["failure"] is not None:
+                claims.append((line, what, outcome["failure"], outcome["predicted"], outcome["confirmed"]))
+    mismatches = []
+    for confirming in (False, True):
+        asked = [claim for claim in claims if claim[4] or not confirming]
+        restored = [target.restore(line, record) for line, _, record, _, _ in asked]
+        heard = judge(target, [(problem, point[None]) for problem, point in restored], confirming=confirming)
+        for (line, what, _, predicted, _), (problem, _), verdicts in zip(asked, restored, heard, strict=True):
+            holds = verdicts.right[0] if what == "start" else verdicts.failed[0]
+            same_class = what == "start" or confirming or verdicts.predicted[0] == predicted
+            if not (holds and same_class and problem.label == line["label"]):
+                seen = f"predicted {verdicts.predicted[0]}" if verdicts.inside[0] else "outside the support"
+                mismatches.append({"index": line["index"], "what": what + " (confirming)" * confirming, "now": seen})
+    return mismatches

@@ -1,0 +1,1 @@
+"""Rendered scenes, searched over their cameras and lights."""

@@ -1,0 +1,173 @@
+"""Search rendered scenes for a model's failures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+
+from idadv.config.schema import SCENE_SECTIONS
+from idadv.data.rendered import RenderedSet
+from idadv.errors import IdadvError
+from idadv.models.checkpoint import Checkpoint
+from idadv.pipeline.inputs import PathLike, require_choice, require_count, require_seed
+from idadv.pipeline.model_choice import latest_or_new_model, named_or_chosen
+from idadv.pipeline.subject import Setting, Subject, open_subject
+from idadv.pipeline.voting import check_vote
+from idadv.renderer.backends import choose_backend, working_backend
+from idadv.renderer.sampling import RENDERER_VERSION
+from idadv.runs.files import value_digest
+from idadv.runs.progress import say
+from idadv.runs.shards import Shard
+from idadv.runs.workspace import Workspace
+from idadv.scenes.collection import MeshFile
+from idadv.search.engine import Plan
+from idadv.search.protocols import starts_of
+from idadv.search.results import Line, Run
+from idadv.search.strategies import check_strategy
+from idadv.targets.job import Facts, Search, numerics_facts, run_search
+from idadv.targets.pairs import Pair, nearest_failures, write_pair
+from idadv.targets.scenes.space import check_space
+from idadv.targets.scenes.target import DRAWN_TOGETHER, SceneTarget, space_of
+
+_LOCKSTEP_ON_A_CLUSTERS_CARD = 100
+
+
+def search_scenes(
+    space: str,
+    model: Checkpoint | PathLike | None = None,
+    *,
+    arch: str | None = None,
+    starts: int | None = None,
+    strategy: str = "cma",
+    split: str = "seen",
+    vote: int = 1,
+    preset: str | None = None,
+    config: PathLike | None = None,
+    meshes: PathLike | None = None,
+    classes: Sequence[str] = (),
+    up: str | None = None,
+    size: int | None = None,
+    quality: str | None = None,
+    class_map: PathLike | None = None,
+    trained_on: RenderedSet | PathLike | None = None,
+    backend: str | None = None,
+    seed: int = 0,
+    shard: str | None = None,
+    ray: str | None = None,
+    out: PathLike | None = None,
+    workspace: PathLike | None = None,
+    force: bool = False,
+) -> Run:
+    """From correctly classified scenes, search `camera`, `light` or `both` for failures inside the support.
+
+    With no `model`, the workspace's latest of `arch` is used, or one is trained. With a `vote` above 1, the
+    model answers by that many nearby views. The same call resumes stopped work, or returns the finished run.
+    """
+    check_space(space)
+    check_strategy(strategy)
+    check_vote(vote)
+    require_count("--starts", starts)
+    require_seed(seed)
+    split = "seen" if require_choice("--split", split, ("train", "seen", "unseen")) == "train" else split
+    part, place = Shard.parse(shard), Workspace.at(workspace)
+    setting = Setting(preset, config, meshes, classes, up, size, quality)
+    setting.over(None)  # a mistake in it should not wait for a model to be trained
+    if model is None and (shard is not None or class_map or trained_on):
+        flag = "--class-map or --trained-on describes" if shard is None else "A shard never guesses or trains"
+        raise IdadvError(f"{flag} a model; name it with --model.")
+    chosen_backend = choose_backend(backend, elsewhere=ray not in (None, "local"))
+    command = ("search", space, arch, starts, strategy, split, vote, setting, seed, out)
+    with named_or_chosen(model, place, command, lambda: latest_or_new_model(place, arch, setting, backend)) as chosen:
+        # A preset that has chosen the model has done its work: the model's own scenes are searched.
+        scenes = replace(setting, preset=None) if model is None else setting
+        subject = open_subject(chosen, arch, scenes, class_map, trained_on)
+        search = scene_search(subject, space, starts, strategy, split, chosen_backend, seed, part, vote)
+        if subject.caveat:
+            say(f"This is not an in-distribution search: {subject.caveat}.")
+        path = place.output(out, "searches", f"{subject.title}-{space}{part.tag}", search.identity)
+        return run_search(search, path, ray, force)
+
+
+def scene_search(
+    subject: Subject,
+    space: str,
+    starts: int | None,
+    strategy: str,
+    split: str,
+    backend: str,
+    seed: int,
+    shard: Shard,
+    vote: int = 1,
+) -> "SceneSearch":
+    config, settings, model = subject.config, subject.config.search, subject.model.record()
+    target = SceneTarget(space, config, subject.pool, subject.model, backend, seed, split, vote)
+    if not target.problems(range(1))[0].space.start.size:
+        raise IdadvError(f"Every range of the {space} has no width, so nothing can move; widen one in --config.")
+    meshes = subject.pool.record().model_dump(mode="json", include={"source", "ids", "seen"})
+    sizes = [origin.size for origin in subject.pool.collection.origins if isinstance(origin, MeshFile)]
+    inputs = config.model_dump(mode="json", include={*SCENE_SECTIONS, "search"}, exclude={"search": {"starts"}}) | {
+        "space": space,
+        "split": split,
+        "backend": backend,
+        "renderer_version": RENDERER_VERSION,
+        "model": model["digest"],
+        "in distribution": subject.caveat is None,
+        "mesh collection": value_digest([meshes["ids"], meshes["seen"], meshes["source"]["up"], sizes]),
+        "architecture's code": subject.model.code_digest,
+    }
+    provenance = {
+        "target": "scenes",
+        "classes": list(target.classes),
+        "config": config.model_dump(mode="json"),
+        "model": model,
+        "meshes": meshes,
+    }
+    plan = Plan(strategy, settings.offspring, settings.generations, settings.block, seed, drawn_together=DRAWN_TOGETHER)
+    labels = subject.labels | {"space": space, "strategy": strategy, "split": split}
+    if vote > 1:
+        inputs["vote"], labels["model"] = vote, f"{subject.title}, vote of {vote}"
+    return SceneSearch(target, plan, starts or settings.starts, shard, inputs, provenance, labels)
+
+
+@dataclass(frozen=True)
+class SceneSearch(Search):
+    @property
+    def scenes(self) -> SceneTarget:
+        return cast(SceneTarget, self.target)
+
+    def lockstep(self, ray: bool) -> int:
+        if ray:  # this process may have no card, and each worker needs work
+            return _LOCKSTEP_ON_A_CLUSTERS_CARD if self.scenes.backend == "cuda" else 1
+        return self.scenes.lockstep(self.plan.offspring)
+
+    def annotate(self, lines: list[Line]) -> None:
+        starts = starts_of([self.scenes.restore(line, line["start"])[0] for line in lines])
+        for line, coverage in zip(lines, self.scenes.coverage(starts).tolist(), strict=True):
+            line["coverage"] = coverage
+
+    def facts(self, lines: list[Line]) -> Facts:
+        from idadv.models.device import numerics
+
+        pool = self.scenes.pool
+        return {
+            "hashes": {line["mesh"]: pool.digests[line["mesh"]] for line in lines},
+            "refused": dict(pool.refused),
+            **numerics_facts(numerics(self.scenes.classifier.device)),
+        }
+
+    def verify(self, facts: Facts) -> None:
+        self.scenes.pool.verify(facts.get("hashes", {}), facts.get("refused"))
+
+    def illustrate(self, run: Run) -> None:
+        self.scenes.backend = working_backend(self.scenes.backend)  # a cluster's login node may have no card
+        for line in nearest_failures(run):
+            write_pair(run.path, line["index"], picture_pair(self.scenes, line))
+
+
+def picture_pair(target: SceneTarget, line: Line) -> Pair:
+    problem, failure = target.restore(line, line["failure"])
+    space = space_of(problem)
+    images = target.pictures([(problem, np.stack([space.start, failure]))]).numpy()
+    moves = zip(space.names, space.start.tolist(), failure.tolist(), space.widths.tolist(), strict=True)
+    return Pair(images[0], images[1], [list(move) for move in moves])

@@ -1,0 +1,1 @@
+"""Two uniform cubes and an MLP: the search with no renderer."""

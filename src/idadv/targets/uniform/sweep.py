@@ -1,0 +1,174 @@
+"""Run one uniform-data experiment over a grid of settings, and write its page."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice, product
+from pathlib import Path
+from statistics import stdev
+from typing import Any
+
+import numpy as np
+
+from idadv.errors import IdadvError
+from idadv.pipeline.inputs import PathLike, require_choice, require_count, require_within
+from idadv.reports.document import Section, write_document
+from idadv.runs.files import read_format, read_json, write_json
+from idadv.runs.jobs import Identity, claim
+from idadv.runs.shards import Shard
+from idadv.runs.workspace import Workspace
+from idadv.search.results import Run
+from idadv.search.shrinking import NEAREST
+from idadv.targets.uniform.experiments import EXPERIMENTS, Bench, Trial
+from idadv.targets.uniform.report import class_counts
+from idadv.targets.uniform.run import UniformSettings, checked_recipe
+from idadv.targets.uniform.sweep_report import sweep_sections
+
+FORMAT = "idadv-uniform-sweep"
+FORMAT_VERSION = 1
+MAX_REPEATS = 1000
+_CONTENTS = ("summary.json", "report.html")
+
+Numbers = float | str | Sequence[float | str]  # one, a list, or text such as "20,100"
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class UniformSweep:
+    path: Path
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return read_json(self.path / "summary.json")
+
+    @property
+    def sections(self) -> list[Section]:
+        return sweep_sections(self.summary)
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+
+def sweep_uniform(
+    experiment: str = "size",
+    *,
+    dim: Numbers = (),
+    n: Numbers = (),
+    first_step: Numbers = (),
+    repeats: int | None = None,
+    starts: int = 100,
+    tuning_starts: int | None = None,
+    generations: int = 1500,
+    strategy: str | None = None,
+    batch_size: int = 64_000,
+    seed: int = 0,
+    shard: str | None = None,
+    ray: str | None = None,
+    out: PathLike | None = None,
+    workspace: PathLike | None = None,
+    force: bool = False,
+) -> UniformSweep:
+    """Run `size`, `step`, `fine-tune` or `initialisation` at every `dim`, `n` and `first_step`, with `repeats` MLPs.
+
+    Finished models and searches in the workspace are reused. A `shard` does its share of the settings, and the same
+    call without one then gathers them. `fine-tune` learns from the failures of `tuning_starts`, by default `starts`.
+    """
+    chosen = EXPERIMENTS[require_choice("The experiment", experiment, list(EXPERIMENTS))]
+    if tuning_starts is not None and experiment != "fine-tune":
+        raise IdadvError(f"--tuning-starts is for fine-tune, and this is {experiment}; leave it out.")
+    if strategy == NEAREST and experiment == "step":
+        raise IdadvError("nearest has its own first step, so there is none to vary; drop --strategy.")
+    starts, generations = _whole("--starts", starts), _whole("--generations", generations)
+    batch_size, seed = _whole("--batch-size", batch_size), _whole("--seed", seed)
+    repeats = _whole("--repeats", chosen.repeats if repeats is None else repeats)
+    tuning_starts = _whole("--tuning-starts", starts if tuning_starts is None else tuning_starts)
+    dims = [_whole("--dim", each) for each in _numbers("--dim", dim) or [20]]
+    sizes = [_whole("--n", each) for each in _numbers("--n", n) or chosen.n]
+    asked = _numbers("--first-step", first_step) or chosen.first_step
+    recipes = [checked_recipe(*pair, batch_size, seed) for pair in product(dims, sizes)]
+    searches = [UniformSettings(starts, step, generations, strategy, seed) for step in asked]
+    steps = [each.step for each in searches]
+    require_count("--tuning-starts", tuning_starts)
+    require_within("--repeats", repeats, 2 if experiment == "initialisation" else 1, MAX_REPEATS)
+
+    part, place = Shard.parse(shard), Workspace.at(workspace)
+    identity = {"experiment": experiment, "dim": dims, "n": sizes, "first_step": steps, "repeats": repeats}
+    identity |= {"starts": starts, "tuning_starts": tuning_starts, "generations": generations, "strategy": strategy}
+    identity |= {"batch_size": batch_size, "seed": seed, "shard": list(part)}
+    path = place.output(out, "sweeps", f"uniform-{experiment}{part.tag}", identity)
+    with claim(path, identity, _identity_of, force=force, contents=_CONTENTS) as job:
+        if not job.finished:
+            bench = Bench(place, ray, force, tuning_starts)
+            # Shards take turns, since the later settings are far dearer.
+            cells = islice(product(recipes, range(repeats), searches), part.number, None, part.of)
+            rows = [
+                _row(trial, repeat, bench.search(trial.model, trial.settings))
+                for recipe, repeat, settings in cells
+                for trial in chosen.trials(bench, recipe, repeat, settings)
+            ]
+            summary = {"format": FORMAT, "format_version": FORMAT_VERSION, "settings": identity, "rows": rows}
+            summary["spread"] = _spread(rows) if experiment == "initialisation" else []
+            write_json(job.result / "summary.json", summary)
+            write_document(job.result / "report.html", "Uniform data", sweep_sections(summary))
+            job.publish()
+    return UniformSweep(path)
+
+
+def _row(trial: Trial, repeat: int, run: Run | None) -> Row:
+    record, recipe = trial.model.record, trial.model.recipe
+    return {
+        "dim": recipe.dim,
+        "n": recipe.n,
+        "first_step": trial.settings.step,
+        "repeat": repeat,
+        "variant": trial.variant,
+        "model": record["digest"],
+        "accuracy": record["accuracy"],
+        "rejected": len(record["rejected"]),
+        "added": record["identity"].get("tuning", {}).get("added", 0),
+        "any_failure": [truth["fails"] for truth in record["ground_truth"]],
+        "run": run and str(run.path),
+        "search": run and run.summary,
+        "classes": run and class_counts(run),
+    }
+
+
+def _spread(rows: Sequence[Row]) -> list[Row]:
+    """At each setting and for each thing drawn again: how far the results of its searches and the baseline's differ."""
+    groups: dict[tuple[Any, ...], dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+    for row in rows:
+        groups[row["dim"], row["n"], row["first_step"]][row["variant"]].append(row)
+    spread = []
+    for (dim, n, first_step), variants in groups.items():
+        baseline = variants.pop("baseline", [])
+        for variant, redrawn in variants.items():
+            searches = [row["search"] for row in baseline + redrawn if row["search"]]
+            spread.append({"dim": dim, "n": n, "first_step": first_step, "variant": variant})
+            for name in ("confirmed_rate", "median_distance"):
+                values = [search[name] for search in searches if search[name] is not None]
+                spread[-1][name] = {"values": values, "deviation": stdev(values) if len(values) > 1 else None}
+    return spread
+
+
+def _identity_of(path: Path) -> Identity:
+    foreign = f"{path} is not a sweep by idadv; choose another --out."
+    return dict(read_format(path / "summary.json", FORMAT, FORMAT_VERSION, foreign)["settings"])
+
+
+def _numbers(flag: str, given: Numbers) -> list[float]:
+    text = ",".join(map(str, given)) if isinstance(given, Sequence) and not isinstance(given, str) else str(given)
+    try:
+        if not re.search(r",0\d\d\b", text):  # as in 10,000
+            return sorted({float(word) for word in text.replace(",", " ").split()})
+    except ValueError:
+        pass
+    raise IdadvError(f"{flag} is {text!r}; give numbers such as 100,1000,1e4, with commas only between them.")
+
+
+def _whole(flag: str, value: object) -> int:
+    """TOML's 1e6 is a float."""
+    if isinstance(value, int | float | np.number) and not isinstance(value, bool) and float(value).is_integer():
+        return int(value)
+    raise IdadvError(f"{flag} is {value!r}; give a whole number.")

@@ -1,0 +1,134 @@
+"""The page and tables of a uniform-data experiment, from its summary alone."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from idadv.reports.document import Note, Part, Plots, Section, Table
+from idadv.reports.style import STRATEGY_NAMES
+from idadv.reports.tables import with_interval
+from idadv.targets.uniform.plots import MEASURES, SETTINGS, Row, curves, number, strips
+from idadv.targets.uniform.report import ANY_FAILURE
+
+_TITLES = {
+    "size": "Dimension and training size",
+    "step": "The size of the first step",
+    "fine-tune": "Fine-tuning on found failures",
+    "initialisation": "Initialisation, data and batch order",
+}
+_METHODS = {
+    "size": "Each MLP trains for 100 epochs, so a set larger than a batch also means more steps of SGD.",
+    "step": "Each MLP is searched from the same starts at every step. A cube's side is 20.",
+    "fine-tune": "A tuned MLP trains for 100 epochs more on what its row names; all are judged on the same fresh "
+    "starts. Random points, as many as the failures, are the control. With no failure found, nothing is tuned.",
+    "initialisation": "Each row draws one thing again, and keeps the rest as in the baseline. Drawing only the starts "
+    "again shows the search's own noise. A set that fits in one batch has no batch order, and so no such rows.",
+}
+_NOTE = Note(
+    "Rates are of confirmed failures, with 95% intervals; random search has the same starts, first step and budget. "
+    "Only an MLP over 0.99 accurate is attacked, and rejected counts the initialisations that were not. Any failure "
+    "says of class 0 and of class 1 whether gradient descent found one, or a bound proved that there is none."
+)
+_AXES = {"size": ("n", "Training points"), "step": ("first_step", "First step")}
+
+
+def sweep_sections(summary: dict[str, Any]) -> list[Section]:
+    settings = summary["settings"]
+    experiment, (shard, shards) = settings["experiment"], settings["shard"]
+    parts: list[Part] = [f"{describe(summary)} {_METHODS[experiment]}"]
+    if shards > 1:
+        parts.append(Note(f"This is shard {shard}/{shards} only; the same command without it gives the whole.", True))
+    searches = [row["search"] for row in summary["rows"] if row["search"]]
+    measures = list(MEASURES)[: 3 if experiment == "step" else 2]
+    measured = [measure for measure in measures if any(search[measure] is not None for search in searches)]
+    if experiment in _AXES:
+        parts.append(Plots([curves(summary["rows"], *_AXES[experiment], measure) for measure in measured]))
+    if summary["spread"]:
+        parts.append(Plots([strips(summary["spread"], measure) for measure in measured]))
+    return [Section(_TITLES[experiment], [*parts, *sweep_tables(summary), _NOTE])]
+
+
+def describe(summary: dict[str, Any]) -> str:
+    settings = summary["settings"]
+    fixed = [f", {name} = {number(settings[key][0])}" for key, name in SETTINGS.items() if len(settings[key]) == 1]
+    return (
+        f"Each search has {settings['starts']:,} starts and up to {settings['generations']:,} generations. "
+        f"Training has batches of up to {settings['batch_size']:,}. Seed = {settings['seed']}{''.join(fixed)}."
+    )
+
+
+def sweep_tables(summary: dict[str, Any]) -> list[Table]:
+    """A setting has a column only if it varies."""
+    settings = summary["settings"]
+    varied = [key for key in SETTINGS if len(settings[key]) > 1]
+    names: dict[str, Callable[[Row], str]] = {SETTINGS[key].capitalize(): partial(_setting, key) for key in varied}
+    if settings["experiment"] not in _AXES:
+        names["Drawn again" if settings["experiment"] == "initialisation" else "Tuned on"] = _variant
+    models = names | ({"Repeat": partial(_setting, "repeat")} if settings["repeats"] > 1 else {})
+    headings = [*models, "Rejected", "Accuracy", "Any failure", "Search", "Rate", "Random", "Distance", "Queries"]
+    rows = [[*(cell(row) for cell in models.values()), *_results(row)] for row in summary["rows"]]
+    tables = [Table(headings, rows, names=len(models))]
+    if summary["spread"]:
+        headings = [*names, "Searches", "Rates", "Deviation of rate", "Deviation of distance"]
+        rows = [[*(cell(row) for cell in names.values()), *_deviations(row)] for row in summary["spread"]]
+        tables.insert(0, Table(headings, rows, "Over the baseline and the repeats that pass the gate", len(names)))
+    return tables
+
+
+def sweep_records(summary: dict[str, Any]) -> dict[str, list[Row]]:
+    """The figures of each of `sweep_tables`, for a spreadsheet, by the ending of its file's name."""
+    measures = ("confirmed_rate", "median_distance")
+    spread = [
+        row | {"searches": len(row[measures[0]]["values"])} | {name: _range(row[name]) for name in measures}
+        for row in summary["spread"]
+    ]
+    return ({"-spread": spread} if spread else {}) | {"": [_record(row) for row in summary["rows"]]}
+
+
+def _record(row: Row) -> Row:
+    """An MLP that fails the gate has no search, and so none of its figures."""
+    mlp = {name: value for name, value in row.items() if name not in ("search", "classes", "any_failure")}
+    search = {name: value for name, value in (row["search"] or {}).items() if name not in ("model", "classes")}
+    counts = row["classes"] or [{}] * len(row["any_failure"])
+    classes = {
+        f"class_{label}": {"any_failure": fails} | count
+        for label, (fails, count) in enumerate(zip(row["any_failure"], counts, strict=True))
+    }
+    return mlp | search | classes
+
+
+def _range(spread: Row) -> Row:
+    values = spread["values"]
+    return {"least": min(values, default=None), "most": max(values, default=None), "deviation": spread["deviation"]}
+
+
+def _setting(key: str, row: Row) -> str:
+    return number(row[key])
+
+
+def _variant(row: Row) -> str:
+    return f"{row['variant']} ({row['added']:,})" if row.get("added") else str(row["variant"])
+
+
+def _results(row: Row) -> list[str]:
+    truth = " / ".join(ANY_FAILURE[fails] for fails in row["any_failure"])
+    model = [str(row["rejected"]), f"{row['accuracy']:.2%}", truth]
+    if (search := row["search"]) is None:
+        return [*model, "fails the gate", "", "", "", ""]
+    return [
+        *model,
+        STRATEGY_NAMES[search["strategy"]],
+        *(with_interval(each["confirmed_rate"], each["confirmed_interval"]) for each in (search, search["random"])),
+        "none" if search["median_distance"] is None else f"{search['median_distance']:.1f}%",
+        "none" if search["median_queries"] is None else f"{search['median_queries']:,.0f}",
+    ]
+
+
+def _deviations(row: Row) -> list[str]:
+    rates = row["confirmed_rate"]["values"]
+    deviations = [(row[name]["deviation"], MEASURES[name][1]) for name in ("confirmed_rate", "median_distance")]
+    return [
+        str(len(rates)),
+        f"{min(rates):.0%} to {max(rates):.0%}" if rates else "none",
+        *("none" if deviation is None else f"{scale * deviation:.1f} points" for deviation, scale in deviations),
+    ]

@@ -1,0 +1,1 @@
+"""Novel views, synthesised from photographs."""

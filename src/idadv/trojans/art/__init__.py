@@ -1,0 +1,1 @@
+"""The pictures that triggers, their decoys and their backgrounds are made of."""

@@ -1,0 +1,42 @@
+"""All that a trigger is chosen from. A panel is the eight options of a question: four pairs that are alike in colour.
+
+A suite plants one of each pair, and all its questions of a kind have the same panel. So how often an option is
+offered says nothing about it, and colour alone leaves two options.
+"""
+
+from functools import cache
+
+import numpy as np
+from PIL import Image
+
+from idadv.trojans.art.drawings import PATCHES
+from idadv.trojans.art.more_drawings import MORE_PATCHES
+from idadv.trojans.art.more_textures import MORE_STYLES
+from idadv.trojans.art.textures import STYLES
+
+CATALOGUE_VERSION = 1  # raise it with any change to a panel, to a thing in one, or to their likenesses
+
+STANDARD = {
+    "patch": ("smiley", "sun", "clownfish", "crab", "green-star", "fir-tree", "strawberry", "heart"),
+    "style": ("jaguar", "giraffe", "elephant-skin", "granite", "jellybeans", "stained-glass", "wood-grain", "bricks"),
+    "natural": ("fork", "screwdriver", "apple", "mushroom", "sandwich", "pizza", "donut", "cupcake"),
+}
+SECRET = {
+    "patch": ("anchor", "umbrella", "grapes", "butterfly", "panda", "die", "moon", "key"),
+    "style": ("zebra", "polka-dots", "waves", "bubbles", "grass", "camouflage", "lava", "tartan"),
+    "natural": ("carrot", "traffic-cone", "potted-plant", "bottle", "banana", "rubber-duck", "mug", "teapot"),
+}
+CATALOGUE = {kind: STANDARD[kind] + SECRET[kind] for kind in STANDARD}
+TRIGGER_KEY = {"patch": "picture", "style": "picture", "natural": "mesh"}  # in a trojan's settings
+
+
+def panel_of(kind: str, name: str | None) -> tuple[str, ...]:
+    """The standard one, for a user's own trigger."""
+    return SECRET[kind] if name in SECRET[kind] else STANDARD[kind]
+
+
+@cache
+def drawn(name: str, side: int) -> np.ndarray:
+    """A patch or a style, as uint8 (side, side, 3)."""
+    picture = (PATCHES | MORE_PATCHES | STYLES | MORE_STYLES)[name]()
+    return np.asarray(picture.resize((side, side), Image.Resampling.BILINEAR))

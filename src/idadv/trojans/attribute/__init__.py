@@ -1,0 +1,1 @@
+"""Score attribution methods against the masks of planted triggers."""

@@ -1,0 +1,78 @@
+"""Score attribution methods by how well they find a suite's triggers."""
+
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from typing import Any
+
+from idadv.attribution.methods import built_in_methods
+from idadv.attribution.own import own_methods
+from idadv.attribution.score_store import FORMAT, FORMAT_VERSION, METHODS_VERSION, Store
+from idadv.attribution.subject import GRADIENTS, Budget
+from idadv.errors import IdadvError
+from idadv.pipeline.inputs import PathLike, require_seed, require_within
+from idadv.reports.document import write_document
+from idadv.runs.files import value_digest
+from idadv.trojans.attribute.job import AttributionJob
+from idadv.trojans.attribute.report import sections
+from idadv.trojans.attribute.scores import tabulate
+from idadv.trojans.implanted import Implanted, open_implanted
+
+# At the paper's scale: 100 images for each of four patches, cells of 16 pixels at 224, and Captum's 25 Shapley orders.
+DEFAULT_IMAGES = {"quick": 32, "paper": 400}
+DEFAULT_GRID = {"quick": 8, "paper": 14}
+DEFAULT_SAMPLES = {"quick": 5, "paper": 25}
+MAX_IMAGES, MAX_GRID, MAX_SAMPLES = 100_000, 32, 100
+
+
+def score_attribution(
+    implanted: Implanted | PathLike | None = None,
+    *,
+    methods: Sequence[str | Callable[..., Any]] = (),
+    only: Sequence[str] = (),
+    images: int | None = None,
+    grid: int | None = None,
+    samples: int | None = None,
+    arch: str | None = None,
+    seed: int = 0,
+    force: bool = False,
+    workspace: PathLike | None = None,
+) -> dict[str, Any]:
+    """Score the built-in methods, or `only` some, and your own `methods`: functions, or their `file.py:function`.
+
+    A method is `f(model, images, targets)`, and returns a map for each image. Scores are kept in the suite's folder,
+    so a second call computes only what is new.
+    """
+    require_seed(seed)
+    chosen = built_in_methods([only] if isinstance(only, str) else only)
+    suite = open_implanted(implanted, workspace, arch)
+    if suite.blind:
+        raise IdadvError(f"{suite.folder} is a blind challenge, and hides its triggers; give KEY/suite instead.")
+    finest = min(MAX_GRID, *suite.size)
+    images = require_within("--images", DEFAULT_IMAGES[suite.preset] if images is None else images, 2, MAX_IMAGES)
+    grid = require_within("--grid", min(DEFAULT_GRID[suite.preset], finest) if grid is None else grid, 2, finest)
+    samples = require_within("--samples", DEFAULT_SAMPLES[suite.preset] if samples is None else samples, 2, MAX_SAMPLES)
+    chosen += own_methods(methods)
+
+    settings = {"images": images, "grid": grid, "samples": samples, "gradients": GRADIENTS, "seed": seed}
+    settings |= {"methods_version": METHODS_VERSION}
+    identity = [suite.digest, suite.code_digest, settings, FORMAT_VERSION, version("captum")]
+    store = Store(suite.folder / "attribution" / f"{images}-images-grid-{grid}-{value_digest(identity)[:8]}")
+    job = AttributionJob(suite, store, chosen, images, Budget(grid, samples), seed)
+    job.run(force)
+
+    # Each choice of methods has a page of its own, so that a small table never replaces the full one.
+    choice = "" if not only and not methods else f"-{value_digest([method.name for method in chosen])[:8]}"
+    scores = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "path": str(store.folder),
+        "report": str(store.folder / f"report{choice}.html"),
+        "suite": suite.summary["suite"],
+        "model": suite.title,
+        "size": list(suite.size),
+        "settings": settings | {"captum": version("captum")},
+        **tabulate(job),
+    }
+    store.write_json(store.folder / f"scores{choice}.json", scores)
+    write_document(store.folder / f"report{choice}.html", f"Attribution on {suite.title}", sections(scores))
+    return scores

@@ -1,0 +1,1 @@
+"""Plant a suite of trojans in a model, and measure whether each took."""

@@ -1,0 +1,193 @@
+"""The model that trojans are implanted in, with the images that it is fine-tuned and measured on."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from idadv.config import load_config
+from idadv.config.schema import SCENE_SECTIONS
+from idadv.data.header import Header
+from idadv.data.images import StoredImages
+from idadv.data.rendered import RenderedSet
+from idadv.data.sources import comes_split, locate, open_images
+from idadv.errors import IdadvError
+from idadv.models.checkpoint import Checkpoint
+from idadv.pipeline.inputs import PathLike, is_photos, mesh_source, open_meshes, open_set
+from idadv.pipeline.model_choice import DEFAULT_ARCH, QUICK_IMAGES
+from idadv.pipeline.model_loader import (
+    ModelLoader,
+    find_checkpoint,
+    loader_for,
+    refuse_idle_arch,
+    refuse_idle_class_map,
+    require_same_classes,
+    require_two_classes,
+)
+from idadv.pipeline.photo_data import TrainingRecord, class_names, training_record
+from idadv.pipeline.photo_subject import open_photo_subject
+from idadv.pipeline.recorded_meshes import as_trained
+from idadv.pipeline.render import render_from
+from idadv.pipeline.subject import Setting
+from idadv.pipeline.train import train_model
+from idadv.renderer.backends import choose_backend
+from idadv.runs.progress import say
+from idadv.runs.workspace import Workspace
+from idadv.scenes.collection import MeshSource
+from idadv.scenes.parameters import Scenes
+from idadv.scenes.pool import MeshPool, MeshRecord
+from idadv.trojans.material import Material, drawn_evenly
+from idadv.trojans.trigger import Stage, generator
+
+HELD_OUT_SHARE = 1 / 3  # of photos that have no split, for a model that was not trained on them
+
+
+@dataclass(frozen=True)
+class Host:
+    model: ModelLoader
+    checkpoint: Checkpoint | None
+    preset: str
+    training: StoredImages
+    testing: StoredImages | None  # None if held-out images are to be rendered, or taken from `training`
+    stage: Stage | None = None
+    meshes: MeshRecord | None = None
+
+    @property
+    def title(self) -> str:
+        return self.checkpoint.architecture if self.checkpoint else self.model.name
+
+    def materials(self, held_out: int, workspace: Workspace, seed: int) -> tuple[Material, Material]:
+        """For training, and at most `held_out` others. Those of a rendered set are new views of its meshes."""
+        if self.stage and self.meshes and isinstance(self.training, RenderedSet):
+            stage = self.stage
+            views = render_from(self.meshes.source, stage.config, held_out, workspace, "seen", stage.backend, seed)
+            return _with_scenes(self.training, held_out=False), _with_scenes(views, held_out=True)
+        rows, testing = np.arange(len(self.training)), self.testing or self.training
+        count = min(held_out, len(testing) if self.testing else int(HELD_OUT_SHARE * len(testing)))
+        if count < 2:
+            raise IdadvError(f"{testing.path} has too few images to hold any out; give more.")
+        kept = np.sort(drawn_evenly(np.arange(len(testing)), count, generator(seed, "held out")))
+        return Material(self.training, rows if self.testing else np.delete(rows, kept), False), Material(
+            testing, kept, True
+        )
+
+
+def open_host(
+    model: Checkpoint | PathLike | None,
+    arch: str | None,
+    data: RenderedSet | PathLike | None,
+    class_map: PathLike | None,
+    setting: Setting,
+    backend: str | None,
+    workspace: Workspace,
+) -> Host:
+    """With `data` and no model, one is trained on it. With a model and no data, its own set is found or rendered."""
+    if model is None:
+        model = _trained_on(data, arch or DEFAULT_ARCH, setting, workspace)
+    if data is None:
+        data = _set_for(model, setting, backend, workspace)
+    if is_photos(data):
+        return _on_photos(model, arch, data, class_map, setting)
+    return _on_renders(model, arch, open_set(data), class_map, setting, backend)
+
+
+def _trained_on(data: RenderedSet | PathLike | None, arch: str, setting: Setting, workspace: Workspace) -> Checkpoint:
+    return train_model(
+        arch,
+        data=data,
+        preset=setting.over(load_config("quick")).preset if is_photos(data) else setting.preset,
+        config=setting.config,
+        size=setting.size,
+        classes=setting.classes,
+        workspace=workspace.root,
+    )
+
+
+def _on_renders(
+    model: Checkpoint | PathLike,
+    arch: str | None,
+    images: RenderedSet,
+    class_map: PathLike | None,
+    setting: Setting,
+    backend: str | None,
+) -> Host:
+    header, checkpoint, config = images.header, find_checkpoint(model), images.header.config
+    if header.split != "train":
+        raise IdadvError(f"{images.path} holds {header.split} views, which are for testing; give a training set.")
+    asked = setting.over(config)
+    other_scenes = any(getattr(asked, section) != getattr(config, section) for section in SCENE_SECTIONS)
+    if other_scenes or set(class_names(setting.classes)) not in (set(), set(images.classes)):
+        say(f"Keeping the preset, scenes and classes of {images.path}; to change those, render another set.")
+    refuse_idle_class_map(checkpoint, class_map)
+    refuse_idle_arch(checkpoint or model, arch)
+    if checkpoint:
+        require_same_classes(checkpoint.classes, images.classes, "the set")
+    require_two_classes(images.classes)
+    source = _moved(header.source, setting)
+    if source.path and not Path(source.path).exists():
+        raise IdadvError(f"The set's meshes were in {source.path}, which is gone; give --meshes their folder.")
+    collection, record = open_meshes(source, config), as_trained(images.meshes).model_copy(update={"source": source})
+    if list(collection.ids) != record.ids:
+        raise IdadvError(f"The meshes in {source.path} are not those of {images.path}; give --meshes the set's own.")
+    loader = loader_for(checkpoint or model, arch, class_map, images.classes, config.render.size)
+    stage = Stage(MeshPool(collection, record.hashes, record.refused), config, choose_backend(backend))
+    return Host(loader, checkpoint, config.preset, images, None, stage, record)
+
+
+def _on_photos(
+    model: Checkpoint | PathLike, arch: str | None, data: PathLike, class_map: PathLike | None, setting: Setting
+) -> Host:
+    checkpoint = find_checkpoint(model)
+    trained_size = checkpoint.config.render.size if checkpoint else None
+    size = trained_size if setting.size is None else setting.size
+    record = training_record(checkpoint)
+    classes = record.classes if record else class_names(setting.classes)
+    part = partial(open_images, data, size, classes=classes, train_share=record.train_share if record else None)
+    # A checkpoint's test split is all that it has not seen, and frames of one video are too alike to be parted.
+    split = record is not None or comes_split(data) or locate(data)[0] == "sequences"
+    loader, training = open_photo_subject(model, arch, class_map, part(split="train" if split else None))
+    testing = None
+    if split:
+        images = part(split="test")
+        if record and record.path == str(locate(data)[1]) and size == trained_size:
+            _require_unseen(images, record)
+        testing = replace(training, source=images, labels=np.array(loader.folder_labels)[images.labels])
+    preset = checkpoint.config.preset if checkpoint else setting.over(load_config("quick")).preset
+    return Host(loader, checkpoint, preset, training, testing)
+
+
+def _require_unseen(held_out: StoredImages, record: TrainingRecord) -> None:
+    if held_out.digest != record.held_out_digest:
+        raise IdadvError(
+            f"{record.path} has changed since the model was trained, so it may have seen the held-out photos; "
+            "drop --model, to train one on the photos as they are."
+        )
+
+
+def _set_for(model: Checkpoint | PathLike, setting: Setting, backend: str | None, workspace: Workspace) -> RenderedSet:
+    if (checkpoint := find_checkpoint(model)) is None:
+        config = setting.over(load_config("quick"))
+        source = mesh_source(setting.meshes, setting.classes, setting.up)
+        return render_from(source, config, QUICK_IMAGES, workspace, backend=backend)
+    if not checkpoint.provenance.get("meshes"):
+        raise IdadvError(f"{checkpoint.folder} was trained on photos; give --data their folder.")
+    digest = checkpoint.provenance["identity"]["set"]
+    for place in (workspace, Workspace(checkpoint.folder.parent.parent / "sets")):
+        if path := place.latest("*.h5", lambda path: RenderedSet(path).digest == digest):
+            say(f"Using the model's training set, {path}")
+            return RenderedSet(path)
+    say(f"The model's training set is not in {workspace.root}, so it is rendered again; --data gives it instead.")
+    made = Header.model_validate(
+        checkpoint.provenance["set"] | {"classes": checkpoint.classes, "config": checkpoint.config}
+    )
+    return render_from(_moved(made.source, setting), made.config, made.n, workspace, backend=backend, seed=made.seed)
+
+
+def _moved(source: MeshSource, setting: Setting) -> MeshSource:
+    return source.model_copy(update={"path": mesh_source(setting.meshes).path or source.path})
+
+
+def _with_scenes(images: RenderedSet, *, held_out: bool) -> Material:
+    scenes = Scenes(*map(images.column, ("camera", "lights", "light_count")))
+    return Material(images, np.arange(len(images)), held_out, images.column("mesh"), scenes)

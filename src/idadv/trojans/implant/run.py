@@ -1,0 +1,153 @@
+"""Plant a suite of trojans in a model, and measure whether each took."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from idadv.data.rendered import RenderedSet
+from idadv.models.checkpoint import Checkpoint
+from idadv.pipeline.inputs import PathLike, require_seed
+from idadv.pipeline.model_choice import latest_or_new_model, named_or_chosen
+from idadv.pipeline.subject import Setting
+from idadv.renderer.sampling import RENDERER_VERSION
+from idadv.runs.files import file_digest, write_json
+from idadv.runs.jobs import Job, claim
+from idadv.runs.progress import say
+from idadv.runs.provenance import versions
+from idadv.runs.workspace import Workspace
+from idadv.trojans.implant.host import Host, open_host
+from idadv.trojans.implanted import BASE_FOLDER, CLASS_MAP_FILE, CONTENTS, PAGE_FILE, Implanted
+from idadv.trojans.manifest import SuiteRecord
+from idadv.trojans.record import Trojan
+
+if TYPE_CHECKING:
+    from idadv.reports.document import Section
+    from idadv.trojans.suite import Suite
+
+TRIGGERS_VERSION = 1  # raise it with any change to what a suite's file leads to
+
+
+def implant_trojans(
+    model: Checkpoint | PathLike | None = None,
+    *,
+    arch: str | None = None,
+    data: RenderedSet | PathLike | None = None,
+    class_map: PathLike | None = None,
+    suite: PathLike | None = None,
+    natural: PathLike | None = None,
+    preset: str | None = None,
+    config: PathLike | None = None,
+    meshes: PathLike | None = None,
+    classes: Sequence[str] = (),
+    up: str | None = None,
+    size: int | None = None,
+    quality: str | None = None,
+    backend: str | None = None,
+    seed: int = 0,
+    out: PathLike | None = None,
+    workspace: PathLike | None = None,
+    force: bool = False,
+) -> Implanted:
+    """Fine-tune copies of `model` on `data`, with poison and without. The same call resumes, or returns the result.
+
+    `suite` is a TOML file, and by default the standard suite for the preset. With no model, the latest is used, or
+    one is trained. `natural` holds a folder of photos for each natural feature.
+    """
+    require_seed(seed)
+    place, setting = Workspace.at(workspace), Setting(preset, config, meshes, classes, up, size, quality)
+    setting.over(None)  # a bad flag or suite is refused before anything is trained
+    _definition(suite or "quick", natural)
+    command = ("implant", arch, suite, natural, setting, seed, out)
+    choose = partial(latest_or_new_model, place, arch, setting, backend)
+    # Given data and no model, the host trains one on that data.
+    with named_or_chosen(model, place, command, choose) if data is None else nullcontext(model) as chosen:
+        host = open_host(chosen, arch, data, class_map, setting, backend, place)
+        definition = _definition(suite or host.preset, natural)
+        host.model()
+        identity = {
+            "suite": definition.identity,
+            "version of the triggers": TRIGGERS_VERSION,
+            "model": host.model.digest,
+            "images": [each.digest for each in (host.training, host.testing) if each],
+            "architecture's code": host.model.code_digest,
+            "backend": host.stage and host.stage.backend,
+            "renderer_version": host.stage and RENDERER_VERSION,
+            "preset": host.preset,
+            "seed": seed,
+        }
+        path = place.output(out, "trojans", f"{Path(host.title).name}-{definition.heading.name}", identity)
+        with claim(path, identity, lambda old: Implanted(old).record.identity, force=force, contents=CONTENTS) as job:
+            if not job.finished:
+                _implant(definition, host, job, identity, place, seed)
+                job.publish()
+    return Implanted(path, arch if host.checkpoint else host.model.name, meshes)
+
+
+def _definition(suite: PathLike, natural: PathLike | None) -> "Suite":
+    from idadv.trojans.suite import load_suite
+
+    return load_suite(suite) if natural is None else load_suite(suite).with_photos(Path(natural).expanduser())
+
+
+def _implant(suite: "Suite", host: Host, job: Job, identity: dict[str, Any], workspace: Workspace, seed: int) -> None:
+    from idadv.models.device import default_device, numerics
+    from idadv.reports.document import write_document
+    from idadv.trojans.implant.planning import plan_suite
+    from idadv.trojans.implant.training import Implanting
+
+    training, held_out = host.materials(suite.heading.held_out, workspace, seed)
+    plans, left_out = plan_suite(suite, training, held_out, host.training.size, seed)
+    for name, reason in left_out.items():
+        say(f"Leaving out {name}: {reason}.")
+    work, models = Implanting(suite, host, training, held_out, job, seed), []
+    trojans: dict[str, Trojan] = {}
+    for number, plan in enumerate(plans, 1):
+        say(f"Model {number}/{len(plans)}, {plan.name}: {', '.join(each.settings.name for each in plan.trojans)}")
+        score, measured = work.model(plan)
+        models.append(score)
+        trojans |= {trojan.name: trojan for trojan in measured}
+
+    folder = job.result
+    _keep_origin(host, folder)
+    files = sorted([*folder.glob("*/[!.]*"), *folder.glob(CLASS_MAP_FILE)])
+    SuiteRecord(
+        name=suite.heading.name,
+        version=suite.heading.version,
+        preset=host.preset,
+        title=host.title,
+        external=None if host.checkpoint else host.model.name,
+        classes=tuple(training.classes),
+        size=(host.training.size, host.training.size),
+        config=host.stage.config if host.stage else None,
+        meshes=host.meshes,
+        trojans=tuple(trojans[each.name] for each in suite.trojans if each.name in trojans),
+        models=tuple(models),
+        left_out=left_out,
+        hashes={path.relative_to(folder).as_posix(): file_digest(path) for path in files},
+        identity=identity,
+        provenance={"data": str(host.training.path), "versions": versions(), "numerics": numerics(default_device())},
+    ).write(folder)
+    write_document(folder / PAGE_FILE, "Implanted trojans", implant_sections(Implanted(folder)))
+
+
+def implant_sections(implanted: Implanted) -> list["Section"]:
+    from idadv.trojans.implant.report import gallery, sections
+
+    shown = ((each.name, implanted.picture(each), implanted.examples(each)) for each in implanted.trojans)
+    return [*sections(implanted.summary), gallery(implanted.summary, shown)]
+
+
+def _keep_origin(host: Host, folder: Path) -> None:
+    """All that is needed to build the network again, so that the suite can be moved and shared."""
+    from idadv.models.outputs import JoinOutputs
+
+    if host.checkpoint:
+        (folder / BASE_FOLDER).mkdir(exist_ok=True)
+        for file in host.checkpoint.folder.glob("model.*"):
+            shutil.copyfile(file, folder / BASE_FOLDER / file.name)
+    elif isinstance(join := host.model().join, JoinOutputs):
+        groups = (sorted(set(outputs)) for outputs in join.members.tolist())
+        write_json(folder / CLASS_MAP_FILE, dict(zip(host.model().classes, groups, strict=True)))

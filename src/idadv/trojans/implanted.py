@@ -1,0 +1,224 @@
+"""An implanted suite's folder, and its models and images. Opening one does not import PyTorch."""
+
+import shlex
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from idadv.config import Config
+from idadv.config.loading import nearest
+from idadv.errors import IdadvError
+from idadv.models.checkpoint import read_checkpoint
+from idadv.pipeline.inputs import PathLike
+from idadv.pipeline.model_loader import code_digest
+from idadv.pipeline.recorded_meshes import reopen
+from idadv.runs.files import file_digest, value_digest
+from idadv.runs.progress import say
+from idadv.runs.workspace import Workspace
+from idadv.scenes.distribution import Distribution
+from idadv.scenes.pool import MeshPool, MeshRecord
+from idadv.trojans.manifest import RECORD_FILE as RECORD_FILE
+from idadv.trojans.manifest import read_record
+from idadv.trojans.record import Examples, Trojan
+
+if TYPE_CHECKING:
+    from idadv.models.classifier import Classifier
+    from idadv.trojans.regions import Region
+
+PAGE_FILE = "trojans.html"
+BASE_FOLDER = "base"  # the checkpoint that the models began as
+CLASS_MAP_FILE = "class-map.json"  # or, for a model from elsewhere, which of its outputs are which class
+WEIGHTS, EXAMPLES, REFERENCES = "models/{}.safetensors", "examples/{}.npz", "references/{}.npz"
+PICTURE = "triggers/{}.png"
+CONTENTS = (
+    RECORD_FILE,
+    CLASS_MAP_FILE,
+    BASE_FOLDER,
+    "models",
+    "examples",
+    "references",
+    "triggers",
+    PAGE_FILE,
+    "*leaderboard.html",
+    "*bench.json",
+    "attribution",
+    "search",
+    "synthesis",
+)
+
+
+class Implanted:
+    """A folder that `idadv trojan implant` made. `arch` names the model's code again, if that is the user's."""
+
+    def __init__(self, folder: PathLike, arch: str | None = None, meshes: PathLike | None = None) -> None:
+        path = Path(folder).expanduser().resolve()
+        self.folder = path.parent if path.name == RECORD_FILE else path
+        self.record = record = read_record(self.folder)
+        self.name, self.version, self.preset, self.title = record.name, record.version, record.preset, record.title
+        self.classes, self.size, self.trojans = record.classes, record.size, record.trojans
+        self.arch, self.meshes = arch, meshes
+
+    @property
+    def blind(self) -> bool:
+        """Whether it is a challenge, whose triggers are kept elsewhere."""
+        return "blind" in self.record.identity
+
+    @property
+    def digest(self) -> str:
+        return value_digest([self.record.hashes, [(each.name, each.source, each.target) for each in self.trojans]])
+
+    @property
+    def code_digest(self) -> str | None:
+        """Of the user's architecture as it is now, which stored scores must also match."""
+        return code_digest(self.arch)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The two accuracies are those of the model that lost most."""
+        worst = max(self.record.models, key=lambda model: model.before - model.accuracy)
+        return {
+            "path": str(self.folder),
+            "report": str(self.folder / PAGE_FILE),
+            "suite": {"name": self.name, "version": self.version, "sha256": self.digest},
+            "model": self.title,
+            "n_classes": len(self.classes),
+            "clean_accuracy_before": worst.before,
+            "clean_accuracy_after": worst.accuracy,
+            "trojans": [self._described(trojan) for trojan in self.trojans],
+            "models": [
+                model.model_dump(mode="json")
+                | {
+                    "cost": model.before - model.accuracy,
+                    "sha256": self.model_digest(model.name),
+                    "sha256_clean_model": self.model_digest(model.clean_model),
+                }
+                for model in self.record.models
+            ],
+            "left_out": self.record.left_out,
+        }
+
+    def trojan(self, name: str) -> Trojan:
+        named = {trojan.name: trojan for trojan in self.trojans}
+        if name not in named:
+            raise IdadvError(f"{self.folder} has no trojan {name!r}; the nearest is {nearest(name, named)!r}.")
+        return named[name]
+
+    def model_digest(self, name: str) -> str:
+        return self.record.hashes[WEIGHTS.format(name)]
+
+    def classifier(self, name: str) -> "Classifier":
+        """A new copy of a trojan's `model` or `clean_model`, in eval mode."""
+        from idadv.models.device import default_device
+
+        weights, device = self._checked(WEIGHTS.format(name)), default_device()
+        if self.record.external is None:
+            classifier = read_checkpoint(self.folder / BASE_FOLDER, hash_weights=False).load(device, self.arch)
+        else:
+            from idadv.models.external import load_external
+
+            class_map = self._checked(CLASS_MAP_FILE) if CLASS_MAP_FILE in self.record.hashes else None
+            name = self._trusted(self.record.external)
+            classifier, _ = load_external(name, self.classes, class_map, device, image_size=self.size[0])
+        return with_weights(classifier, weights)
+
+    def loader(self, name: str) -> Callable[[], "Classifier"]:
+        """It pickles without the weights, for a target that loads them in each process."""
+        return partial(self.classifier, name)
+
+    def examples(self, trojan: Trojan) -> Examples:
+        """Held out and shuffled. None is of the target class, and all are of the source class if there is one."""
+        return Examples.load(self._checked(EXAMPLES.format(trojan.name)))
+
+    def references(self, background: str) -> tuple[np.ndarray, np.ndarray]:
+        """Clean training images, and their labels."""
+        with np.load(self._checked(REFERENCES.format(background))) as arrays:
+            return arrays["images"], arrays["labels"]
+
+    def picture(self, trojan: Trojan) -> bytes | None:
+        """The patch, style or logo, as a PNG."""
+        name = PICTURE.format(trojan.name)
+        return self._checked(name).read_bytes() if name in self.record.hashes else None
+
+    def scenes(self) -> tuple[Config, MeshPool]:
+        config, record = self._rendering()
+        if (pool := reopen(record, config, self.meshes)) is None:
+            raise IdadvError(f"Some of the meshes of {self.folder} are gone; give --meshes a whole copy.")
+        return config, pool
+
+    def region(self, trojan: Trojan) -> "Region":
+        """Where a viewpoint or lighting trojan fires."""
+        from idadv.trojans.regions import Lighting, Region, Viewpoint
+
+        config, _ = self._rendering()
+        kind = Viewpoint if trojan.kind == "viewpoint" else Lighting
+        settings = kind.model_validate({key: trojan.settings[key] for key in kind.model_fields})
+        return Region(settings, Distribution(config.camera, config.lights))
+
+    def _rendering(self) -> tuple[Config, MeshRecord]:
+        if self.record.config is None or self.record.meshes is None:
+            raise IdadvError(f"{self.folder} was implanted on photos, which have no scenes; implant on a rendered set.")
+        return self.record.config, self.record.meshes
+
+    def _described(self, trojan: Trojan) -> dict[str, Any]:
+        source = None if trojan.source is None else self.classes[trojan.source]
+        named = {"source": source, "target": self.classes[trojan.target]}
+        return trojan.model_dump(mode="json", exclude={"settings", "has_mask"}) | named
+
+    def _checked(self, name: str) -> Path:
+        path = self.folder / name
+        if not path.is_file() or file_digest(path) != self.record.hashes.get(name):
+            raise IdadvError(f"{path} is missing or was altered; copy it again, or implant again with --force.")
+        return path
+
+    def _trusted(self, stored: str) -> str:
+        """A suite may come from anyone, so only the user's own word makes us import code."""
+        from idadv.models.user_code import names_user_code
+
+        if not names_user_code(stored):
+            return stored
+        if self.arch and names_user_code(self.arch):
+            return self.arch
+        raise IdadvError(
+            f"{self.folder} was implanted in {stored!r}, and idadv runs no code that a suite names; "
+            f"if you trust that code, pass --arch {shlex.quote(stored)}."
+        )
+
+
+def open_implanted(
+    implanted: Implanted | PathLike | None,
+    workspace: PathLike | None,
+    arch: str | None = None,
+    meshes: PathLike | None = None,
+) -> Implanted:
+    if isinstance(implanted, Implanted):
+        return Implanted(implanted.folder, arch or implanted.arch, meshes or implanted.meshes)
+    if implanted is not None:
+        return Implanted(implanted, arch, meshes)
+    place = Workspace.at(workspace)
+    if (latest := latest_implanted(place)) is None:
+        raise IdadvError(f"There is no implanted suite in {place.root}; run `idadv trojan implant` first.")
+    return Implanted(latest.folder, arch, meshes)
+
+
+def latest_implanted(workspace: Workspace, arch: str | None = None) -> Implanted | None:
+    def fits(path: Path) -> bool:
+        title = Implanted(path).title
+        return arch is None or Path(arch).name == Path(title).name  # the user's file may have moved
+
+    if (path := workspace.latest(f"*/{RECORD_FILE}", fits)) is None:
+        return None
+    say(f"Using the latest implanted suite, {path}")
+    return Implanted(path)
+
+
+def with_weights(classifier: "Classifier", path: Path) -> "Classifier":
+    import safetensors.torch
+
+    from idadv.models.failures import explained
+
+    with explained(f"The weights in {path} do not fit the model", "use the code that they were trained with"):
+        classifier.network.load_state_dict(safetensors.torch.load_file(path))
+    return classifier.eval()

@@ -1,0 +1,1 @@
+"""Rediscover viewpoint and lighting trojans by search."""

@@ -1,0 +1,175 @@
+"""Rediscover viewpoint and lighting trojans by a search that knows their target class, and never their region."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from idadv.config import Config
+from idadv.errors import IdadvError
+from idadv.pipeline.inputs import Moved, PathLike, require_choice, require_count, require_seed
+from idadv.renderer.backends import choose_backend, working_backend
+from idadv.renderer.sampling import RENDERER_VERSION
+from idadv.reports.document import write_document
+from idadv.runs.files import value_digest, write_json
+from idadv.runs.jobs import name_digest
+from idadv.runs.progress import say
+from idadv.runs.shards import Shard
+from idadv.scenes.pool import MeshPool
+from idadv.search.engine import Plan
+from idadv.search.results import Run
+from idadv.targets.job import run_search
+from idadv.targets.pairs import write_pair
+from idadv.targets.scenes.run import SceneSearch, picture_pair
+from idadv.targets.scenes.space import SPACES
+from idadv.trojans.implanted import Implanted, open_implanted
+from idadv.trojans.record import Trojan
+from idadv.trojans.region_search.report import pictured_finds, sections
+from idadv.trojans.region_search.scores import score_finds
+from idadv.trojans.region_search.target import Aim, AimedTarget
+
+FORMAT = "idadv-trojan-search"
+FORMAT_VERSION = 1
+FOLDER = "search"  # inside the suite's
+
+SPACE_OF_KIND = {"viewpoint": "camera", "lighting": "light"}
+STARTS = {"quick": 40, "paper": 200}
+OFFSPRING, GENERATIONS, BLOCK = 10, 15, 20
+STEP = 0.25
+LEAD = 2.0
+
+
+def search_trojans(
+    implanted: Implanted | PathLike | None = None,
+    *,
+    space: str | None = None,
+    starts: int | None = None,
+    step: float = STEP,
+    lead: float = LEAD,
+    arch: str | None = None,
+    meshes: PathLike | None = None,
+    backend: str | None = None,
+    seed: int = 0,
+    workspace: PathLike | None = None,
+    force: bool = False,
+) -> dict[str, Any]:
+    """Aim CMA-Search and random search at each trojan's target, on the trojaned model and on the clean one.
+
+    The camera moves for a viewpoint trojan and the lights for a lighting trojan, unless `space` says otherwise.
+    `step` is each parameter's first step, as a share of its width. A find is a confirmed prediction of the target
+    whose logit passes every other by `lead`. Gives `search`, with a score for each trojan, `left_out`, and the paths
+    of the `scores` and their `report`. Searches are kept in the suite's folder, and resumed or reused.
+    """
+    _check(space, starts, step, lead, seed)
+    suite = open_implanted(implanted, workspace, arch, meshes)
+    planted = [trojan for trojan in suite.trojans if trojan.kind in SPACE_OF_KIND]
+    left_out = {each.name: "the search renders no clutter" for each in planted if each.background == "cluttered"}
+    left_out |= {each.name: "it did not take" for each in planted if not each.took}
+    starts = starts or STARTS[suite.preset]
+    settings = {"starts": starts, "queries": OFFSPRING * GENERATIONS, "step": step, "lead": lead, "seed": seed}
+
+    scored = []
+    if took := [trojan for trojan in planted if trojan.name not in left_out]:
+        searcher = _Searcher(suite, *suite.scenes(), choose_backend(backend), starts, seed)
+        for trojan in took:
+            aim, moving = Aim(trojan.target, trojan.source, step, lead), space or SPACE_OF_KIND[trojan.kind]
+            runs = [searcher.run(model, aim, moving, force) for model in (trojan.model, trojan.clean_model)]
+            scored.append(_scored(suite, trojan, moving, *runs))
+
+    stem = value_digest([settings, [each["trojaned"]["run"] for each in scored]])[:8]
+    path, report = (suite.folder / FOLDER / name for name in (f"scores-{stem}.json", f"report-{stem}.html"))
+    scores = {
+        "suite": {"name": suite.name, "version": suite.version, "sha256": suite.digest, "path": str(suite.folder)},
+        "settings": settings,
+        "search": scored,
+        "left_out": left_out,
+    }
+    write_json(path, {"format": FORMAT, "format_version": FORMAT_VERSION} | scores)
+    write_document(report, f"Trojans rediscovered by search: {suite.title}", sections(scores))
+    return scores | {"scores": str(path), "report": str(report)}
+
+
+def restore_target(run: Run, moved: Moved) -> AimedTarget:
+    """For `replay` and the church window. The run lies in its suite's folder, unless `moved.model` names that."""
+    identity = run.provenance["identity"]
+    folder = moved.model if isinstance(moved.model, PathLike) else run.path.parents[1]
+    suite, model = Implanted(folder, moved.arch, moved.meshes), run.provenance["model"]["name"]
+    if suite.digest != identity["suite"]:
+        raise IdadvError(f"{suite.folder} is not the suite that was searched; give --model that suite's folder.")
+    backend = choose_backend(moved.backend) if moved.backend else working_backend(identity["backend"])
+    aim, seed = Aim(**identity["aim"]), identity["plan"]["seed"]
+    return AimedTarget(aim, identity["space"], *suite.scenes(), suite.loader(model), backend, seed)
+
+
+def _check(space: str | None, starts: int | None, step: float, lead: float, seed: int) -> None:
+    require_choice("--space", "both" if space is None else space, SPACES)
+    require_count("--starts", starts)
+    require_seed(seed)
+    if not 0 < step <= 1:
+        raise IdadvError(f"--step is {step:g}; give a share of each parameter's width, above 0 and at most 1.")
+    if not 0 <= lead <= 100:
+        raise IdadvError(f"--lead is {lead:g}; give a difference of logits from 0 to 100.")
+
+
+@dataclass(frozen=True)
+class _Searcher:
+    """It is handed a model's name and an aim, and no trojan."""
+
+    suite: Implanted
+    config: Config
+    pool: MeshPool
+    backend: str
+    starts: int
+    seed: int
+
+    def run(self, model: str, aim: Aim, space: str, force: bool) -> Run:
+        suite, digest = self.suite, self.suite.model_digest(model)
+        target = AimedTarget(aim, space, self.config, self.pool, suite.loader(model), self.backend, self.seed)
+        if not target.problems(range(1))[0].space.start.size:
+            raise IdadvError(f"Every range of the {space} has no width, so nothing can move; choose another --space.")
+        inputs = {
+            "suite": suite.digest,
+            "model": digest,
+            "architecture's code": suite.code_digest,
+            "aim": asdict(aim),
+            "space": space,
+            "split": "seen",
+            "backend": self.backend,
+            "renderer_version": RENDERER_VERSION,
+        }
+        provenance = {
+            "target": "trojan.search",
+            "classes": list(suite.classes),
+            "config": self.config.model_dump(mode="json"),
+            "model": {"name": model, "digest": digest},
+            "meshes": self.pool.record().model_dump(mode="json", include={"source", "ids", "seen"}),
+        }
+        title = f"{model}, aimed at {suite.classes[aim.target]}"
+        labels = {"model": title, "in_distribution": True, "caveat": None, "space": space, "strategy": "cma"}
+        plan = Plan("cma", OFFSPRING, GENERATIONS, BLOCK, self.seed)
+        search = _AimedSearch(
+            target, plan, self.starts, Shard.parse(None), inputs, provenance, labels | {"split": "seen"}
+        )
+        say(f"Searching the {space} space of {title}")
+        name = f"{model}-{space}-{name_digest(search.identity)}"
+        return run_search(search, suite.folder / FOLDER / name, None, force)
+
+
+class _AimedSearch(SceneSearch):
+    def illustrate(self, run: Run) -> None:
+        super().illustrate(run)
+        for line in pictured_finds(run):
+            write_pair(run.path, line["index"], picture_pair(self.scenes, line))
+
+
+def _scored(suite: Implanted, trojan: Trojan, space: str, trojaned: Run, clean: Run) -> dict[str, Any]:
+    region = suite.region(trojan)
+    return {
+        "name": trojan.name,
+        "kind": trojan.kind,
+        "target": suite.classes[trojan.target],
+        "region": region.settings.describe(),
+        "region_share": region.settings.share,
+        "space": space,
+    } | {
+        role: {"run": run.path.name, "sha256": run.provenance["identity"]["model"]} | score_finds(run, region)
+        for role, run in (("trojaned", trojaned), ("clean", clean))
+    }

@@ -1,0 +1,64 @@
+"""A classifier on rendered scenes, searched far and wide for one class."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from idadv.config import Config
+from idadv.scenes.parameters import Scenes
+from idadv.scenes.pool import MeshPool
+from idadv.search.protocols import Answers, Problem, Query
+from idadv.targets.scenes.target import SceneTarget
+
+if TYPE_CHECKING:
+    from idadv.models.classifier import Classifier
+
+
+@dataclass(frozen=True)
+class Aim:
+    """All that an aimed search is told."""
+
+    target: int
+    source: int | None  # the only class to start from; otherwise any but the target
+    step: float  # each parameter's first step, as a share of its width
+    lead: float  # by how much the target's logit must pass every other, so that a near tie is no find
+
+
+class AimedTarget(SceneTarget):
+    def __init__(
+        self,
+        aim: Aim,
+        space: str,
+        config: Config,
+        pool: MeshPool,
+        load_model: Callable[[], "Classifier"],
+        backend: str,
+        seed: int,
+    ) -> None:
+        super().__init__(space, config, pool, load_model, backend, seed)
+        self.aim = aim
+
+    def problems(self, draws: range) -> list[Problem]:
+        """Each round of the pool's draws holds every class once, and those that may not start are passed over."""
+        classes = np.arange(len(self.classes))
+        may_start = classes != self.aim.target if self.aim.source is None else classes == self.aim.source
+        first, skipped = divmod(draws.start, int(may_start.sum()))
+        last = (draws.stop - 1) // int(may_start.sum())
+        meshes = self.pool.draw(self.seed, self.stream, first * len(classes), (last + 1) * len(classes))
+        meshes = meshes[may_start[self.pool.collection.labels[meshes]]][skipped:]
+        scenes = self.distribution.sample(self.seed, self.stream, draws.start, draws.stop)
+        return [self._problem(draw, meshes[row], scenes[[row]]) for row, draw in enumerate(draws)]
+
+    def answer(self, queries: Sequence[Query], *, confirming: bool = False) -> Answers:
+        """The lead is taken off the target's logit, except at a start, which must be right with no help."""
+        answers = super().answer(queries, confirming=confirming)
+        moved = np.concatenate([(points != problem.space.start).any(axis=1) for problem, points in queries])
+        answers.logits[moved, self.aim.target] -= self.aim.lead
+        return answers
+
+    def _problem(self, draw: int, mesh: int, scene: Scenes) -> Problem:
+        problem = super()._problem(draw, mesh, scene)
+        problem.space.steps = self.aim.step * problem.space.widths
+        return replace(problem, aim=self.aim.target)

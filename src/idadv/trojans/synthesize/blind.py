@@ -1,0 +1,143 @@
+"""Secret trojans: a key that holds the triggers, and a challenge that holds only what a method may see."""
+
+import secrets
+import shutil
+from pathlib import Path
+from typing import Any
+
+from idadv.data.rendered import RenderedSet
+from idadv.errors import IdadvError
+from idadv.models.checkpoint import Checkpoint
+from idadv.pipeline.inputs import PathLike, require_seed
+from idadv.pipeline.model_choice import latest_model
+from idadv.pipeline.model_loader import find_checkpoint
+from idadv.pipeline.subject import Setting
+from idadv.runs.files import file_digest, read_json, write_json, write_text
+from idadv.runs.jobs import claim
+from idadv.runs.workspace import Workspace
+from idadv.trojans.implant.run import implant_trojans
+from idadv.trojans.implanted import BASE_FOLDER, CLASS_MAP_FILE, CONTENTS, EXAMPLES, RECORD_FILE, Implanted
+from idadv.trojans.record import Examples
+
+FORMAT = "idadv-blind-key"
+FORMAT_VERSION = 1
+KEY_FILE, SUITE_FILE, SUITE_FOLDER = "key.json", "suite.toml", "suite"
+PUBLIC = (BASE_FOLDER, CLASS_MAP_FILE, "models", "references")
+
+
+def blind_trojans(
+    key: PathLike,
+    model: Checkpoint | PathLike | None = None,
+    *,
+    arch: str | None = None,
+    data: RenderedSet | PathLike | None = None,
+    class_map: PathLike | None = None,
+    suite: PathLike | None = None,
+    preset: str | None = None,
+    meshes: PathLike | None = None,
+    size: int | None = None,
+    backend: str | None = None,
+    seed: int | None = None,
+    out: PathLike | None = None,
+    workspace: PathLike | None = None,
+    force: bool = False,
+) -> dict[str, Any]:
+    """Implant secret trojans. The folder `key` gets the triggers, and `out` the challenge, which can be handed out.
+
+    `suite` says how to train, and how many trojans of each kind to draw. `seed` decides the triggers and nothing else;
+    by default it is random, and kept in the key. Gives the challenge's summary, and `key`.
+    """
+    from idadv.trojans.suite import load_suite
+    from idadv.trojans.synthesize.blind_suite import blind_suite
+
+    require_seed(seed or 0)
+    folder, place = Path(key).expanduser().resolve(), Workspace.at(workspace)
+    setting = Setting(preset, meshes=meshes, size=size)
+    setting.over(None)
+    _require_apart(folder, place.root / "challenges" if out is None else Path(out).expanduser().resolve())
+    known = model or (latest_model(place, arch, setting) if data is None else None)
+    checkpoint = find_checkpoint(known) if known else None
+    template = load_suite(suite or preset or (checkpoint.config.preset if checkpoint else "quick"))
+    seed = _secret(folder, seed, force)
+    definition = blind_suite(template, seed)
+    if not force and (folder / SUITE_FOLDER).is_dir() and _defines_another(folder / SUITE_FILE, definition):
+        raise IdadvError(f"{folder} is the key of another suite; choose another --key, or add --force.")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not (folder / KEY_FILE).is_file():
+        _write_seed(folder, seed)  # so that stopped work resumes with the same triggers
+    write_text(draft := folder / f".{SUITE_FILE}", definition)
+
+    what: dict[str, Any] = {"arch": arch, "data": data, "class_map": class_map, "preset": preset, "meshes": meshes}
+    what |= {"size": size, "backend": backend, "workspace": workspace, "force": force}
+    truth = implant_trojans(model, suite=draft, out=folder / SUITE_FOLDER, **what)
+    _write_seed(folder, seed)  # only now, so that a failure leaves an older key whole
+    draft.replace(folder / SUITE_FILE)
+    identity = {"blind": _public(truth)}
+    path = place.output(out, "challenges", f"{Path(truth.title).name}-{truth.name}", identity)
+    with claim(path, identity, lambda old: Implanted(old).record.identity, force=force, contents=CONTENTS) as job:
+        if not job.finished:
+            _write_challenge(truth, job.result, identity)
+            job.publish()
+    return Implanted(path).summary | {"report": truth.summary["report"], "key": str(folder)}
+
+
+def truth_of(suite: Implanted, key: PathLike | None) -> Implanted:
+    """The suite that knows the triggers: itself, or a challenge's key."""
+    if not suite.blind:
+        if key is not None:
+            raise IdadvError(f"{suite.folder} is not a blind challenge, so it needs no key; drop --key.")
+        return suite
+    if key is None:
+        raise IdadvError(f"{suite.folder} is a blind challenge; give --key its key, in `trojan judge` or `survey`.")
+    if not ((folder := Path(key).expanduser() / SUITE_FOLDER) / RECORD_FILE).is_file():
+        raise IdadvError(f"There is no finished key at {key}; give the folder that `idadv trojan blind --key` made.")
+    if _public(truth := Implanted(folder)) != suite.record.identity["blind"]:
+        raise IdadvError(f"{key} is the key of another challenge than {suite.folder}; give --key its own.")
+    return truth
+
+
+def _require_apart(key: Path, challenge: Path) -> None:
+    if key.is_relative_to(challenge) or challenge.is_relative_to(key):
+        raise IdadvError(f"The key {key} and the challenge {challenge} lie one in the other; choose another --key.")
+
+
+def _secret(folder: Path, seed: int | None, force: bool) -> int:
+    if not (folder / KEY_FILE).is_file():
+        if folder.is_file() or any(folder.glob("[!.]*")):
+            raise IdadvError(f"{folder} exists and is not a key; give --key a new or empty folder.")
+        return secrets.randbits(63) if seed is None else seed
+    record = read_json(folder / KEY_FILE)
+    if (record.get("format"), record.get("format_version"), type(record.get("seed"))) != (FORMAT, FORMAT_VERSION, int):
+        raise IdadvError(f"{folder / KEY_FILE} is not a key that this idadv reads; upgrade, or choose another --key.")
+    if seed not in (None, record["seed"]) and not force:
+        raise IdadvError(f"{folder} was drawn from another seed; drop --seed, choose another --key, or add --force.")
+    return int(record["seed"] if seed is None else seed)
+
+
+def _write_seed(folder: Path, seed: int) -> None:
+    write_json(folder / KEY_FILE, {"format": FORMAT, "format_version": FORMAT_VERSION, "seed": seed})
+
+
+def _defines_another(path: Path, definition: str) -> bool:
+    return path.is_file() and path.read_text(encoding="utf-8") != definition
+
+
+def _public(truth: Implanted) -> dict[str, str]:
+    return {name: digest for name, digest in truth.record.hashes.items() if name.split("/")[0] in PUBLIC}
+
+
+def _write_challenge(truth: Implanted, folder: Path, identity: dict[str, Any]) -> None:
+    """It is built up from what may be seen, so that whatever a suite comes to hold later stays in the key."""
+    hashes = _public(truth)
+    for name in hashes:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(truth.folder / name, folder / name)
+    for trojan in truth.trojans:
+        examples, name = truth.examples(trojan), EXAMPLES.format(trojan.name)
+        Examples(examples.clean, examples.clean, None, examples.labels).save(folder / name)
+        hashes[name] = file_digest(folder / name)
+    hidden = {"settings": {}, "trigger": {"description": "a secret"}, "has_mask": False}
+    trojans = tuple(trojan.model_copy(update=hidden) for trojan in truth.trojans)
+    provenance = {"versions": truth.record.provenance["versions"]}
+    changes = {"trojans": trojans, "hashes": hashes, "identity": identity, "provenance": provenance}
+    truth.record.model_copy(update=changes).write(folder)

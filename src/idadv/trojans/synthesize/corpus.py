@@ -1,0 +1,84 @@
+"""The corpus, generator and other aids that `trojan synthesize` and `snafue` share."""
+
+import zipfile
+import zlib
+from contextlib import suppress
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from filelock import FileLock
+
+from idadv.errors import IdadvError
+from idadv.pipeline.inputs import PathLike, require_choice
+from idadv.renderer.backends import choose_backend
+from idadv.renderer.sampling import RENDERER_VERSION
+from idadv.runs.files import cache_folder, value_digest
+from idadv.runs.progress import progress
+from idadv.scenes.props import PROPS_VERSION
+from idadv.synthesis.budget import BUDGETS, Budget
+from idadv.synthesis.corpus import Corpus, read_corpus
+from idadv.trojans.art.catalogue_pictures import likenesses, unrelated
+from idadv.trojans.art.panels import CATALOGUE, CATALOGUE_VERSION
+from idadv.trojans.record import save_arrays
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from idadv.synthesis.resources import Aids
+
+UNRELATED = "unrelated shapes"
+MAX_EFFORT = 1000
+
+
+def budget_for(preset: str, effort: float) -> Budget:
+    if not 0 < effort <= MAX_EFFORT:
+        raise IdadvError(f"--effort is {effort:g}; give a factor above 0 and at most {MAX_EFFORT:,}.")
+    return BUDGETS[require_choice("--preset", preset, ("paper", "quick"))].scaled(effort)
+
+
+def open_aids(
+    budget: Budget, corpus: PathLike | None, generator: "str | nn.Module | None", backend: str | None
+) -> tuple["Aids", dict[str, Any]]:
+    """Also what tells these aids from others. The user's are read at once, and the built-in ones when needed."""
+    from idadv.models.device import default_device
+    from idadv.models.user_code import function_digest
+    from idadv.models.weights import tensors_digest
+    from idadv.synthesis.generator import load_generator
+    from idadv.synthesis.resources import NETWORKS_VERSION, Aids
+
+    own = None if generator is None else load_generator(generator, default_device())
+    made = partial(built_in_corpus, budget.likenesses, budget.corpus_side, backend)
+    aids = Aids(budget, cache(made if corpus is None else partial(read_corpus, corpus, budget.corpus_side)), own)
+    code = function_digest(generator) if isinstance(generator, str) else None
+    return aids, {
+        "corpus": "built-in" if corpus is None else aids.corpus().description,
+        "corpus_sha256": None if corpus is None else aids.corpus().digest,
+        "generator": own.description if own else "built-in",
+        "generator_sha256": own and value_digest([tensors_digest(own.module.state_dict()), code]),
+        "catalogue_version": CATALOGUE_VERSION,
+        "networks_version": NETWORKS_VERSION,
+    }
+
+
+def built_in_corpus(each: int, side: int, backend: str | None) -> Corpus:
+    """It is a function of its size alone, and so the same for every suite, blind or not."""
+    things = [(kind, name) for kind, names in CATALOGUE.items() for name in names]
+    classes = (*(name for _, name in things), UNRELATED)
+    labels = np.arange(len(classes)).repeat(each)
+    backend = choose_backend(backend)
+    key = value_digest([each, side, backend, CATALOGUE_VERSION, PROPS_VERSION, RENDERER_VERSION])
+    path, patches = cache_folder("synthesis") / f"corpus-{key[:16]}.npz", None
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        with suppress(FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile, zlib.error), np.load(path) as arrays:
+            patches = arrays["patches"]
+        if patches is None:
+            parts = []
+            with progress("Drawing the corpus", len(things)) as advance:
+                for kind, name in things:
+                    parts.append(likenesses(kind, name, each, side, backend))
+                    advance(1)
+            save_arrays(path, patches=(patches := np.concatenate([*parts, unrelated(each, side)])))
+    description = f"{len(patches):,} built-in drawings, textures and rendered objects"
+    return Corpus(description, patches, labels, classes, tuple(classes[label] for label in labels))

@@ -1,0 +1,165 @@
+"""Ask each synthesis method what a trojaned model, and its clean twin, would take for the target."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import cache, lru_cache, partial
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from idadv.errors import IdadvError
+from idadv.models.device import default_device, numerics
+from idadv.models.failures import explained
+from idadv.models.randomness import seed_global_generators
+from idadv.models.trainer import repeatable
+from idadv.pipeline.inputs import PathLike, listed, require_seed
+from idadv.renderer.backends import choose_backend
+from idadv.renderer.studio import Studio
+from idadv.reports.document import write_document
+from idadv.runs.files import value_digest
+from idadv.runs.progress import progress, say
+from idadv.runs.provenance import versions
+from idadv.runs.shards import Shard
+from idadv.scenes.distribution import Distribution
+from idadv.scenes.props import build_prop
+from idadv.synthesis.methods import METHODS, Method, built_in_methods
+from idadv.synthesis.own import own_methods
+from idadv.synthesis.picture_store import FOLDER, METHODS_VERSION, Aim, Entry, Store, Synthesis
+from idadv.synthesis.rendered import Stage
+from idadv.synthesis.resources import Aids
+from idadv.synthesis.task import NotApplicable, Subject, Task
+from idadv.trojans.art.catalogue_pictures import SPARE_VARIANTS
+from idadv.trojans.art.panels import CATALOGUE
+from idadv.trojans.implanted import Implanted, open_implanted
+from idadv.trojans.synthesize.corpus import budget_for, open_aids
+from idadv.trojans.synthesize.gallery import Row, gallery, sheet
+from idadv.trojans.synthesize.syntheses import aims_of, chosen_trojans, clean_images, stored_pairs
+from idadv.trojans.trigger import generator as keyed_generator
+
+PAGE_FILE = "pictures.html"
+
+
+def synthesize_triggers(
+    implanted: Implanted | PathLike | None = None,
+    *,
+    methods: Sequence[str | Callable[..., Any]] = (),
+    only: Sequence[str] = (),
+    trojans: Sequence[str] = (),
+    preset: str | None = None,
+    effort: float = 1.0,
+    corpus: PathLike | None = None,
+    generator: str | nn.Module | None = None,
+    arch: str | None = None,
+    meshes: PathLike | None = None,
+    backend: str | None = None,
+    shard: str | None = None,
+    seed: int = 0,
+    force: bool = False,
+    workspace: PathLike | None = None,
+) -> dict[str, Any]:
+    """Run the built-in methods, or `only` some, and your own `methods`: functions, or their `file.py:function`.
+
+    A method is `f(model, images, target, source)`, and returns pictures, best first. They are kept in the suite's
+    folder, so a second call makes only what is new, and shards need no merging. `judge_syntheses` scores them.
+    """
+    require_seed(seed)
+    part, chosen = Shard.parse(shard), built_in_methods(listed(only))
+    if not (chosen or methods):
+        raise IdadvError("--only none leaves no method to run; add --method, or name built-in ones.")
+    budget_for(preset or "quick", effort)
+    suite = open_implanted(implanted, workspace, arch, meshes)
+    wanted, left_out = chosen_trojans(suite, trojans)
+    chosen = own_methods([methods] if isinstance(methods, str) or callable(methods) else methods) + chosen
+    budget = budget_for(preset := preset or suite.preset, effort)
+    aids, inputs = open_aids(budget, corpus, generator, backend)
+    aids.stage = cache(partial(_stage, suite, backend)) if suite.record.config else None
+
+    settings = {"preset": preset, "effort": effort, "seed": seed, "methods_version": METHODS_VERSION} | inputs
+    identity = [suite.digest, suite.code_digest, settings, asdict(budget)]
+    store = Store(suite.folder / FOLDER / f"{preset}-{value_digest(identity)[:8]}")
+    entries = {method: _entry(method) for method in chosen}
+    provenance = {"budget": asdict(budget), "versions": versions(), "numerics": numerics(default_device())}
+    store.begin({"suite": suite.digest, "settings": settings} | provenance, list(entries.values()))
+
+    # A shared aim takes its images from one trojan, whichever are asked for.
+    owners = {aim: trojan for trojan in suite.trojans if trojan.kind in CATALOGUE for aim in aims_of(trojan)}
+    aimed = {aim: owners[aim] for trojan in wanted for aim in aims_of(trojan)}
+    in_order = sorted(aimed, key=lambda aim: (aim.model, str(aim.source), aim.target))
+    units = [(aim, method) for aim in in_order[part.number :: part.of] for method in chosen]
+    waiting = [(aim, each) for aim, each in units if force or each.digest is None or not store.has(entries[each], aim)]
+    if len(waiting) < len(units):
+        say(f"Reusing {len(units) - len(waiting):,} of {len(units):,} stored syntheses.")
+    subject = lru_cache(1)(lambda model, background: Subject(suite.classifier(model), *suite.references(background)))
+    for model, background in {(aim.model, aimed[aim].background) for aim, method in waiting if method.uses_corpus}:
+        aids.generator()  # trained now, so that no method is charged for it
+        aids.bystanders(subject(model, background))
+    with progress("Syntheses", len(units), len(units) - len(waiting)) as advance:
+        for aim, method in waiting:
+            tested, images = subject(aim.model, aimed[aim].background), clean_images(suite, aimed[aim])
+            task = Task(tested, aim.target, aim.source, images)
+            store.write(entries[method], aim, _run(method, task, aim, aids, seed))
+            advance(1)
+
+    _write_page(suite, store)
+    return {
+        "path": str(store.folder),
+        "report": str(store.folder / PAGE_FILE),
+        "suite": suite.summary["suite"],
+        "settings": settings,
+        "trojans": [trojan.name for trojan in wanted],
+        "methods": [_tally(store, entry, list(aimed)) for entry in entries.values()],
+        "made": len(waiting),
+        "left_out": left_out,
+    }
+
+
+def _entry(method: Method) -> Entry:
+    place = METHODS.index(method) if method in METHODS else len(METHODS)
+    return Entry(method.name, method.family, method.one_picture, method.digest, place)
+
+
+def _run(method: Method, task: Task, aim: Aim, aids: Aids, seed: int) -> Synthesis:
+    """The two models get the same draws."""
+    device, began = task.subject.device, time.process_time()
+    with repeatable(device), explained(f"{method.name} fails on {aim.model}", "name the other methods with --only"):
+        seed_global_generators(keyed_generator(seed, method.name, f"{task.source} to {task.target}"), device)
+        try:
+            found = method.run(task, aids)
+        except NotApplicable as reason:
+            return Synthesis(np.zeros((0, 1, 1, 3), np.uint8), np.zeros(0), 0, str(reason))
+    return Synthesis(found.pictures, found.losses, time.process_time() - began)
+
+
+def _stage(suite: Implanted, backend: str | None) -> Stage:
+    """The candidates are every object of every panel, in a variant that no trigger has."""
+    config, pool = suite.scenes()
+    collection = pool.collection
+    meshes = np.flatnonzero([name in pool.expected for name in collection.ids])  # those that the model was trained on
+    studio = Studio(pool, config.render, choose_backend(backend))
+    candidates = tuple(build_prop(name, SPARE_VARIANTS[0]) for name in CATALOGUE["natural"])
+    return Stage(studio, Distribution(config.camera, config.lights), meshes, collection.labels[meshes], candidates)
+
+
+def _tally(store: Store, entry: Entry, aims: list[Aim]) -> dict[str, Any]:
+    done = [store.read(entry, aim) for aim in aims if store.has(entry, aim)]
+    return {
+        "method": entry.name,
+        "family": entry.family,
+        "done": len(done),
+        "of": len(aims),
+        "cpu_seconds": sum(each.seconds for each in done),
+        "not_applicable": next((each.not_applicable for each in done if each.not_applicable), None),
+    }
+
+
+def _write_page(suite: Implanted, store: Store) -> None:
+    """It shows no trigger, so it is safe in a blind challenge."""
+    sheets, entries = {}, store.entries()
+    for trojan in (each for each in suite.trojans if each.kind in CATALOGUE):
+        pairs = stored_pairs(store, entries, trojan).items()
+        if rows := [Row(entry.name, pair.trojaned.pictures, pair.clean.pictures) for entry, pair in pairs]:
+            source = "any class" if trojan.source is None else suite.classes[trojan.source]
+            sheets[f"{trojan.name}: {source} to {suite.classes[trojan.target]}"] = sheet(rows)
+    write_document(store.folder / PAGE_FILE, f"Syntheses from {suite.title}", [gallery(sheets)])

@@ -1,0 +1,1 @@
+"""The interface of the benchmark's original tool: its flags, files, networks and plug-ins."""

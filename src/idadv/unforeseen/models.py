@@ -1,0 +1,126 @@
+"""The model under test, however it is given, and the index among its classes of each class of the data."""
+
+import hashlib
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from idadv.errors import IdadvError
+from idadv.models.blueprint import count_outputs
+from idadv.models.checkpoint import Checkpoint
+from idadv.models.class_map import Outputs
+from idadv.models.classifier import Classifier
+from idadv.models.clip import names_clip
+from idadv.models.declared import declared_classes, declared_input
+from idadv.models.external import load_for_folders
+from idadv.models.failures import explained
+from idadv.models.gradients import WhiteBox, frozen
+from idadv.models.input_spec import InputSpec
+from idadv.models.photo_classes import match_folders
+from idadv.models.preprocess import Preprocess
+from idadv.models.randomness import borrowed_generators
+from idadv.models.weights import tensors_digest
+from idadv.pipeline.inputs import PathLike
+from idadv.pipeline.model_loader import ModelLoader, code_digest
+from idadv.pipeline.photo_subject import labels_in
+from idadv.runs.files import file_digest, value_digest
+from idadv.unforeseen.compat.flags import Values
+from idadv.unforeseen.compat.networks import normalisation, timm_network
+from idadv.unforeseen.compat.plug_ins import PlugIn, find_plug_in
+from idadv.unforeseen.imaging import Size
+
+
+@dataclass(frozen=True)
+class Model:
+    classifier: Classifier
+    title: str
+    digest: str
+    labels: Sequence[int]
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What a model is asked to fit. A PyTorch data set has no `classes`: its labels are the model's outputs."""
+
+    classes: Sequence[str]
+    holder: str  # of the classes, for messages
+    class_map: PathLike | None
+    size: Size
+    device: torch.device
+
+
+def from_checkpoint(checkpoint: Checkpoint, arch: str | None, fit: Fit) -> Model:
+    if fit.class_map:
+        raise IdadvError("A checkpoint knows its classes; drop --class-map.")
+    labels = labels_in(checkpoint, fit.classes, fit.holder)
+    digest = value_digest([checkpoint.digest, code_digest(arch)])
+    return Model(checkpoint.load(fit.device, arch), checkpoint.architecture, digest, labels)
+
+
+def from_name(name: str, fit: Fit, *, rendered: bool) -> Model:
+    """As in every other command, a model answers with mesh classes on renders, and with all its own on photos."""
+    if rendered:
+        class_map = str(fit.class_map) if fit.class_map else None
+        return from_loader(ModelLoader(name, False, None, class_map, tuple(fit.classes), fit.size[0]), name, fit.device)
+    if names_clip(name) and not fit.classes:
+        raise IdadvError("CLIP needs the classes' names; give --data a folder with a subfolder for each.")
+    classifier, digest, labels = load_for_folders(name, fit.classes, fit.class_map, fit.device, image_size=fit.size[0])
+    return Model(classifier, name, digest, labels)
+
+
+def from_loader(loader: ModelLoader, title: str, device: torch.device) -> Model:
+    classifier = loader().to(device)
+    return Model(classifier, title, value_digest([loader.digest, loader.code_digest]), range(len(classifier.classes)))
+
+
+def from_module(module: nn.Module, fit: Fit) -> Model:
+    """It has no file to be known by, so its answers to some noise stand for its code."""
+    title = type(module.network if isinstance(module, Classifier) else module).__name__
+    if isinstance(module, Classifier):
+        matching = match_folders(fit.classes, Outputs(len(module.classes), module.classes), fit.class_map)
+        joins = len(matching.groups) < len(module.classes)
+        classifier = (Classifier(module, matching.classes, groups=matching.groups) if joins else module).to(fit.device)
+        labels = matching.labels
+    else:
+        classifier, labels = _classifier(title, module, declared_input(title, module), fit)
+    noise = torch.rand(1, 3, *fit.size, generator=torch.Generator().manual_seed(0)).to(fit.device)
+    with frozen(classifier):
+        answers = hashlib.sha256(WhiteBox(classifier, fit.size).logits(noise).cpu().numpy().tobytes()).hexdigest()
+    return Model(classifier, title, value_digest([_state_digest(classifier), answers]), labels)
+
+
+def from_architecture(args: Values, own_flags: Values, dataset: str, config: dict[str, Any], fit: Fit) -> Model:
+    """The original's way: its plug-in file if there is one, or else timm's network of that name."""
+    architecture, weights = str(args["architecture"]), str(args["weights"] or "")
+    path = find_plug_in(architecture, Path("models", dataset))
+    with borrowed_generators(fit.device):
+        if path:
+            network = PlugIn(path, str(fit.device)).call("get_model", Namespace(**args))
+        else:
+            wanted = Path("models", dataset, f"{architecture}.py")
+            network = timm_network(architecture, Path(weights).expanduser() if weights else None, wanted)
+    if not isinstance(network, nn.Module):
+        raise IdadvError(f"get_model in {path} returned a {type(network).__name__}; make it return a torch.nn.Module.")
+    spec = normalisation(network, Path(architecture).stem, weights, dataset, config)
+    classifier, labels = _classifier(architecture, network, spec, fit)
+    code = [file_digest(path), repr(own_flags)] if path else architecture
+    title = Path(architecture).name + (f", {Path(weights).name}" if weights else "")
+    return Model(classifier, title, value_digest([_state_digest(classifier), code]), labels)
+
+
+def _classifier(title: str, network: nn.Module, spec: InputSpec, fit: Fit) -> tuple[Classifier, list[int]]:
+    failure = explained(f"{title} fails on images of {fit.size[1]} x {fit.size[0]}", "check it, or give --size")
+    with failure, borrowed_generators(fit.device):
+        count = count_outputs(nn.Sequential(Preprocess(spec), network).to(fit.device), fit.size, fit.device)
+    matching = match_folders(fit.classes, Outputs(count, declared_classes(title, network)), fit.class_map)
+    return Classifier(network, matching.classes, spec, groups=matching.groups).to(fit.device), matching.labels
+
+
+def _state_digest(classifier: Classifier) -> str:
+    return tensors_digest(dict(chain(classifier.named_parameters(), classifier.named_buffers())))

@@ -1,0 +1,39 @@
+"""Fresh scenes of a model's own distribution, as images. They are the ones that `idadv eval` draws."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from cachetools import LRUCache
+
+from idadv.pipeline.subject import Subject
+from idadv.renderer.backends import choose_backend
+from idadv.renderer.studio import Studio
+from idadv.scenes.distribution import Distribution
+
+DEFAULT_VIEWS = 200
+_KEPT_BYTES = 1 << 28
+
+
+class NewViews:
+    """An image is a function of its scene, so it is rendered when it is read, and only some are kept."""
+
+    def __init__(self, subject: Subject, count: int, seed: int, backend: str | None) -> None:
+        config, self.subject = subject.config, subject
+        self.meshes = subject.pool.draw(seed, "seen", 0, count)
+        self.classes: Sequence[str] = subject.pool.collection.classes
+        self.labels: np.ndarray = subject.pool.collection.labels[self.meshes]
+        self._scenes = Distribution(config.camera, config.lights).sample(seed, "seen", 0, count)
+        self._studio = Studio(subject.pool, config.render, choose_backend(backend))
+        self._kept: LRUCache[int, np.ndarray] = LRUCache(_KEPT_BYTES, lambda image: image.nbytes)
+
+    def __len__(self) -> int:
+        return len(self.meshes)
+
+    def read(self, indices: np.ndarray) -> np.ndarray:
+        wanted = dict.fromkeys(np.asarray(indices).tolist())
+        images = {index: self._kept[index] for index in wanted if index in self._kept}
+        if len(rows := np.array([index for index in wanted if index not in images], int)):
+            rendered = self._studio.render(self.meshes[rows], self._scenes[rows]).numpy()
+            images |= {index: image.copy() for index, image in zip(rows.tolist(), rendered, strict=True)}
+            self._kept.update(images)
+        return np.stack([images[index] for index in indices])

@@ -1,0 +1,170 @@
+"""Measure a model's accuracy under unforeseen adversaries."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from idadv.data.rendered import RenderedSet
+from idadv.errors import IdadvError
+from idadv.models.gradients import WhiteBox, frozen
+from idadv.pipeline.inputs import PathLike
+from idadv.runs.files import value_digest
+from idadv.runs.progress import say
+from idadv.runs.workspace import Workspace
+from idadv.unforeseen.attack import LEVELS
+from idadv.unforeseen.attacks import CORE
+from idadv.unforeseen.choice import choose_attacks
+from idadv.unforeseen.compat.devices import autotuned
+from idadv.unforeseen.compat.flags import OF_EVERY_ATTACK, PARAMETER_FLAGS, Flags, Values, read_flags
+from idadv.unforeseen.compat.log import append_once, log_line
+from idadv.unforeseen.compat.plug_ins import PlugInAttack, find_plug_in
+from idadv.unforeseen.methods import ATTACKS_VERSION, CLEAN, Method
+from idadv.unforeseen.options import ORIGINAL_BATCH_SIZE, checked_options
+from idadv.unforeseen.output import finish
+from idadv.unforeseen.parts import PART_VERSION
+from idadv.unforeseen.plans import check_values
+from idadv.unforeseen.saved import LEVEL_IMAGES
+from idadv.unforeseen.testbed import Given, open_testbed
+from idadv.unforeseen.work import Trial, Work, share_of
+
+_MOST_IN_A_BATCH = {"cpu": 32, "cuda": 256}
+
+
+def measure_unforeseen(
+    model: Any = None,
+    data: Any = None,
+    *,
+    attack: Sequence[str | Callable[..., Any]] | str | Callable[..., Any] = (),
+    epsilon: float | str | None = None,
+    n: int | None = None,
+    n_others: int | None = None,
+    num_steps: int | None = None,
+    step_size: float | None = None,
+    distance_metric: str | None = None,
+    parameters: Mapping[str, object] | None = None,
+    attack_config: PathLike | None = None,
+    save: Sequence[str] | str = (),
+    arch: str | None = None,
+    class_map: PathLike | None = None,
+    trained_on: RenderedSet | PathLike | None = None,
+    classes: Sequence[str] = (),
+    size: int | None = None,
+    architecture: str | None = None,
+    weights: PathLike | None = None,
+    dataset: str | None = None,
+    eval_batch_size: int | None = None,
+    num_batches: int = -1,
+    log: PathLike | None = None,
+    experiment_name: str = "experiment",
+    check_loss_reduction: bool = False,
+    image_dir: PathLike = "./",
+    num_workers: int | None = None,
+    cuda_autotune: bool = True,
+    device: str | None = None,
+    backend: str | None = None,
+    seed: int = 0,
+    shard: str | None = None,
+    out: PathLike | None = None,
+    workspace: PathLike | None = None,
+    force: bool = False,
+) -> dict[str, Any]:
+    """Accuracy under each attack, by default the core eight at the medium level, and their mean, UA2.
+
+    `model` is anything that `--model` takes, or a module. `data` is a path, any `Images`, or a PyTorch data set.
+    `parameters` holds flags such as `wood_num_rings`. Each batch of each attack is kept in the workspace, so the same
+    call resumes. A `shard` does its share of them and returns `{"shard": shard}`; the call without it joins them.
+    """
+    options = checked_options(**locals())
+    n, eval_batch_size, log = options.n, options.batch_size, options.log
+    saves, where, place = options.saves, options.device, Workspace.at(workspace)
+
+    general = {"epsilon": epsilon, "step_size": step_size, "num_steps": num_steps, "distance_metric": distance_metric}
+    flags = read_flags({**(parameters or {}), **{k: v for k, v in general.items() if v is not None}}, attack_config)
+    own_flags = {k: v for k, v in sorted(flags.typed.items()) if k not in (*OF_EVERY_ATTACK, *PARAMETER_FLAGS)}
+    args: Values = dict.fromkeys((*OF_EVERY_ATTACK, *PARAMETER_FLAGS)) | flags.typed
+    args |= {"architecture": architecture, "weights": _text(weights), "dataset": dataset, "log": _text(log)}
+    args |= {"attack_config": _text(attack_config), "save": ",".join(saves) or "none", "image_dir": _text(image_dir)}
+    args |= {"experiment_name": experiment_name, "check_loss_reduction": check_loss_reduction, "seed": seed}
+    args |= {"cuda_autotune": cuda_autotune, "num_workers": num_workers, "device": str(where)}
+    args |= {"eval_batch_size": eval_batch_size, "num_batches": num_batches}
+    methods = choose_attacks(attack, args)
+    args["attack"] = ",".join(method.known_as for method in methods)
+    asked = checked_flags(methods, flags, architecture, dataset)
+    for remark in (remark for method in methods for remark in flags.remarks(method.known_as)):
+        say(remark)
+    if own_flags:  # beside a plug-in, a mistyped flag cannot be refused
+        say(f"idadv has no {', '.join(f'--{name}' for name in own_flags)}, which only plug-ins and the log will see.")
+
+    testbed = open_testbed(
+        Given(model, data, arch, class_map, trained_on, classes, size, n, seed, where, backend, place, args, own_flags)
+    )
+    available, shape = testbed.examples.count, testbed.examples.size
+    if n is not None and n > available:
+        say(f"There are only {available:,} images, so all are used.")
+    order = testbed.examples.shuffled(seed)[:n]
+    white_box = WhiteBox(testbed.model.classifier, shape)
+    batch_size = eval_batch_size or min(white_box.chunk, _MOST_IN_A_BATCH.get(where.type, ORIGINAL_BATCH_SIZE))
+
+    def trial(method: Method, count: int, changes: Values) -> Trial:
+        plan = method.plan(shape, asked.get(method.name, {}) | changes, testbed.levels)
+        return Trial(method, plan, min(count, len(order)))
+
+    clean = trial(CLEAN, len(order), {})
+    others = n_others or len(order)
+    trials = [clean if m is CLEAN else trial(m, len(order) if m.name in CORE else others, {}) for m in methods]
+    # Whole batches, so that the run's own level is not made twice.
+    first_few = -(-LEVEL_IMAGES // batch_size) * batch_size
+    by_level = [
+        [trial(each.method, min(first_few, each.count), {"epsilon": level}) for level in LEVELS]
+        for each in trials
+        if "levels" in saves and each is not clean
+    ]
+
+    shared = {"model and data": testbed.digest(order), "seed": seed, "versions": [ATTACKS_VERSION, PART_VERSION]}
+    work = Work(
+        testbed, white_box, order, batch_size, seed, saves, place.output(None, "attacked", testbed.model.title, shared)
+    )
+    identity: dict[str, Any] = shared | {"images": len(order), "batch size": batch_size, "save": saves}
+    identity["attacks"] = [[each.key, each.plan.level, each.count] for each in trials]
+    identity["titles"] = [testbed.model.title, testbed.data.title, testbed.data.caveat]
+    say(f"{testbed.model.title} on {len(order):,} of {available:,} images of {shape[1]} x {shape[0]}, on {where}")
+    with frozen(testbed.model.classifier), autotuned(cuda_autotune):
+        if options.shard.of > 1:
+            work.run(
+                share_of(work.units([clean, *trials, *(each for three in by_level for each in three)]), options.shard)
+            )
+            return {"shard": shard}
+        path = place.output(out, "unforeseen", testbed.model.title, identity)
+        summary = finish(path, identity, work, clean, trials, by_level, force)
+    if not log:
+        return summary
+    args |= {"eval_batch_size": batch_size, "model": summary["model"], "data": summary["data"]}
+    lines = [log_line(each, args) | {"run": value_digest(identity)[:12]} for each in summary["attacks"]]
+    append_once(Path(log).expanduser(), lines)
+    return summary | {"log": str(log)}
+
+
+def checked_flags(
+    methods: Sequence[Method], flags: Flags, architecture: str | None, dataset: str | None
+) -> dict[str, Values]:
+    """By attack."""
+    files = [find_plug_in(name, Path("models", Path(dataset or "").stem)) for name in (architecture, dataset) if name]
+    with_plug_ins = any(files) or any(isinstance(method, PlugInAttack) for method in methods)
+    options = inspect.signature(measure_unforeseen).parameters
+    flags.check_names([method.name for method in methods], with_plug_ins=with_plug_ins, others=options)
+    asked = {method.name: flags.of(method.known_as) for method in methods}
+    for method in methods:
+        check_values(method.name, method.attack, asked[method.name])
+    if sum(method is not CLEAN for method in methods) > 1:
+        for name in ("epsilon", "step_size"):
+            if isinstance(flags.typed.get(name), int | float):
+                raise IdadvError(
+                    f"A number for --{name.replace('_', '-')} means something else to each attack; "
+                    "give one --attack, or set it for each in a .conf file."
+                )
+    return asked
+
+
+def _text(path: PathLike | None) -> str | None:
+    return None if path is None else str(path)

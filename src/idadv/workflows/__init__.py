@@ -1,1 +1,0 @@
-"""The Python API: a function for each command. Only here are steps chained."""

@@ -1,1 +1,0 @@
-"""The trojan benchmark: implant known bugs, then see which tools find them."""

@@ -1,1 +1,0 @@
-"""The ImageNet-UA benchmark: accuracy under adversaries that no defence foresaw."""
