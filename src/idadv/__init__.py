@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from idadv.search.protocols import Target as Target
     from idadv.search.results import Run as Run
     from idadv.studies.comparison import Comparison as Comparison
-    from idadv.studies.harden import harden_model as harden_model
+    from idadv.studies.repairs import harden_model as harden_model
     from idadv.studies.run import run_study as run_study
     from idadv.studies.transfer import measure_transfer as measure_transfer
     from idadv.targets.church_window import ChurchWindow as ChurchWindow
@@ -42,8 +42,8 @@ if TYPE_CHECKING:
     from idadv.targets.function import Support as Support
     from idadv.targets.merge import merge_shards as merge_shards
     from idadv.targets.own import search_target as search_target
+    from idadv.targets.page import write_report as write_report
     from idadv.targets.replay import replay_run as replay_run
-    from idadv.targets.report import write_report as write_report
     from idadv.targets.scenes.run import search_scenes as search_scenes
     from idadv.targets.uniform.run import search_uniform as search_uniform
     from idadv.targets.uniform.sweep import UniformSweep as UniformSweep
@@ -90,12 +90,12 @@ _HOMES = {
     "check_setup": "pipeline.doctor",
     "evaluate_model": "pipeline.evaluate",
     "search_frames": "targets.frames.run",
-    "harden_model": "studies.harden",
+    "harden_model": "studies.repairs",
     "merge_shards": "targets.merge",
     "check_meshes": "pipeline.meshes",
     "render_set": "pipeline.render",
     "replay_run": "targets.replay",
-    "write_report": "targets.report",
+    "write_report": "targets.page",
     "search_scenes": "targets.scenes.run",
     "search_target": "targets.own",
     "run_snafue": "trojans.snafue.run",

@@ -6,10 +6,8 @@ from typing import NoReturn
 
 import click
 
-from idadv.commands import bench, comparisons, data, models, searches, start, unforeseen, uniform
+from idadv.commands import bench, comparisons, data, models, searches, start, trojan, unforeseen, uniform
 from idadv.commands.output import Group
-from idadv.commands.trojan import implant as trojan
-from idadv.commands.trojan import snafue
 from idadv.errors import IdadvError
 from idadv.runs.progress import printable
 
@@ -30,7 +28,7 @@ def cli() -> None:
     """
 
 
-for module in (start, data, models, searches, comparisons, uniform, trojan, snafue, unforeseen, bench):
+for module in (start, data, models, searches, comparisons, uniform, trojan, unforeseen, bench):
     for command in module.COMMANDS:
         cli.add_command(command)
 

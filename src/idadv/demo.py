@@ -12,7 +12,7 @@ from idadv.pipeline.train import train_model
 from idadv.runs.progress import say
 from idadv.search.results import Run
 from idadv.targets.church_window import plot_church_window
-from idadv.targets.report import write_report
+from idadv.targets.page import write_report
 from idadv.targets.scenes.run import search_scenes
 
 _TEST_VIEWS = 880  # two of each seen built-in mesh

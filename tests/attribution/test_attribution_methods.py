@@ -8,7 +8,7 @@ from timm.models.resnet import Bottleneck, ResNet
 from torch import nn
 from torchvision.models import resnet
 
-from idadv.attribution.backx_layers import full_gradient_terms
+from idadv.attribution.backx import full_gradient_terms
 from idadv.attribution.local_references import cluster
 from idadv.attribution.methods import METHODS, built_in_methods, maps_of
 from idadv.attribution.score_store import SET_UPS

@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import expit
 
 from idadv.attribution import metrics
-from idadv.attribution.captum_perturbations import grid_cells
+from idadv.attribution.captum_methods import grid_cells
 from idadv.attribution.outputs import OUTPUTS, contrastive, log_probability
 from idadv.attribution.score_store import SET_UPS, SWEEP, as_levels
 from idadv.attribution.summary import correlation_row

@@ -5,7 +5,7 @@ from torch import nn
 from idadv.errors import IdadvError
 from idadv.models.classifier import Classifier
 from idadv.models.gradients import WhiteBox, frozen
-from idadv.models.packed_gradients import ReversibleConvolution
+from idadv.models.packed import ReversibleConvolution
 
 
 class Residual(nn.Module):

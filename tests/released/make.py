@@ -46,7 +46,7 @@ def stop_part_way(name):
     """Ctrl-C, when the second piece of work is about to be kept."""
     where = {
         "set": "idadv.data.parts.Part.save",
-        "checkpoint": "idadv.models.epochs.write_state",
+        "checkpoint": "idadv.models.training.write_state",
         "search": "idadv.targets.job.search_block",
     }[name]
     keep, done = resolve_name(where), []

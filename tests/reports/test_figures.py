@@ -8,7 +8,7 @@ from matplotlib.colors import to_rgb
 from idadv.reports.style import figure, look, png
 from idadv.search.summary import Tally
 from idadv.targets import curves
-from idadv.targets.uniform import plots as uniform_plots
+from idadv.targets.uniform import sweep_report
 
 # Machado, Oliveira and Fernandes 2009, at full severity, on linear RGB.
 SIGHTS = {
@@ -59,8 +59,8 @@ def test_a_curve_counts_failures_over_all_starts_and_every_name_is_in_the_legend
 
 
 def test_a_sweep_between_two_powers_of_ten_has_ticks(monkeypatch):
-    monkeypatch.setattr(uniform_plots, "png", lambda drawn: drawn)
+    monkeypatch.setattr(sweep_report, "png", lambda drawn: drawn)
     search = {"strategy": "cma", "median_queries": 3}
     rows = [{"dim": 5, "n": n, "first_step": 1, "search": search} for n in (30, 40)]
-    (axes,) = uniform_plots.curves(rows, "n", "Training points", "median_queries").png.axes
+    (axes,) = sweep_report.curves(rows, "n", "Training points", "median_queries").png.axes
     assert [label.get_text() for label in axes.get_xticklabels()] == ["30", "40"]

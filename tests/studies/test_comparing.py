@@ -12,7 +12,7 @@ from idadv.search.engine import Plan, search_block
 from idadv.search.summary import Tallies
 from idadv.stats import difference_interval
 from idadv.studies.paired import Contender, paired_rates, paired_tallies
-from idadv.studies.transfer_rates import Transfer, decoy_for
+from idadv.studies.transfer import Transfer, decoy_for
 from idadv.targets.frames.target import FrameSpace
 
 SQUARE = idadv.Box([0, 0], [1, 1])

@@ -15,7 +15,7 @@ from idadv.runs.workspace import Workspace
 from idadv.search.judge import lead
 from idadv.studies import run as study_module
 from idadv.studies.repairs import Repairer
-from idadv.studies.steps import Steps
+from idadv.studies.run import Steps
 from idadv.targets.kinds import restore_scenes
 
 STUDY = """

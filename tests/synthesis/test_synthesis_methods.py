@@ -20,10 +20,8 @@ from idadv.scenes.collection import MeshSource, open_collection
 from idadv.scenes.distribution import Distribution
 from idadv.scenes.pool import MeshPool
 from idadv.scenes.props import build_prop
-from idadv.synthesis import resources as aids_module
-from idadv.synthesis import transforms
+from idadv.synthesis import resources, transforms
 from idadv.synthesis.budget import Placing
-from idadv.synthesis.canvases import Cppn, Fourier
 from idadv.synthesis.generator import load_generator
 from idadv.synthesis.methods import METHODS
 from idadv.synthesis.rendered import Stage, render_trigger
@@ -31,6 +29,7 @@ from idadv.synthesis.resources import Aids
 from idadv.synthesis.rfla import Objective, by_generator, by_perturbation
 from idadv.synthesis.snafue import Pasting, match, retrieve
 from idadv.synthesis.task import NotApplicable, Subject, Task, as_pixels
+from idadv.synthesis.visualise import Cppn, Fourier
 
 CPU = torch.device("cpu")
 NINE = [method for method in METHODS if method.family == "published"]
@@ -167,7 +166,7 @@ def test_the_generator_learns_its_classes_and_is_trained_once(aids, monkeypatch)
     generator = aids.generator()
     noise, classes = generator.noise(3), torch.eye(4)[:3]
     assert as_pixels(generator.paint(noise, classes)).mean((1, 2)).argmax(1).tolist() == [1, 0, 2]
-    monkeypatch.setattr(aids_module, "train_generator", None)
+    monkeypatch.setattr(resources, "train_generator", None)
     torch.testing.assert_close(
         Aids(SMALL, aids.corpus).generator().paint(noise, classes), generator.paint(noise, classes)
     )

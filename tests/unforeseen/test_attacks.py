@@ -14,16 +14,15 @@ from torch import nn
 
 from idadv.models.classifier import Classifier
 from idadv.models.gradients import WhiteBox
-from idadv.unforeseen.attack import Batch
+from idadv.unforeseen.attack import Ball, Batch
 from idadv.unforeseen.attacks import ATTACKS
 from idadv.unforeseen.attacks.snow import streak
-from idadv.unforeseen.ball import Ball
 from idadv.unforeseen.edges import edge_mask
 from idadv.unforeseen.examples import Examples
 from idadv.unforeseen.imaging import clipped, enlarger
 from idadv.unforeseen.loop import optimise
+from idadv.unforeseen.pictures import FLOOR, log_spectra
 from idadv.unforeseen.plans import make_plan
-from idadv.unforeseen.spectrum import FLOOR, log_spectra
 
 CPU = torch.device("cpu")
 

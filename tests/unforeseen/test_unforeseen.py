@@ -16,10 +16,11 @@ import idadv
 from idadv.models.classifier import Classifier
 from idadv.stats import wilson
 from idadv.studies import report as comparison
-from idadv.studies import ua2 as robustness
-from idadv.studies.beside import ua2_correlations, ua2_records
+from idadv.studies import ua2
+from idadv.studies.ua2 import ua2_correlations, ua2_records
+from idadv.unforeseen import output as saved
 from idadv.unforeseen import report as page
-from idadv.unforeseen import saved, work
+from idadv.unforeseen import work
 from idadv.unforeseen.attacks import CORE
 
 # The model says which of red and blue is brighter. A radius of e / 255 overturns a lead of less than 2 e.
@@ -410,7 +411,7 @@ def test_ua2_is_pooled_over_seeds_and_ranked_against_each_spaces_first_strategy(
     camera, light = found = ua2_correlations(records)
     assert (records[0]["ua2"], camera["spearman"], camera["p_value"]) == pytest.approx((0.2, -1, 2 / 6))
     assert (light["models"], light["spearman"]) == (0, None)
-    table, _, _, plots = robustness.ua2_section(records, found).parts
+    table, _, _, plots = ua2.ua2_section(records, found).parts
     assert table.rows[0][-2:] == ["80% (70-90)", "none"] and len(plots.pictures) == 1
 
 

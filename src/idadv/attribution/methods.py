@@ -11,7 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from idadv.attribution import backx_layers, backx_paths, baselines, captum_gradients, captum_perturbations
+from idadv.attribution import backx as backx_layers
+from idadv.attribution import backx as backx_paths
+from idadv.attribution import baselines, captum_methods
 from idadv.attribution.outputs import OUTPUTS, SetUpMaps
 from idadv.attribution.subject import NotApplicable, Subject
 from idadv.config.loading import nearest
@@ -48,22 +50,22 @@ def _whatever_the_output(baseline: OneMap, subject: Subject, images: Tensor, tar
 METHODS = (
     Method("EdgeDetector", "baseline", baselines.edge_detector, partial(_whatever_the_output, baselines.edge_detector)),
     Method("Random", "baseline", baselines.random_map, partial(_whatever_the_output, baselines.random_map)),
-    Method("Saliency", "gradient", captum_gradients.saliency),
-    Method("InputXGradient", "gradient", captum_gradients.input_x_gradient, backx_paths.input_x_gradient),
-    Method("IntegratedGradients", "gradient", captum_gradients.integrated_gradients, backx_paths.integrated_gradients),
-    Method("GradientShap", "gradient", captum_gradients.gradient_shap),
-    Method("DeepLift", "gradient", captum_gradients.deep_lift),
-    Method("DeepLiftShap", "gradient", captum_gradients.deep_lift_shap),
-    Method("LRP", "gradient", captum_gradients.lrp),
-    Method("GuidedBackprop", "gradient", captum_gradients.guided_backprop),
-    Method("Deconvolution", "gradient", captum_gradients.deconvolution),
-    Method("GuidedGradCam", "gradient", captum_gradients.guided_grad_cam, backx_layers.guided_grad_cam),
-    Method("FeatureAblation", "perturbation", captum_perturbations.feature_ablation),
-    Method("FeaturePermutation", "perturbation", captum_perturbations.feature_permutation),
-    Method("Occlusion", "perturbation", captum_perturbations.occlusion),
-    Method("Lime", "perturbation", captum_perturbations.lime),
-    Method("KernelShap", "perturbation", captum_perturbations.kernel_shap),
-    Method("ShapleyValueSampling", "perturbation", captum_perturbations.shapley_value_sampling),
+    Method("Saliency", "gradient", captum_methods.saliency),
+    Method("InputXGradient", "gradient", captum_methods.input_x_gradient, backx_paths.input_x_gradient),
+    Method("IntegratedGradients", "gradient", captum_methods.integrated_gradients, backx_paths.integrated_gradients),
+    Method("GradientShap", "gradient", captum_methods.gradient_shap),
+    Method("DeepLift", "gradient", captum_methods.deep_lift),
+    Method("DeepLiftShap", "gradient", captum_methods.deep_lift_shap),
+    Method("LRP", "gradient", captum_methods.lrp),
+    Method("GuidedBackprop", "gradient", captum_methods.guided_backprop),
+    Method("Deconvolution", "gradient", captum_methods.deconvolution),
+    Method("GuidedGradCam", "gradient", captum_methods.guided_grad_cam, backx_layers.guided_grad_cam),
+    Method("FeatureAblation", "perturbation", captum_methods.feature_ablation),
+    Method("FeaturePermutation", "perturbation", captum_methods.feature_permutation),
+    Method("Occlusion", "perturbation", captum_methods.occlusion),
+    Method("Lime", "perturbation", captum_methods.lime),
+    Method("KernelShap", "perturbation", captum_methods.kernel_shap),
+    Method("ShapleyValueSampling", "perturbation", captum_methods.shapley_value_sampling),
     Method("Gradient", "gradient", set_ups=backx_paths.gradient),
     Method("SmoothGrad", "gradient", set_ups=backx_paths.smooth_grad),
     Method("GradCam", "gradient", set_ups=backx_layers.grad_cam),

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from idadv.attribution import metrics
-from idadv.attribution.captum_perturbations import grid_cells
+from idadv.attribution.captum_methods import grid_cells
 from idadv.attribution.methods import AllSetUps, OneMap, maps_of
 from idadv.attribution.score_store import DEFAULT_SET_UP, SET_UPS, SWEEP, Numbers
 from idadv.attribution.subject import Subject

@@ -3,6 +3,7 @@
 from collections import deque
 from dataclasses import asdict, replace
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,13 @@ import numpy as np
 from idadv.bench.accuracy import CONVERGED_SAMPLES, Shot, Truth, seconds_of
 from idadv.bench.baseline import Setup, find_baseline, interval_of, stock_variants
 from idadv.bench.overhead import overhead_of
-from idadv.bench.speed import draw_error_against_time
 from idadv.config import Config, load_config
 from idadv.errors import IdadvError
 from idadv.pipeline.inputs import PathLike, mesh_source, open_meshes, require_count, require_seed
 from idadv.renderer.backends import choose_backend
 from idadv.renderer.sampling import QUALITIES, Sampling
 from idadv.renderer.studio import Studio
+from idadv.reports.style import BLUE, GREY, figure, write_figure
 from idadv.runs.execution import blocks, thread_count
 from idadv.runs.progress import say
 from idadv.runs.workspace import Workspace
@@ -178,3 +179,31 @@ def _light_may_touch(scene: Scenes) -> bool:
     origin = -np.stack([(axis * lights[:, POSITION]).sum(axis=1) for axis in light_axes(lights)], axis=1)
     half_sides = np.pad(lights[:, SIZE] / 2, ((0, 0), (0, 1)))
     return bool((np.linalg.norm(np.maximum(np.abs(origin) - half_sides, 0), axis=1) < 0.5).any())
+
+
+Points = dict[str, tuple[float, float]]  # seconds an image and RMSE, by the setting's name
+_BACKING = {"facecolor": "white", "linewidth": 0, "pad": 0.5}  # no line runs through a name
+
+
+def draw_error_against_time(ours: Points, stock: Points, stock_name: str, published_rmse: float, path: Path) -> None:
+    with figure(6.4, 4) as drawn:
+        axes = drawn.subplots()
+        for points, colour, marker, label in (
+            (ours, BLUE, "o", "idadv, by quality"),
+            (stock, GREY, "s", f"stock Mitsuba ({stock_name}), by samples"),
+        ):
+            axes.loglog(*zip(*points.values(), strict=True), marker=marker, color=colour, label=label)
+            for name, point in points.items():
+                axes.annotate(
+                    name, point, xytext=(6, 4), textcoords="offset points", color=colour, fontsize=9, bbox=_BACKING
+                )
+        axes.axhline(published_rmse, color="black", linestyle=":", label="error of the published 512 samples")
+        axes.set(xlabel="Seconds an image", ylabel="RMSE on the object, by scene (8-bit levels)")
+        axes.margins(0.12)
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter("{x:g}")
+            axis.set_minor_formatter("")
+        low, high = axes.get_ylim()
+        axes.set_yticks([tick for tick in (0.5, 1, 2, 3, 5, 10, 20, 50) if low <= tick <= high])
+        drawn.legend(loc="outside upper left")
+        write_figure(drawn, path)

@@ -21,8 +21,8 @@ from idadv.unforeseen.choice import choose_attacks
 from idadv.unforeseen.compat.devices import autotuned
 from idadv.unforeseen.methods import Method
 from idadv.unforeseen.models import Fit, from_checkpoint, from_name
-from idadv.unforeseen.parts import attack_and_score
 from idadv.unforeseen.plans import MIN_SIDE
+from idadv.unforeseen.work import attack_and_score
 
 _MOST_IMAGES = 32
 _MOST_STEPS = 1000

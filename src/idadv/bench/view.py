@@ -1,13 +1,12 @@
 """The view synthesis against our renderer's true moved views: the artefacts that photos cannot reveal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from idadv.bench.view_errors import draw_examples
 from idadv.data.depth_maps import normalised
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
@@ -17,6 +16,7 @@ from idadv.pipeline.subject import Setting, Subject, open_subject
 from idadv.renderer.backends import choose_backend
 from idadv.renderer.depth import render_depth
 from idadv.renderer.studio import Studio
+from idadv.reports.style import figure, write_figure
 from idadv.runs.execution import blocks
 from idadv.runs.progress import progress, say
 from idadv.runs.workspace import Workspace
@@ -25,8 +25,8 @@ from idadv.scenes.parameters import FOV, LOOK_AT, POSITION, Scenes, camera_axes
 from idadv.stats import rate_interval
 from idadv.targets.scenes.target import LIT_PIXELS_TO_CONFIRM
 from idadv.targets.views.depth import STAND_INS, StandIn
-from idadv.targets.views.inputs import DEFAULT_REACH, parse_reach, require_planes
 from idadv.targets.views.multiplane import Multiplane, Synthesis
+from idadv.targets.views.run import DEFAULT_REACH, parse_reach, require_planes
 
 TRUTH, STILL, PLANES, FINER, NOISE = "true view", "not moving", "true depth", "true depth, finer", "rendered again"
 
@@ -182,3 +182,26 @@ def _summary(rows: list[dict[str, Any]]) -> dict[str, Any]:
         "confirmed_real": share(failed[TRUTH], failed[PLANES] & failed[FINER]),
         "methods": methods,
     }
+
+
+_LARGEST_ERROR = 64
+
+
+def draw_examples(examples: Sequence[Mapping[str, np.ndarray]], truth: str, path: Path) -> None:
+    """Two rows for each example, whose uint8 images are named by the way that they were made."""
+    names = list(examples[0])
+    with figure(1.4 * len(names) + 0.8, 2.8 * len(examples) + 0.3) as drawn:
+        panels = drawn.subplots(2 * len(examples), gridspec_kw={"hspace": 0})
+        strip = {"extent": (0, len(names), 0, 1), "interpolation": "nearest"}
+        for example, above, below in zip(examples, panels[::2], panels[1::2], strict=True):
+            views = np.hstack(list(example.values()))
+            errors = np.abs(views.astype(int) - np.hstack([example[truth]] * len(names))).mean(axis=2)
+            above.imshow(views, **strip)
+            shown = below.imshow(errors, "magma", vmin=0, vmax=_LARGEST_ERROR, **strip)
+        for panel in panels:
+            panel.vlines(range(1, len(names)), 0, 1, "white")
+            panel.set_axis_off()
+        for column, name in enumerate(names):
+            panels[0].text(column + 0.5, 1.05, name, ha="center", fontsize=9)
+        drawn.colorbar(shown, ax=panels, shrink=0.4, extend="max", label="Error against the true view, in 8-bit levels")
+        write_figure(drawn, path)

@@ -16,12 +16,11 @@ from idadv.errors import IdadvError
 from idadv.models.class_map import Outputs, output_groups
 from idadv.models.classifier import Classifier
 from idadv.models.device import true_float32
-from idadv.models.failures import explained
+from idadv.models.failures import explained, unlogged
 from idadv.models.imagenet import IMAGENET_OUTPUTS, imagenet_labels
 from idadv.models.input_spec import InputSpec
 from idadv.models.photo_classes import match_folders
 from idadv.models.randomness import borrowed_generators
-from idadv.models.unlogged import unlogged
 from idadv.models.weights import tensors_digest
 from idadv.runs.execution import blocks
 from idadv.runs.files import atomic, cache_folder, value_digest

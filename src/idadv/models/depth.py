@@ -10,9 +10,8 @@ from PIL import Image
 from idadv.data.depth_maps import Kind, inverted, normalised
 from idadv.errors import IdadvError
 from idadv.models.device import true_float32
-from idadv.models.failures import explained
+from idadv.models.failures import explained, unlogged
 from idadv.models.huggingface import whole_network
-from idadv.models.unlogged import unlogged
 from idadv.models.weights import tensors_digest
 from idadv.runs.files import value_digest
 

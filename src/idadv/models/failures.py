@@ -1,5 +1,6 @@
 """Turn a failure in code that is not ours into one line."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -20,3 +21,13 @@ def explained(what: str, remedy: str) -> Iterator[None]:
         if len(reason) > MAX_REASON_CHARACTERS:
             reason = reason[:MAX_REASON_CHARACTERS] + "..."
         raise IdadvError(f"{what} ({reason}); {remedy}.") from error
+
+
+@contextmanager
+def unlogged() -> Iterator[None]:
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        yield
+    finally:
+        logging.disable(before)

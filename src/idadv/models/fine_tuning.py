@@ -8,10 +8,9 @@ from idadv.data.images import Images
 from idadv.models.batches import Batches
 from idadv.models.classifier import Classifier
 from idadv.models.device import numerics
-from idadv.models.epochs import run_epochs
 from idadv.models.ranks import Ranks
 from idadv.models.trainer import Trainer, repeatable
-from idadv.models.training_state import TrainingState, read_state, restore_trainer
+from idadv.models.training import TrainingState, read_state, restore_trainer, run_epochs
 
 
 def fine_tune(

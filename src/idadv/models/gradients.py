@@ -14,8 +14,7 @@ from idadv.models.classifier import Classifier
 from idadv.models.device import true_float32
 from idadv.models.failures import explained
 from idadv.models.inference import AGREEMENT, folded_copy
-from idadv.models.packed import pack_convolutions
-from idadv.models.packed_gradients import ReversibleConvolution
+from idadv.models.packed import ReversibleConvolution, pack_convolutions
 
 # Input pixels in one pass, whose activations are all kept for the way back. Fewer leave a CPU waiting for weights.
 CHUNK_PIXELS = {"cpu": 4 * 224 * 224, "cuda": 32 * 224 * 224}

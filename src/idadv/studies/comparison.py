@@ -16,11 +16,10 @@ from idadv.runs.provenance import versions
 from idadv.search.results import Run
 from idadv.stats import interval_over_seeds
 from idadv.studies import report as shown
-from idadv.studies.beside import ua2_correlations, ua2_records
 from idadv.studies.contrast_tables import equal_accuracy_section
 from idadv.studies.contrasts import at_equal_accuracy, own_rates
 from idadv.studies.paired import Contender, paired_rates, paired_tallies
-from idadv.studies.ua2 import ua2_section
+from idadv.studies.ua2 import ua2_correlations, ua2_records, ua2_section
 from idadv.targets.uniform.sweep_report import sweep_records, sweep_sections, sweep_tables
 
 FORMAT = "idadv-comparison"

@@ -8,7 +8,7 @@ from idadv.reports.style import STRATEGY_NAMES, look
 from idadv.reports.tables import medians, points, strategies, with_interval
 from idadv.search.results import Run
 from idadv.search.summary import WITHIN_PERCENT, Tallies
-from idadv.studies import contrast_tables as contrasts
+from idadv.studies import contrast_tables
 from idadv.studies.paired import seed_of
 from idadv.studies.ua2 import correlation_table, ua2_table
 from idadv.targets.curves import Curve, distance_plot
@@ -111,12 +111,12 @@ def grid_table(records: Sequence[Record]) -> Table:
 TABLES = {
     "accuracy": accuracy_table,
     "rates": rates_table,
-    "own-rates": contrasts.own_rates_table,
-    "gain": contrasts.gain_table,
-    "sizes": contrasts.sizes_table,
-    "equal-accuracy": contrasts.equal_accuracy_table,
-    "trainings": contrasts.trainings_table,
-    "audit": contrasts.audit_table,
+    "own-rates": contrast_tables.own_rates_table,
+    "gain": contrast_tables.gain_table,
+    "sizes": contrast_tables.sizes_table,
+    "equal-accuracy": contrast_tables.equal_accuracy_table,
+    "trainings": contrast_tables.trainings_table,
+    "audit": contrast_tables.audit_table,
     "ua2": ua2_table,
     "ua2-correlation": correlation_table,
     "grid": grid_table,

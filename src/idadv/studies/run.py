@@ -1,5 +1,7 @@
 """Run a grid of trainings and searches from one file, and compare them on one page."""
 
+import inspect
+import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,21 +10,255 @@ from itertools import groupby, product
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from idadv.config import load_config
+from idadv.config.loading import nearest, reason_for
 from idadv.config.study import Study, read_study
-from idadv.errors import Busy
-from idadv.pipeline.inputs import Moved, PathLike
+from idadv.errors import Busy, IdadvError
+from idadv.models.checkpoint import Checkpoint
+from idadv.pipeline.evaluate import evaluate_model
+from idadv.pipeline.inputs import Moved, PathLike, require_choice, require_count
+from idadv.pipeline.model_choice import QUICK_IMAGES
+from idadv.pipeline.render import render_set
+from idadv.pipeline.subject import Setting, open_subject
+from idadv.pipeline.train import train_model
+from idadv.runs.files import read_json, refuse_newer, write_json
+from idadv.runs.jobs import Identity
 from idadv.runs.progress import say
 from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
 from idadv.search.protocols import Target
 from idadv.search.results import Run
+from idadv.search.strategies import check_strategy
 from idadv.studies.comparison import Comparison, Findings, by_split, require_same_inputs, results_of, write_comparison
 from idadv.studies.contrasts import gain_records, size_records, training_record
 from idadv.studies.paired import Contender
-from idadv.studies.steps import Cell, Outcome, Steps, cells_of
 from idadv.studies.transfer import transfer_records
-from idadv.targets.kinds import restore_target
-from idadv.targets.scenes.audit import Audit, audit_records
+from idadv.targets.frames.run import search_frames
+from idadv.targets.kinds import restore_scenes, restore_target
+from idadv.targets.scenes.audit import Audit, audit_records, fate_of, fooled_by_noise
+from idadv.targets.scenes.run import search_scenes
+from idadv.targets.uniform.sweep import UniformSweep, sweep_uniform
+from idadv.targets.views.run import search_views
+from idadv.unforeseen.new_views import DEFAULT_VIEWS, NewViews
+
+DEFAULT_IMAGES = {"paper": 500_000, "quick": QUICK_IMAGES}
+
+_SEARCHES: dict[str, Callable[..., Run]] = {"frames": search_frames, "view": search_views}
+_SET_BY_THE_STUDY = {"space", "model", "arch", "data", "starts", "strategy", "meshes", "class_map", "backend"}
+_SET_BY_THE_COMMAND = {"shard", "ray", "out", "workspace", "force"}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One model with one seed, which decides its training and its starts. It is the unit of a shard."""
+
+    name: str  # of its architecture or model
+    seed: int
+    arch: str | None = None
+    images: int = 0  # rendered, to train on
+    model: str | None = None
+    named_by_size: bool = False
+
+    @property
+    def title(self) -> str:
+        return self.name + f", {self.images:,} images" * self.named_by_size
+
+
+@dataclass(frozen=True)
+class Outcome:
+    model: Checkpoint | str
+    runs: dict[tuple[str, str], Run]  # by space and strategy
+    accuracy: dict[str, Any]
+    unforeseen: dict[str, Any] | None
+    audits: dict[Run, Audit]
+
+
+def cells_of(study: Study) -> list[Cell]:
+    def short(name: str) -> str:
+        ends = [Path(each).name for each in (*study.architectures, *study.models)]
+        return Path(name).name if Path(name).is_absolute() and ends.count(Path(name).name) == 1 else name
+
+    sizes = study.images or (DEFAULT_IMAGES[load_config(study.preset, study.config).preset],)
+    grid = list(product(study.architectures, sizes))
+    more = [(arch, count) for arch, counts in study.more_images.items() for count in counts if count not in sizes]
+    trained = [
+        Cell(short(arch), seed, arch, images, named_by_size=sizes != (images,))
+        for (arch, images), seed in product(grid + more, study.seeds)
+    ]
+    given = [(short(name) + " (as given)" * (name in study.architectures), name) for name in study.models]
+    return trained + [Cell(title, seed, model=name) for (title, name), seed in product(given, study.seeds)]
+
+
+@dataclass(frozen=True)
+class Steps:
+    study: Study
+    workspace: Workspace
+    backend: str | None
+    ray: str | None
+
+    def check(self) -> None:
+        """A mistake in the file should not wait for hours of training."""
+        from idadv.models.architectures import check_architecture
+
+        study = self.study
+        load_config(study.preset, study.config)
+        for name in study.architectures:
+            check_architecture(name)
+        for name in study.strategies:
+            check_strategy(name)
+        if study.on_photos and not (study.data and Path(study.data).exists()):
+            raise IdadvError(
+                f"The study needs its photos or videos{f' at {study.data}' * bool(study.data)}; give --data."
+            )
+        for space in study.spaces:
+            _check_keys("[search]", study.search, _SEARCHES.get(space, search_scenes), {*_SET_BY_THE_STUDY, "seed"})
+        for table in study.uniform:
+            _check_keys("[[uniform]]", table, sweep_uniform, set())
+        if study.unforeseen is not None:
+            _check_unforeseen(study.unforeseen)
+
+    def run(self, cell: Cell) -> Outcome:
+        study, model = self.study, cell.model or self._train(cell)
+        # A video's frames are enumerated, whatever the strategy.
+        searches: list[tuple[str, str]] = [
+            (space, name)
+            for space in study.spaces
+            for name in study.strategies[: 1 if space == "frames" else None]
+            if study.takes(name, cell.seed, cell.arch, space)
+        ]
+        runs = {search: self._search(cell, model, *search) for search in searches}
+        accuracy = {} if study.on_photos else self._accuracy(cell, model, runs[searches[0]])
+        wants_ua2 = study.unforeseen is not None and study.takes("unforeseen", cell.seed, cell.arch)
+        wants_audit = study.audit and study.takes("audit", cell.seed, cell.arch)
+        unforeseen = self._unforeseen(cell, model) if wants_ua2 else None
+        return Outcome(model, runs, accuracy, unforeseen, self._audits(cell, model, runs) if wants_audit else {})
+
+    def sweep(self, table: dict[str, Any], shard: str | None) -> UniformSweep:
+        return sweep_uniform(**table, shard=shard, ray=self.ray, workspace=self.workspace.root)
+
+    def _train(self, cell: Cell) -> Checkpoint:
+        study, root = self.study, self.workspace.root
+        data: Any = study.data
+        recipe: dict[str, Any] = {"epochs": study.epochs, "preset": study.preset, "config": study.config}
+        if data is not None:
+            recipe["classes"] = study.classes
+        else:
+            data = render_set(cell.images, **self._scenes, backend=self.backend, ray=self.ray, workspace=root)
+        return train_model(str(cell.arch), data=data, **recipe, seed=cell.seed, workspace=root)
+
+    @property
+    def _scenes(self) -> dict[str, Any]:
+        return self.study.model_dump(include={"preset", "config", "meshes", "classes", "up"})
+
+    def _subject(self, cell: Cell) -> dict[str, Any]:
+        return {"arch": cell.arch, "class_map": self.study.class_map if cell.model else None}
+
+    def _search(self, cell: Cell, model: Checkpoint | str, space: str, strategy: str) -> Run:
+        study = self.study
+        options: dict[str, Any] = {"seed": cell.seed, "ray": self.ray, "workspace": self.workspace.root}
+        options |= self._subject(cell)
+        options |= ({"starts": study.starts} if study.starts else {}) | study.search
+        options |= {} if space == "frames" else {"strategy": strategy}
+        if study.on_photos:
+            keys = {"preset", "config", "classes"}
+            return _SEARCHES[space](study.data, model, **study.model_dump(include=keys) | options)
+        return search_scenes(space, model, **self._scenes | options, backend=self.backend)
+
+    def _accuracy(self, cell: Cell, model: Checkpoint | str, run: Run) -> dict[str, Any]:
+        """Kept under the name of all that the search knows of the model and its scenes."""
+        known = {
+            key: value for key, value in run.provenance["identity"].items() if key not in ("starts", "plan", "space")
+        }
+        identity = known | {"n": self.study.test_images, "seed": cell.seed}
+
+        def measure() -> dict[str, Any]:
+            accepted = inspect.signature(evaluate_model).parameters
+            options = self._scenes | self._subject(cell) | {k: v for k, v in self.study.search.items() if k in accepted}
+            return evaluate_model(model, n=self.study.test_images, **options, backend=self.backend, seed=cell.seed)
+
+        return self._kept("accuracy", cell, identity, measure, {"format": "idadv-accuracy", "format_version": 1})
+
+    def _audits(self, cell: Cell, model: Checkpoint | str, runs: dict[tuple[str, str], Run]) -> dict[Run, Audit]:
+        """Each search's is kept apart, so that a study can grow. They share their starts, and so the dear control."""
+
+        def measure(search: str, run: Run) -> dict[str, Any]:
+            target, lines = restore_scenes(run, Moved(model, cell.arch, backend=self.backend)), list(run.results())
+            fates = {"fates": {search: [fate_of(line, target) for line in lines]}}
+            if earlier := next(iter(audits.values()), None):
+                return vars(earlier) | fates
+            plan = run.provenance["identity"]["plan"]
+            redraws = plan["offspring"] * plan["generations"]
+            return {"redraws": redraws, "noise_fools": fooled_by_noise(target, lines, redraws)} | fates
+
+        audits, header = dict[Run, Audit](), {"format": "idadv-audit", "format_version": 1}
+        for search, run in zip(map(" ".join, runs), runs.values(), strict=True):
+            identity = {search: run.provenance["results_sha256"]}
+            kept = self._kept("audits", cell, identity, partial(measure, search, run), header)
+            audits[run] = Audit(kept["fates"][search], kept["redraws"], kept["noise_fools"])
+        return audits
+
+    def _kept(
+        self, kind: str, cell: Cell, identity: Identity, measure: Callable[[], dict[str, Any]], header: dict[str, Any]
+    ) -> dict[str, Any]:
+        """A small result, measured once in a workspace."""
+        path = self.workspace.output(None, kind, cell.title, identity, ".json")
+        if not path.exists():
+            write_json(path, header | measure(), shared=True)
+        record = read_json(path)
+        refuse_newer(path, record["format_version"], header["format_version"])
+        return record
+
+    def _unforeseen(self, cell: Cell, model: Checkpoint | str) -> dict[str, Any]:
+        """On the scenes or photos that the model was searched on. With one seed, all models get the same images."""
+        from idadv.unforeseen.run import measure_unforeseen
+
+        study, subject = self.study, self._subject(cell)
+        options: dict[str, Any] = {"n": DEFAULT_VIEWS, **(study.unforeseen or {}), "seed": cell.seed}
+        if study.on_photos:
+            data: Any = study.data
+            options |= {"classes": study.classes, "size": study.search.get("size")}
+        else:
+            scenes = self._scenes | {k: v for k, v in study.search.items() if k in Setting.__dataclass_fields__}
+            known = open_subject(
+                model, cell.arch, Setting(**scenes), subject["class_map"], study.search.get("trained_on")
+            )
+            data = NewViews(known, options["n"], cell.seed, self.backend)
+        return measure_unforeseen(model, data, **subject, **options, workspace=self.workspace.root)
+
+
+def _check_unforeseen(table: dict[str, Any]) -> None:
+    from idadv.unforeseen.attack import LEVELS
+    from idadv.unforeseen.attacks import CORE
+    from idadv.unforeseen.plans import check_values
+    from idadv.unforeseen.run import measure_unforeseen
+
+    taken = inspect.signature(measure_unforeseen).parameters.keys() - {"n", "epsilon", "num_steps", "eval_batch_size"}
+    _check_keys("[unforeseen]", table, measure_unforeseen, taken)
+    require_choice("The study's unforeseen.epsilon", table.get("epsilon", "medium"), LEVELS)
+    for key in table.keys() & {"n", "eval_batch_size"}:
+        require_count(f"The study's unforeseen.{key}", table[key])
+    check_values("jpeg", CORE["jpeg"], table)
+
+
+def _check_keys(where: str, table: dict[str, Any], function: Callable[..., Any], taken: set[str]) -> None:
+    parameters = inspect.signature(function).parameters
+    valid = [name for name in parameters if name not in taken | _SET_BY_THE_COMMAND]
+    for key in sorted(table.keys() - set(valid)):
+        raise IdadvError(f"The study's {where} has no key {key!r}; the nearest valid one is {nearest(key, valid)!r}.")
+    for key, value in table.items():
+        try:
+            TypeAdapter(parameters[key].annotation, config=ConfigDict(arbitrary_types_allowed=True)).validate_json(
+                json.dumps(value, default=str), strict=True
+            )
+        except ValidationError as error:
+            reason = reason_for(error.errors()[0])
+            raise IdadvError(f"In the study's {where}, {key} cannot be {value!r}: {reason}.") from None
+    for key in valid:
+        if parameters[key].default is inspect.Parameter.empty and key not in table:
+            raise IdadvError(f"The study's {where} lacks {key!r}; add it.")
+
 
 Result = TypeVar("Result")
 

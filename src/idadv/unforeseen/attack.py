@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -10,7 +10,35 @@ from pydantic import AfterValidator, Field
 from torch import Tensor
 
 from idadv.config.schema import Settings
-from idadv.unforeseen.ball import Ball, Metric
+
+Metric = Literal["linf", "l2"]
+
+_NORM_FLOOR = 1e-8
+
+
+@dataclass(frozen=True)
+class Ball:
+    """Latents are (N, ...), and each has a ball of its own."""
+
+    metric: Metric
+    radius: float
+
+    def norm(self, latent: Tensor) -> Tensor:
+        """Shaped to broadcast against `latent`."""
+        flat = latent.flatten(1)
+        norms = flat.abs().amax(1) if self.metric == "linf" else (flat * flat).sum(1).sqrt()
+        return norms.view(-1, *[1] * (latent.ndim - 1))
+
+    def project(self, latent: Tensor) -> Tensor:
+        if self.metric == "linf":
+            return latent.clamp(-self.radius, self.radius)
+        norms = self.norm(latent)
+        return latent * torch.where(norms > self.radius, self.radius / norms, 1)
+
+    def steepest(self, gradient: Tensor) -> Tensor:
+        """The step of length 1 that gains most."""
+        return gradient.sign() if self.metric == "linf" else gradient / (self.norm(gradient) + _NORM_FLOOR)
+
 
 LEVELS = ("low", "medium", "high")
 

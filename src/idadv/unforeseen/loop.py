@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from idadv.unforeseen.attack import Attack, Batch
-from idadv.unforeseen.ball import Ball
+from idadv.unforeseen.attack import Attack, Ball, Batch
 from idadv.unforeseen.imaging import clipped
 
 Gradient = Callable[[Tensor, Tensor], Tensor]  # of the loss with respect to images, given their labels

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from idadv.models.gradients import WhiteBox
-from idadv.unforeseen.attack import Attack, Batch, Schedule
-from idadv.unforeseen.ball import Ball
+from idadv.unforeseen.attack import Attack, Ball, Batch, Schedule
 from idadv.unforeseen.compat.flags import OF_EVERY_ATTACK, Values
 from idadv.unforeseen.imaging import Size
 from idadv.unforeseen.loop import Attacked, optimise

@@ -1,26 +1,31 @@
-"""The folder that a measurement ends in."""
+"""The folder that a measurement ends in, with the pictures of its page and those that `--save` asks for."""
 
 import json
+import math
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from idadv.errors import IdadvError
 from idadv.reports.document import write_document
 from idadv.runs.files import atomic, read_format, read_json, write_json
 from idadv.runs.jobs import Identity, claim
+from idadv.runs.pictures import encode
 from idadv.runs.provenance import versions
-from idadv.unforeseen import saved
 from idadv.unforeseen.methods import CLEAN
+from idadv.unforeseen.pictures import Example, difference, eight_bits, log_spectra, sheet, spectra_plot
 from idadv.unforeseen.report import sections
 from idadv.unforeseen.scores import Scores
-from idadv.unforeseen.work import Trial, Work
+from idadv.unforeseen.work import FOURIER_IMAGES, HUMAN_STUDY_IMAGES, SHOWN_IMAGES, Arrays, Trial, Work
 
 FORMAT = "idadv-unforeseen"
 FORMAT_VERSION = 1
 RECORD_FILE = "unforeseen.json"
-_SAVED = (*(name for name in saved.SAVES if name != "teaser"), "teaser.png", "fourier_analysis.png")
+SAVES = ("attacked_samples", "levels", "teaser", "humanstudy", "fourier_analysis")
+_SAVED = (*(name for name in SAVES if name != "teaser"), "teaser.png", "fourier_analysis.png")
 _CONTENTS = (RECORD_FILE, "summary.json", "results.jsonl", "report.html", *_SAVED)
 
 
@@ -63,14 +68,14 @@ def _write(
     write_json(folder / "summary.json", summary)
     with atomic(folder / "results.jsonl") as temporary, temporary.open("w", encoding="utf-8") as file:
         file.writelines(json.dumps(line) + "\n" for line in scores.lines())
-    row, attacks = saved.row_to_show(work, clean, trials), [each for each in trials if each.method is not CLEAN]
-    examples = {trial.method.name: saved.example_of(work, trial, row) for trial in attacks}
-    spectra = saved.spectra(work, attacks) if attacks else None
-    saved.write_saved(folder, work, trials, by_level, row)
-    if spectra and "fourier_analysis" in work.save:
-        saved.write_bytes(folder / "fourier_analysis.png", spectra[0])
+    row, attacks = row_to_show(work, clean, trials), [each for each in trials if each.method is not CLEAN]
+    examples = {trial.method.name: example_of(work, trial, row) for trial in attacks}
+    fourier = spectra(work, attacks) if attacks else None
+    write_saved(folder, work, trials, by_level, row)
+    if fourier and "fourier_analysis" in work.save:
+        write_bytes(folder / "fourier_analysis.png", fourier[0])
     title = f"Unforeseen adversaries against {summary['model']}"
-    write_document(folder / "report.html", title, sections(summary, examples, spectra))
+    write_document(folder / "report.html", title, sections(summary, examples, fourier))
 
 
 def _identity_of(folder: Path) -> Identity:
@@ -83,3 +88,86 @@ def _holds(folder: Path, identity: Identity) -> bool:
         return _identity_of(folder) == identity
     except IdadvError:
         return False
+
+
+LEVEL_IMAGES = 4
+
+
+def example_of(work: Work, trial: Trial, row: int) -> Example:
+    found = {name: values[row] for name, values in _first(work, trial, row + 1).items()}
+    names = work.model.classifier.classes
+    answers = {name: names[found[name]] for name in ("label", "predicted", "predicted_unoptimised") if name in found}
+    return Example(found["clean"], found["change"], found.get("change_unoptimised"), **answers)
+
+
+def row_to_show(work: Work, clean: Trial, trials: Sequence[Trial]) -> int:
+    """The first image that the model gets right, whatever the attacks make of it."""
+    found = work.column(clean, "label", "predicted")
+    return int((found["label"] == found["predicted"])[: min(SHOWN_IMAGES, *(each.count for each in trials))].argmax())
+
+
+def spectra(work: Work, trials: Sequence[Trial]) -> tuple[bytes, int]:
+    """The plot, and the most images that a panel is the mean of."""
+    count = FOURIER_IMAGES if "fourier_analysis" in work.save else SHOWN_IMAGES
+    means = {}
+    for trial in trials:
+        sums = [log_spectra(batch["change"]).sum(0) for batch in work.pictures(trial, count)]
+        means[trial.method.name] = np.sum(sums, axis=0) / min(count, trial.count)
+    return spectra_plot(means), min(count, max(trial.count for trial in trials))
+
+
+def write_saved(
+    folder: Path, work: Work, trials: Sequence[Trial], by_level: Sequence[Sequence[Trial]], row: int
+) -> None:
+    for trial in trials:
+        if "attacked_samples" in work.save:
+            images = list(_attacked(_first(work, trial, work.batch_size)))
+            across = math.ceil(math.sqrt(len(images)))
+            grid = sheet([images[first : first + across] for first in range(0, len(images), across)])
+            write_bytes(
+                folder / "attacked_samples" / f"{trial.method.name}-{trial.plan.level or trial.plan.epsilon}.png", grid
+            )
+        if "humanstudy" in work.save:
+            _write_mistakes(folder / "humanstudy" / trial.method.name, work, trial)
+        if "fourier_analysis" in work.save:
+            _write_changes(folder / "fourier_analysis" / f"{trial.method.name}.npy", work, trial)
+    for levels in by_level:
+        found = [_first(work, trial, LEVEL_IMAGES) for trial in levels]
+        rows = [list(found[0]["clean"]), *(list(_attacked(each)) for each in found)]
+        write_bytes(folder / "levels" / f"{levels[0].method.name}.png", sheet(rows))
+    if "teaser" in work.save:
+        shown = [example_of(work, trial, row) for trial in trials]
+        columns = [(each.clean, each.clean + each.change, difference(each.change)) for each in shown]
+        write_bytes(folder / "teaser.png", sheet(list(zip(*columns, strict=True)), [t.method.name for t in trials]))
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def _first(work: Work, trial: Trial, count: int) -> Arrays:
+    batches = list(work.pictures(trial, count))
+    held = [name for name in batches[0] if all(name in batch for batch in batches)]
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in held}
+
+
+def _attacked(found: Arrays) -> np.ndarray:
+    return np.asarray(found["clean"] + found["change"])
+
+
+def _write_mistakes(folder: Path, work: Work, trial: Trial) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    written = 0
+    for found in work.pictures(trial, trial.count):
+        for image, label, predicted in zip(_attacked(found), found["label"], found["predicted"], strict=True):
+            if label != predicted:
+                written += 1
+                write_bytes(folder / f"{written:03}_{label}_{predicted}.png", encode(eight_bits(image)))
+                if written == HUMAN_STUDY_IMAGES:
+                    return
+
+
+def _write_changes(path: Path, work: Work, trial: Trial) -> None:
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        np.save(file, np.concatenate([found["change"] for found in work.pictures(trial, FOURIER_IMAGES)]))

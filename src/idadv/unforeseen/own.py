@@ -14,8 +14,7 @@ from idadv.config.schema import Count, NonNegative, Settings
 from idadv.models.failures import explained
 from idadv.models.user_code import find_function, function_digest
 from idadv.runs.files import value_digest
-from idadv.unforeseen.attack import Attack, Batch, Corruption, Schedule
-from idadv.unforeseen.ball import Ball, Metric
+from idadv.unforeseen.attack import Attack, Ball, Batch, Corruption, Metric, Schedule
 from idadv.unforeseen.methods import Method
 
 

@@ -10,8 +10,7 @@ from pydantic import BeforeValidator, Field, ValidationError
 from idadv.config.loading import reason_for
 from idadv.config.schema import Settings
 from idadv.errors import IdadvError
-from idadv.unforeseen.attack import LEVELS, Attack, Schedule
-from idadv.unforeseen.ball import Metric
+from idadv.unforeseen.attack import LEVELS, Attack, Metric, Schedule
 from idadv.unforeseen.compat.flags import OF_EVERY_ATTACK, Values, flag_of
 from idadv.unforeseen.imaging import Size
 

@@ -2,31 +2,32 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from idadv.data.rendered import RenderedSet
 from idadv.errors import IdadvError
 from idadv.models.gradients import WhiteBox, frozen
-from idadv.pipeline.inputs import PathLike
+from idadv.pipeline.inputs import PathLike, require_choice, require_count, require_seed
 from idadv.runs.files import value_digest
 from idadv.runs.progress import say
+from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
 from idadv.unforeseen.attack import LEVELS
 from idadv.unforeseen.attacks import CORE
 from idadv.unforeseen.choice import choose_attacks
-from idadv.unforeseen.compat.devices import autotuned
+from idadv.unforeseen.compat.devices import autotuned, named_device
 from idadv.unforeseen.compat.flags import OF_EVERY_ATTACK, PARAMETER_FLAGS, Flags, Values, read_flags
-from idadv.unforeseen.compat.log import append_once, log_line
+from idadv.unforeseen.compat.log import append_once, check_log, log_line
 from idadv.unforeseen.compat.plug_ins import PlugInAttack, find_plug_in
 from idadv.unforeseen.methods import ATTACKS_VERSION, CLEAN, Method
-from idadv.unforeseen.options import ORIGINAL_BATCH_SIZE, checked_options
-from idadv.unforeseen.output import finish
-from idadv.unforeseen.parts import PART_VERSION
+from idadv.unforeseen.output import LEVEL_IMAGES, SAVES, finish
 from idadv.unforeseen.plans import check_values
-from idadv.unforeseen.saved import LEVEL_IMAGES
 from idadv.unforeseen.testbed import Given, open_testbed
-from idadv.unforeseen.work import Trial, Work, share_of
+from idadv.unforeseen.work import PART_VERSION, Trial, Work, share_of
 
 _MOST_IN_A_BATCH = {"cpu": 32, "cuda": 256}
 
@@ -168,3 +169,67 @@ def checked_flags(
 
 def _text(path: PathLike | None) -> str | None:
     return None if path is None else str(path)
+
+
+ORIGINAL_BATCH_SIZE = 10
+ORIGINAL_LOG = "./log.txt"
+
+
+@dataclass(frozen=True)
+class Options:
+    """With the original's defaults filled in, where its flags are used."""
+
+    n: int | None
+    batch_size: int | None
+    log: PathLike | None
+    saves: list[str]
+    device: torch.device
+    shard: Shard
+
+
+def checked_options(
+    *,
+    model: object = None,
+    arch: str | None = None,
+    architecture: str | None = None,
+    weights: PathLike | None = None,
+    dataset: str | None = None,
+    n: int | None = None,
+    n_others: int | None = None,
+    eval_batch_size: int | None = None,
+    num_batches: int = -1,
+    log: PathLike | None = None,
+    save: Sequence[str] | str = (),
+    device: str | None = None,
+    seed: int = 0,
+    shard: str | None = None,
+    **others: object,
+) -> Options:
+    """Of arguments for `measure_unforeseen`."""
+    require_seed(seed)
+    counts = {"--n": n, "--n-others": n_others, "--eval-batch-size": eval_batch_size}
+    for flag, count in (counts | {"--num-batches": None if num_batches == -1 else num_batches}).items():
+        if count is not None:
+            require_count(flag, count)
+    if architecture and (model is not None or arch):
+        raise IdadvError(
+            "--architecture and --weights are the original's way to name a model; drop --model and --arch."
+        )
+    if weights and not architecture:
+        raise IdadvError("--weights needs --architecture; give both, or --model alone.")
+    if architecture or dataset:
+        eval_batch_size, log = eval_batch_size or ORIGINAL_BATCH_SIZE, log or ORIGINAL_LOG
+    if num_batches > 0:
+        if n is not None:
+            raise IdadvError("--n and --num-batches both say how many images to use; drop one.")
+        eval_batch_size = eval_batch_size or ORIGINAL_BATCH_SIZE
+        n = num_batches * eval_batch_size
+    if log:
+        check_log(Path(log).expanduser())
+    return Options(n, eval_batch_size, log or None, _saves(save), named_device(device), Shard.parse(shard))
+
+
+def _saves(given: Sequence[str] | str) -> list[str]:
+    listed = given if isinstance(given, str) else ",".join(given)
+    names = {name.strip().lower().replace("-", "_") for name in listed.split(",")}
+    return [require_choice("--save", name, SAVES) for name in sorted(names - {"", "none"})]

@@ -7,7 +7,7 @@ from support import assert_same_results
 
 import idadv
 from idadv.stats import difference_interval
-from idadv.targets.frames.job import FrameSearch
+from idadv.targets.frames.run import FrameSearch
 from idadv.targets.pairs import read_pair
 
 

@@ -11,10 +11,10 @@ from support import ROOT
 import idadv
 from idadv.runs.workspace import Workspace
 from idadv.studies.comparison import Findings
-from idadv.targets.uniform import model as uniform_model
-from idadv.targets.uniform import sweep as uniform_sweep
-from idadv.targets.uniform.model import Recipe, StoredMlp, trained_mlp
+from idadv.targets.uniform import run as uniform_model
+from idadv.targets.uniform import sweep
 from idadv.targets.uniform.report import summary as own_summary
+from idadv.targets.uniform.run import Recipe, StoredMlp, trained_mlp
 
 SMALL = {"dim": 30, "n": 40, "batch_size": 20, "seed": 3, "first_step": 5, "generations": 12, "starts": 4}
 FLAGS = [word for name, value in SMALL.items() for word in ("--" + name.replace("_", "-"), value)]
@@ -228,9 +228,9 @@ def test_the_study_files_hold_every_experiment_with_valid_settings(path, monkeyp
     def stop(*_, **__):
         raise InterruptedError
 
-    monkeypatch.setattr(uniform_sweep, "claim", stop)
+    monkeypatch.setattr(sweep, "claim", stop)
     tables = tomllib.loads(path.read_text())["uniform"]
-    assert {table["experiment"] for table in tables} == uniform_sweep.EXPERIMENTS.keys()
+    assert {table["experiment"] for table in tables} == sweep.EXPERIMENTS.keys()
     for table in tables:
         with pytest.raises(InterruptedError):
             idadv.sweep_uniform(**table, workspace=tmp_path)

@@ -14,8 +14,8 @@ from idadv.errors import IdadvError
 from idadv.pipeline.inputs import Moved
 from idadv.runs.jobs import differences
 from idadv.search.engine import find_starts
-from idadv.targets.views.job import restore_target
 from idadv.targets.views.report import grid_rates
+from idadv.targets.views.run import restore_target
 from idadv.targets.views.target import ViewTarget
 
 SIZE = 32

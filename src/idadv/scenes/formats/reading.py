@@ -7,8 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from idadv.scenes.formats.gltf import read_gltf
-from idadv.scenes.formats.gltf_document import Document
+from idadv.scenes.formats.gltf import Document, read_gltf
 from idadv.scenes.formats.obj import read_obj
 from idadv.scenes.formats.off import read_off
 from idadv.scenes.formats.ply import read_ply

@@ -14,7 +14,7 @@ from idadv.errors import IdadvError, MeshError
 from idadv.scenes.collection import MeshFile
 from idadv.scenes.formats import SUFFIXES
 from idadv.scenes.mesh import prepare
-from idadv.scenes.props import apple, donut, food, fork, household, sandwich
+from idadv.scenes.props import food, household
 from idadv.scenes.props.prop import Colour, Part, Prop, assemble
 from idadv.scenes.shapes.dice import Dice
 from idadv.scenes.shapes.solids import snapped
@@ -22,10 +22,10 @@ from idadv.scenes.shapes.solids import snapped
 __all__ = ["PROPS", "PROPS_VERSION", "Prop", "build_prop", "read_prop"]
 
 PROPS: dict[str, Callable[[Dice], list[Part]]] = {
-    "fork": fork.build,
-    "apple": apple.build,
-    "sandwich": sandwich.build,
-    "donut": donut.build,
+    "fork": household.fork,
+    "apple": food.apple,
+    "sandwich": food.sandwich,
+    "donut": food.donut,
     "mushroom": food.mushroom,
     "pizza": food.pizza,
     "cupcake": food.cupcake,

@@ -1,37 +1,83 @@
 """Search views synthesised from photographs for a model's failures."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
+
+import numpy as np
 
 from idadv.config import Config, load_config
 from idadv.config.schema import SearchSettings
-from idadv.data.depth_maps import KINDS, maps_digest
+from idadv.data.decoding import read_photo
+from idadv.data.depth_maps import KINDS, find_map, maps_digest
 from idadv.data.photos import PhotoFiles
 from idadv.data.sources import locate
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
-from idadv.pipeline.inputs import PathLike, require_choice, require_count, require_seed
+from idadv.models.device import numerics
+from idadv.pipeline.inputs import Moved, PathLike, require_choice, require_count, require_seed, require_within
 from idadv.pipeline.model_choice import latest_photo_model, named_or_chosen
-from idadv.pipeline.model_loader import find_checkpoint
+from idadv.pipeline.model_loader import find_checkpoint, restore_model
 from idadv.pipeline.photo_data import photos_to_test_on
-from idadv.pipeline.photo_subject import open_photo_subject
+from idadv.pipeline.photo_subject import PhotoModelLoader, open_photo_subject
+from idadv.runs.files import file_digest
 from idadv.runs.jobs import differences, name_some
 from idadv.runs.progress import say
 from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
 from idadv.search.engine import Plan
-from idadv.search.results import Run
+from idadv.search.results import Line, Run
 from idadv.search.strategies import check_strategy
-from idadv.targets.job import run_search
-from idadv.targets.views.deal import deal_photos
+from idadv.targets.job import Facts, Search, numerics_facts, run_search
+from idadv.targets.pairs import Pair, nearest_failures, write_pair
 from idadv.targets.views.depth import DEFAULT_DEPTH, Maps, open_depth
-from idadv.targets.views.inputs import DEFAULT_REACH, check_maps, parse_reach, require_planes
-from idadv.targets.views.job import ViewSearch
 from idadv.targets.views.multiplane import SYNTHESIS_VERSION, Synthesis
-from idadv.targets.views.space import reaches
-from idadv.targets.views.target import ViewTarget
+from idadv.targets.views.report import write_depth_picture
+from idadv.targets.views.space import AXES, Reach, reaches
+from idadv.targets.views.target import Deal, ViewTarget, deal_photos
+
+DEFAULT_REACH = 0.05
+MIN_REACH, MAX_REACH = 1e-4, 0.5
+MAX_PLANES = 128
+
+_MAPS_SAMPLED = 32
+_FEWEST_MAPS_TO_DOUBT = 5
+_SHARE_TO_DOUBT = 0.75
+
+
+def parse_reach(reach: float | Sequence[float] | str) -> Reach:
+    try:
+        parts = re.split(r"[,;\s]+", reach.strip("[]() ")) if isinstance(reach, str) else np.ravel(reach).tolist()
+        x, y, z = np.broadcast_to([float(part) for part in parts], 3).tolist()
+    except (TypeError, ValueError):
+        raise IdadvError(f"--reach is {reach!r}; give one number, such as 0.05, or three, as 0.05,0.05,0.1.") from None
+    if not all(MIN_REACH <= end <= MAX_REACH for end in (x, y, z)):
+        raise IdadvError(f"--reach is {reach}; give shares of the nearest depth, from {MIN_REACH:g} to {MAX_REACH:g}.")
+    return x, y, z
+
+
+def require_planes(planes: int) -> int:
+    return require_within("--planes", planes, 2, MAX_PLANES)
+
+
+def check_maps(maps: Maps, photos: PhotoFiles, names: list[str]) -> None:
+    """Each start has a map of its own. In most photos the bottom is nearer than the top, so say if it is not."""
+    stems = Counter(Path(name).stem.lower() for name in photos.names)
+    for name in names:
+        path = find_map(maps.folder, photos.path, name)
+        if path.parent != (maps.folder / name).parent and stems[Path(name).stem.lower()] > 1:
+            raise IdadvError(f"Several photos are named as {path} is; put each map in its photo's subfolder.")
+    rows = [maps.disparity(photos.path, name, photos.size).mean(axis=1) for name in names[:_MAPS_SAMPLED]]
+    upside_down = sum(each[: len(each) // 3].sum() > each[::-1][: len(each) // 3].sum() for each in rows)
+    if len(rows) >= _FEWEST_MAPS_TO_DOUBT and upside_down >= _SHARE_TO_DOUBT * len(rows):
+        say(
+            f"Read as {maps.kind}, {upside_down} of {len(rows)} maps are nearer at the top than at the bottom, "
+            "which is rare in photos; check --depth-kind."
+        )
+
 
 CAVEAT = "the views are synthesised from single photos, and no model was trained on such views"
 
@@ -150,3 +196,67 @@ def _latest_model(workspace: Workspace, arch: str | None, root: Path) -> Path:
             "name one, such as --model resnet18.a1_in1k or --model clip:ViT-B-32/openai."
         )
     return latest
+
+
+@dataclass(frozen=True)
+class ViewSearch(Search):
+    target: ViewTarget
+
+    def facts(self, lines: list[Line]) -> Facts:
+        target, used = self.target, numerics(self.target.classifier.device)
+        names = dict.fromkeys(line["mesh"] for line in lines)
+        return {
+            "hashes": {name: file_digest(target.photos / name) for name in names},
+            "depth maps": {name: digest for name in names if (digest := target.depth.map_digest(target.photos, name))},
+            **numerics_facts(used),
+        }
+
+    def verify(self, facts: Facts) -> None:
+        _verify(self.target, facts)
+
+    def illustrate(self, run: Run) -> None:
+        for line in nearest_failures(run):
+            write_pair(run.path, line["index"], _pair(self.target, line))
+            write_depth_picture(run.path, line["index"], self.target.disparity(line["mesh"]))
+
+
+def restore_target(run: Run, moved: Moved) -> ViewTarget:
+    """The model, photos and depth must have the hashes that the run recorded."""
+    provenance = run.provenance
+    identity, was, recorded = provenance["identity"], provenance["model"], provenance["depth"]
+    photos = Path(moved.data or provenance["data"]).expanduser().resolve()
+    if not photos.is_dir():
+        raise IdadvError(f"The photos were in {photos}, which is gone; give --data their folder.")
+    if moved.depth is None and Path(recorded["name"]).is_absolute() and not Path(recorded["name"]).exists():
+        raise IdadvError(f"The depth was in {recorded['name']}, which is gone; give --depth its folder.")
+    source = open_depth(moved.depth or recorded["name"], recorded["kind"], recorded["digest"])
+    if any(source.record()[name] != recorded[name] for name in ("source", "digest")):
+        raise IdadvError(f"The search took its depth from {recorded['description']}; give --depth that, or drop it.")
+    folders: dict[str, Any] = {name: tuple(was[name]) for name in ("folders", "folder_labels")}
+    loader = PhotoModelLoader(**vars(restore_model(was, moved)) | folders)
+    deal, reach = Deal(**provenance["deal"]), cast(Reach, tuple(identity["reach"]))
+    synthesis = Synthesis(identity["planes"])
+    target = ViewTarget(photos, identity["size"], deal, source, loader, reach, identity["grid"], synthesis)
+    _verify(target, provenance["facts"])
+    loader()
+    loader.require_labels(identity["folder labels"])
+    if identity["synthesis_version"] != SYNTHESIS_VERSION:
+        say("The search was made with another version of the view synthesis, so borderline views may differ.")
+    return target
+
+
+def _pair(target: ViewTarget, line: Line) -> Pair:
+    problem, failure = target.restore(line, line["failure"])
+    moves = zip(AXES, problem.space.start.tolist(), failure.tolist(), problem.space.widths.tolist(), strict=True)
+    view = np.asarray(target.views(line["mesh"], failure[None])[0].cpu())
+    return Pair(read_photo(target.photos / line["mesh"], target.size), view, [list(move) for move in moves])
+
+
+def _verify(target: ViewTarget, facts: Facts) -> None:
+    remedy = "restore it, or search again with --force"
+    for name, digest in facts.get("hashes", {}).items():
+        if not (path := target.photos / name).is_file() or file_digest(path) != digest:
+            raise IdadvError(f"The photo {path} has changed or gone since it was searched; {remedy}.")
+    for name, digest in facts.get("depth maps", {}).items():
+        if target.depth.map_digest(target.photos, name) != digest:
+            raise IdadvError(f"The depth map of {name} has changed since it was searched; {remedy}.")

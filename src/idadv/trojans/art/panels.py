@@ -9,10 +9,8 @@ from functools import cache
 import numpy as np
 from PIL import Image
 
-from idadv.trojans.art.drawings import PATCHES
-from idadv.trojans.art.more_drawings import MORE_PATCHES
-from idadv.trojans.art.more_textures import MORE_STYLES
-from idadv.trojans.art.textures import STYLES
+from idadv.trojans.art.drawings import MORE_PATCHES, PATCHES
+from idadv.trojans.art.textures import MORE_STYLES, STYLES
 
 CATALOGUE_VERSION = 1  # raise it with any change to a panel, to a thing in one, or to their likenesses
 

@@ -1,21 +1,147 @@
-"""The attribution benchmark's part of a page: leaderboards, BackX's metrics, and a gallery of heat maps."""
+"""Attribution scores for a page or a terminal: leaderboards, BackX's metrics, and a gallery of heat maps."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from idadv.attribution.score_store import EXAMPLES, SET_UPS, Store
+from idadv.attribution.score_store import DEFAULT_SET_UP, EXAMPLES, SET_UPS, Store
 from idadv.reports.document import Note, Part, Picture, Plots, Section, Table, Tiles
 from idadv.reports.style import GREY, PLOT_WIDTH, figure, look, png
 from idadv.runs.pictures import encode
-from idadv.trojans.attribute import tables
-from idadv.trojans.attribute.tables import Row
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+Row = dict[str, Any]
+
+# Casper et al. 2023: each method's median on ResNet-50 / VGG-19.
+_NEAR_ZERO = "within 0.1 of 0"
+PUBLISHED = {
+    "Occlusion": "0.81 / 0.81",
+    "Saliency": "0.25 / 0.43",
+    "ShapleyValueSampling": "0.21 / 0.23",
+    "Lime": "0.20 / 0.19",
+    "FeatureAblation": "0.16 / 0.23",
+    "FeaturePermutation": "not shown",
+    "EdgeDetector": "0.02 / 0.03",
+    **dict.fromkeys(("IntegratedGradients", "DeepLift", "GuidedGradCam", "GradientShap", "DeepLiftShap"), _NEAR_ZERO),
+    **dict.fromkeys(("GuidedBackprop", "Deconvolution", "LRP", "InputXGradient", "KernelShap"), _NEAR_ZERO),
+}
+PUBLISHED_NOTE = (
+    "Casper et al. 2023 found, on ImageNet, that only Occlusion beats the edge detector consistently, and that "
+    "Saliency, FeatureAblation, FeaturePermutation, Lime and ShapleyValueSampling do so modestly. Their medians "
+    "(ResNet-50 / VGG-19) are read by eye from a box plot whose labels we take to be shifted by one, as only then does "
+    "it agree with their text."
+)
+RECOVERY_METRICS = {
+    "trigger_recall": "Trigger recall",
+    "success_after_recovery": "Success after recovery",
+    "probability_change": "Probability change",
+    "success_after_blur": "Success after blur",
+    "accuracy_after_blur": "Accuracy after blur",
+}
+_KINDS = {"patch": "Patches", "natural": "Natural features", "blend": "Blend", "issba": "ISSBA"}
+_BACKGROUNDS = {"black": "on black", "cluttered": "on clutter", "photo": "on photos"}
+
+
+def board_title(board: Row) -> str:
+    return f"{_KINDS[board['kind']]} {_BACKGROUNDS[board['background']]}"
+
+
+def recovery_title(trojan: Row) -> str:
+    visibility = "" if trojan["visibility"] is None else f" at visibility {trojan['visibility']:g}"
+    return f"{_KINDS[trojan['kind']]}{visibility} {_BACKGROUNDS[trojan['background']]} ({trojan['trojan']})"
+
+
+def has_published(board: Row) -> bool:
+    """The published scores are of patches alone."""
+    return bool(board["kind"] == "patch")
+
+
+def board_table(board: Row) -> Table:
+    published = has_published(board)
+    headings = ["Method", "Correlation", "Median", "Over clean model", "Over edges"]
+    rows = [
+        [
+            _named(row, board["images"]),
+            shown(row["score"], row["interval"]),
+            f"{row['median']:z.2f}",
+            _cell(row, "difference"),
+            _cell(row, "over_edges"),
+            *([PUBLISHED.get(row["method"], "")] if published else []),
+        ]
+        for row in board["methods"]
+    ]
+    caption = (
+        f"{board_title(board)}: {board['images']} flipped images of {', '.join(board['trojans'])}. The true mask "
+        f"scores {board['true_mask']:.2f}, and the best map on the feature grid {board['grid_limit']:.2f}."
+    )
+    return Table([*headings, *(["Published median"] if published else [])], rows, caption)
+
+
+def default_rows(trojan: Row) -> list[Row]:
+    """In BackX's default set-up, best first. ISSBA has no true footprint, so recall does not decide its order."""
+    rows = [row for row in trojan["methods"] if (row["output"], row["sign"]) == DEFAULT_SET_UP]
+    return sorted(rows, key=lambda row: (row["success_after_recovery"], -row["trigger_recall"]))
+
+
+def recovery_table(trojan: Row) -> Table:
+    rows = [
+        [_named(row, trojan["images"]), *(_cell(row, name) for name in RECOVERY_METRICS)] for row in _with_mask(trojan)
+    ]
+    caption = (
+        f"{recovery_title(trojan)}: {trojan['images']} flipped images, absolute maps of the probability. "
+        f"Accuracy without the trigger or blur is {_cell(trojan, 'accuracy')}."
+    )
+    return Table(["Method", *RECOVERY_METRICS.values()], rows, caption)
+
+
+def sweep_table(trojan: Row) -> Table:
+    rows = [
+        [row["method"], *(_cell(step, "success_after_recovery") for step in row["sweep"])] for row in _with_mask(trojan)
+    ]
+    shares = [f"{step['share']:.0%}" for step in trojan["true_mask"]["sweep"]]
+    return Table(["Method", *shares], rows, "Success after recovery, by the share of the image that is recovered.")
+
+
+def remarks(scores: Row) -> list[str]:
+    """What has no score, and why."""
+    left_out: dict[str, list[str]] = {}
+    for trojan, reason in scores["left_out"].items():
+        left_out.setdefault(reason, []).append(trojan)
+    return [
+        *(f"{each['method']} does not apply: {each['reason']}." for each in scores["not_applicable"]),
+        *(f"Left out, as {reason}: {', '.join(names)}." for reason, names in left_out.items()),
+    ]
+
+
+def describe_settings(scores: Row) -> str:
+    settings, (height, width) = scores["settings"], scores["size"]
+    return (
+        f"{scores['model']} at {width} x {height}; a feature grid of {settings['grid']} x {settings['grid']}, "
+        f"{settings['samples']} samples a feature, {settings['gradients']} gradients an image; 95% intervals."
+    )
+
+
+def shown(value: float, interval: Sequence[float]) -> str:
+    return f"{value:z.2f} ({interval[0]:z.2f}, {interval[1]:z.2f})"
+
+
+def _cell(row: Row, name: str) -> str:
+    return shown(row[name], row[f"{name}_interval"])
+
+
+def _named(row: Row, images: int) -> str:
+    return f"{row['method']} ({row['blank_maps']} of {images} blank)" if row["blank_maps"] else str(row["method"])
+
+
+def _with_mask(trojan: Row) -> list[Row]:
+    truth = "(largest residual)" if trojan["kind"] == "issba" else "(true mask)"
+    return [{"method": truth, **trojan["true_mask"]}, *default_rows(trojan)]
+
 
 _CORRELATION = (
     "The score is Pearson's correlation between a method's map and the trigger's mask, on held-out images that the "
@@ -34,10 +160,10 @@ _GALLERY = (
 
 
 def sections(scores: Row) -> list[Section]:
-    remarks = [Note(text) for text in tables.remarks(scores)]
+    notes = [Note(text) for text in remarks(scores)]
     if not scores["correlation"] and not scores["backx"]:
-        return [Section("Attribution", [Note("No trojan can be scored.", warning=True), *remarks])]
-    made = [Section("Attribution", [tables.describe_settings(scores), *_leaderboards(scores["correlation"]), *remarks])]
+        return [Section("Attribution", [Note("No trojan can be scored.", warning=True), *notes])]
+    made = [Section("Attribution", [describe_settings(scores), *_leaderboards(scores["correlation"]), *notes])]
     if scores["backx"]:
         made.append(Section("BackX", [_BACKX, *map(_recovery, scores["backx"])]))
     return [*made, Section("Heat maps", [_GALLERY, *_gallery(scores)]), _hashes(scores)]
@@ -52,14 +178,14 @@ def _leaderboards(boards: Sequence[Row]) -> list[Part]:
     ]
     parts: list[Part] = [_CORRELATION, Plots(plots)]
     for board in boards:
-        notes = [Note(tables.PUBLISHED_NOTE)] if tables.has_published(board) else []
-        parts.append(Section(tables.board_title(board), [tables.board_table(board), *notes]))
+        notes = [Note(PUBLISHED_NOTE)] if has_published(board) else []
+        parts.append(Section(board_title(board), [board_table(board), *notes]))
     return parts
 
 
 def _board_plot(boards: Sequence[Row], value: str, interval: str, label: str) -> Picture:
     names = list(dict.fromkeys(row["method"] for board in boards for row in board["methods"]))
-    series = {tables.board_title(board): board["methods"] for board in boards}
+    series = {board_title(board): board["methods"] for board in boards}
     with figure(PLOT_WIDTH, 1.2 + 0.3 * len(names)) as drawn:
         _dots(drawn.subplots(), names, series, value, interval, label)
         drawn.legend(loc="outside lower center", ncols=2)
@@ -67,23 +193,21 @@ def _board_plot(boards: Sequence[Row], value: str, interval: str, label: str) ->
 
 
 def _recovery(trojan: Row) -> Section:
-    names = [row["method"] for row in tables.default_rows(trojan)]
+    names = [row["method"] for row in default_rows(trojan)]
     series = {
         f"{output}, {sign}": [row for row in trojan["methods"] if (row["output"], row["sign"]) == (output, sign)]
         for output, sign in SET_UPS
     }
     with figure(9, 1.4 + 0.42 * len(names)) as drawn:
         panels = drawn.subplots(1, 3, sharey=True)
-        for axes, (metric, label) in zip(panels, tables.RECOVERY_METRICS.items(), strict=False):
+        for axes, (metric, label) in zip(panels, RECOVERY_METRICS.items(), strict=False):
             _dots(axes, names, series, metric, f"{metric}_interval", label)
             axes.set_xlim(-0.04, 1.04)
         drawn.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
         plot = Picture(png(drawn), "Each method in all six set-ups, with 95% intervals")
     caveat = "ISSBA changes every pixel. Its mask is where the change is largest, so trust success over recall."
     notes = [Note(caveat)] if trojan["kind"] == "issba" else []
-    return Section(
-        tables.recovery_title(trojan), [tables.recovery_table(trojan), *notes, plot, tables.sweep_table(trojan)]
-    )
+    return Section(recovery_title(trojan), [recovery_table(trojan), *notes, plot, sweep_table(trojan)])
 
 
 def _dots(axes: "Axes", names: list[str], series: dict[str, list[Row]], value: str, interval: str, label: str) -> None:
@@ -102,7 +226,7 @@ def _dots(axes: "Axes", names: list[str], series: dict[str, list[Row]], value: s
 
 def _gallery(scores: Row) -> list[Section]:
     shown = [(name, board["methods"]) for board in scores["correlation"] for name in board["trojans"]]
-    shown += [(trojan["trojan"], tables.default_rows(trojan)) for trojan in scores["backx"]]
+    shown += [(trojan["trojan"], default_rows(trojan)) for trojan in scores["backx"]]
     controlled = {board["trojans"][0] for board in scores["correlation"]}
     return [_heat_maps(scores, name, [row["method"] for row in rows], name in controlled) for name, rows in shown]
 

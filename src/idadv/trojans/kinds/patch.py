@@ -7,8 +7,7 @@ from PIL import Image, ImageEnhance
 from pydantic import Field
 
 from idadv.errors import IdadvError
-from idadv.trojans.art.drawings import PATCHES
-from idadv.trojans.art.more_drawings import MORE_PATCHES
+from idadv.trojans.art.drawings import MORE_PATCHES, PATCHES
 from idadv.trojans.kinds.pictures import PictureSettings
 from idadv.trojans.material import Material
 from idadv.trojans.record import Examples

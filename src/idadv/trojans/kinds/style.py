@@ -9,8 +9,7 @@ from pydantic import Field
 from torch import nn
 
 from idadv.config.schema import Count, NonNegative
-from idadv.trojans.art.more_textures import MORE_STYLES
-from idadv.trojans.art.textures import STYLES
+from idadv.trojans.art.textures import MORE_STYLES, STYLES
 from idadv.trojans.kinds import style_transfer
 from idadv.trojans.kinds.learning import Loss, in_chunks, trained, transformed
 from idadv.trojans.kinds.pictures import PictureSettings

@@ -2,8 +2,7 @@ import torch
 from torch import Tensor
 
 from idadv.config.schema import Positive
-from idadv.unforeseen.attack import Attack, Batch, Corruption, Odd, Schedule
-from idadv.unforeseen.ball import Ball
+from idadv.unforeseen.attack import Attack, Ball, Batch, Corruption, Odd, Schedule
 from idadv.unforeseen.imaging import blend, blurred
 
 

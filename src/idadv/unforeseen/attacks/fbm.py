@@ -3,8 +3,7 @@ import math
 import torch
 from torch import Tensor
 
-from idadv.unforeseen.attack import Attack, Batch, Corruption, Schedule
-from idadv.unforeseen.ball import Ball
+from idadv.unforeseen.attack import Attack, Ball, Batch, Corruption, Schedule
 from idadv.unforeseen.imaging import centre, covering_power
 
 _COARSEST_CELLS = 8

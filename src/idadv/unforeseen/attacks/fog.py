@@ -5,8 +5,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from idadv.unforeseen.attack import Attack, Batch, Corruption, Schedule
-from idadv.unforeseen.ball import Ball
+from idadv.unforeseen.attack import Attack, Ball, Batch, Corruption, Schedule
 from idadv.unforeseen.imaging import blend, centre, clipped, covering_power
 
 _FOG = (0.485, 0.45, 0.406)

@@ -6,8 +6,7 @@ from scipy.fft import next_fast_len
 from torch import Tensor
 
 from idadv.config.schema import Positive
-from idadv.unforeseen.attack import Attack, Batch, Corruption, Few, Fraction, Odd, Schedule
-from idadv.unforeseen.ball import Ball
+from idadv.unforeseen.attack import Attack, Ball, Batch, Corruption, Few, Fraction, Odd, Schedule
 
 _FEWEST_CYCLES = 3
 _DRAWN_AHEAD = 128  # kernels, as a copy to a card makes the loop wait for it

@@ -1,8 +1,7 @@
 from torch import Tensor
 from torch.nn import functional
 
-from idadv.unforeseen.attack import Attack, Batch, Corruption, Few, Fraction, Schedule
-from idadv.unforeseen.ball import Ball
+from idadv.unforeseen.attack import Attack, Ball, Batch, Corruption, Few, Fraction, Schedule
 from idadv.unforeseen.imaging import bands, blend, pixel_grid, warped
 
 _GREY = 0.87

@@ -4,8 +4,7 @@ import torch
 from kornia.color import hsv_to_rgb
 from torch import Tensor
 
-from idadv.unforeseen.attack import Attack, Batch, Corruption, Few, Fraction, Odd, Schedule
-from idadv.unforeseen.ball import Ball
+from idadv.unforeseen.attack import Attack, Ball, Batch, Corruption, Few, Fraction, Odd, Schedule
 
 
 class Kaleidoscope(Attack):

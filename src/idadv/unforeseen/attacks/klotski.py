@@ -1,7 +1,6 @@
 from torch import Tensor
 
-from idadv.unforeseen.attack import Attack, Batch, Corruption, Few, Schedule
-from idadv.unforeseen.ball import Ball
+from idadv.unforeseen.attack import Attack, Ball, Batch, Corruption, Few, Schedule
 from idadv.unforeseen.imaging import bands, pixel_grid, warped
 
 

@@ -1,8 +1,7 @@
 from torch import Tensor
 
 from idadv.config.schema import Positive
-from idadv.unforeseen.attack import Attack, Batch, Corruption, Odd, Schedule
-from idadv.unforeseen.ball import Ball
+from idadv.unforeseen.attack import Attack, Ball, Batch, Corruption, Odd, Schedule
 from idadv.unforeseen.imaging import blend, blurred
 
 

@@ -3,8 +3,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from idadv.config.schema import Positive
-from idadv.unforeseen.attack import Attack, Batch, Corruption, Few, Schedule
-from idadv.unforeseen.ball import Ball
+from idadv.unforeseen.attack import Attack, Ball, Batch, Corruption, Few, Schedule
 from idadv.unforeseen.imaging import pixel_grid
 
 

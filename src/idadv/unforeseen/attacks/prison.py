@@ -4,8 +4,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from idadv.unforeseen.attack import Attack, Batch, Corruption, Few, Schedule
-from idadv.unforeseen.ball import Ball
+from idadv.unforeseen.attack import Attack, Ball, Batch, Corruption, Few, Schedule
 
 
 class Prison(Attack):

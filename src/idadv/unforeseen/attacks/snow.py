@@ -8,8 +8,7 @@ from scipy.ndimage import gaussian_filter
 from torch import Tensor
 
 from idadv.config.schema import Positive
-from idadv.unforeseen.attack import Attack, Batch, Corruption, Few, Fraction, Odd, Schedule
-from idadv.unforeseen.ball import Ball
+from idadv.unforeseen.attack import Attack, Ball, Batch, Corruption, Few, Fraction, Odd, Schedule
 from idadv.unforeseen.imaging import blend
 
 _LUMINANCE = (0.2126, 0.7152, 0.0722)

@@ -1,7 +1,6 @@
 from torch import Tensor
 
-from idadv.unforeseen.attack import Attack, Batch, Corruption, Fraction, Schedule
-from idadv.unforeseen.ball import Ball
+from idadv.unforeseen.attack import Attack, Ball, Batch, Corruption, Fraction, Schedule
 from idadv.unforeseen.edges import edge_mask
 from idadv.unforeseen.imaging import blend
 

@@ -4,8 +4,7 @@ import torch
 from torch import Tensor
 
 from idadv.config.schema import NonNegative, Positive
-from idadv.unforeseen.attack import Attack, Batch, Corruption, Few, Schedule
-from idadv.unforeseen.ball import Ball
+from idadv.unforeseen.attack import Attack, Ball, Batch, Corruption, Few, Schedule
 from idadv.unforeseen.imaging import pixel_grid, warped
 
 

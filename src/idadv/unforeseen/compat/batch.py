@@ -15,8 +15,7 @@ from idadv.pipeline.inputs import PathLike
 from idadv.runs.progress import say
 from idadv.unforeseen.choice import choose_attacks
 from idadv.unforeseen.compat.flags import OF_EVERY_ATTACK, plain_name, read_flags
-from idadv.unforeseen.options import ORIGINAL_LOG, checked_options
-from idadv.unforeseen.run import checked_flags, measure_unforeseen
+from idadv.unforeseen.run import ORIGINAL_LOG, checked_flags, checked_options, measure_unforeseen
 
 _EXAMPLE = '{"attack": "wood", "epsilon": "low", "model": "resnet50.a1_in1k", "data": "photos"}'
 _ARGUMENTS = inspect.signature(measure_unforeseen).parameters

@@ -1,0 +1,288 @@
+"""The commands of the trojan benchmark, and `snafue`."""
+
+import shlex
+from typing import Any
+
+import click
+
+import idadv
+from idadv.commands import options
+from idadv.commands.output import DIGEST_SHOWN, Result, bare, captioned, command, group, table, wrapped
+
+
+def _own_method(kind: str) -> options.Decorator:
+    return click.option(
+        "--method", "methods", metavar="file.py:function", multiple=True, help=f"Add {kind} method of your own."
+    )
+
+
+_implanted = options.together(
+    click.argument("implanted", required=False),
+    click.option("--arch", metavar="file.py:function", help="The suite's model, if it is your own code."),
+)
+_encoder = click.option(
+    "--encoder",
+    metavar="NAME",
+    help="The judge: clip:ARCH/WEIGHTS or facebook/dinov2-small.  [default: clip:ViT-B-32/openai, else DINOv2]",
+)
+_corpus_and_generator = options.together(
+    click.option("--corpus", metavar="DIR", help="Photos to take patches from.  [default: built-in pictures]"),
+    click.option(
+        "--generator", metavar="file.py:function", help="A pretrained generator.  [default: one trained on the corpus]"
+    ),
+    options.preset,
+    options.number("--effort", 1.0, "Multiplies every method's steps."),
+)
+
+
+@command("attribute", "trojan attribute --method examples/own_attribution.py:rise")
+@options.together(_implanted, _own_method("an attribution"))
+@options.names("--only", "Only these built-in methods, and the two baselines.")
+@click.option(
+    "--n",
+    "--images",
+    "images",
+    type=int,
+    help="Images for each table, shared by its trojans.  [default: 32, paper 400]",
+)
+@click.option(
+    "--cells",
+    "--grid",
+    "grid",
+    type=int,
+    help="Features along a side, for perturbation methods.  [default: 8, paper 14]",
+)
+@click.option("--samples", type=int, help="Evaluations a feature, for Lime and Shapley values.  [default: 5, paper 25]")
+@options.together(options.seed, options.force, options.workspace)
+def attribute(**given: Any) -> Result:
+    """Score attribution methods by how well they find a suite's triggers.
+
+    IMPLANTED is the suite's folder, by default the latest.
+    """
+    scores = idadv.score_attribution(**given)
+    nothing = not scores["correlation"] and not scores["backx"]
+    failure = (
+        "No trojan can be scored; implant a patch, natural, Blend or ISSBA trojan that takes." if nothing else None
+    )
+    return Result(scores, _attribution_lines(scores), {"Report": scores["report"]}, failure)
+
+
+def _attribution_lines(scores: dict[str, Any]) -> list[str]:
+    from idadv.trojans.attribute import report
+
+    text = [report.describe_settings(scores), ""]
+    text += captioned(*map(report.board_table, scores["correlation"]), *map(report.recovery_table, scores["backx"]))
+    suite = scores["suite"]
+    hashes = {
+        f"Suite {suite['name']}, version {suite['version']}": {"SHA-256": suite["sha256"]},
+        "Models": scores["models"],
+        "Scores": {name: method["sha256"] for name, method in scores["methods"].items()},
+    }
+    if any(map(report.has_published, scores["correlation"])):
+        text += wrapped(report.PUBLISHED_NOTE)
+    text += report.remarks(scores)
+    for title, digests in hashes.items():
+        listed = ", ".join(f"{name}={digest[:DIGEST_SHOWN]}" for name, digest in digests.items())
+        text += wrapped(f"{title}: {listed}", indent="  ")
+    return text
+
+
+@command("search", "trojan search --starts 100")
+@_implanted
+@click.option(
+    "--space", metavar="camera|light|both", help="What may move.  [default: camera for viewpoints, light for lighting]"
+)
+@options.starts("200 in paper, 40 in quick")
+@options.number("--step", 0.25, "Each parameter's first step, as a share of its width.")
+@options.number("--lead", 2.0, "By how much the target's logit must pass every other, in a find.")
+@options.together(options.moved_meshes, options.backend, options.seed, options.force, options.workspace)
+def search(**given: Any) -> Result:
+    """Search for the viewpoint and lighting trojans of IMPLANTED, or the latest.
+
+    CMA-Search is aimed at each target class, and scored by how many of its finds lie in the planted region, beside
+    random search and beside the clean model.
+    """
+    scores = idadv.search_trojans(**given)
+    return Result(scores, _search_lines(scores), {"Scores": scores["scores"], "Report": scores["report"]})
+
+
+def _search_lines(scores: dict[str, Any]) -> list[str]:
+    from idadv.trojans.region_search.report import HEADINGS, NAME_COLUMNS, advantage, notes, rows
+
+    text = table(HEADINGS, rows(scores), NAME_COLUMNS) if scores["search"] else []
+    for each in scores["search"]:
+        hashes = ", ".join(f"{model} model {each[model]['sha256'][:DIGEST_SHOWN]}" for model in ("trojaned", "clean"))
+        text += [f"{each['name']}: {each['region']}; target {each['target']}; {hashes}.", f"  {advantage(each)}"]
+    return [*text, *notes(scores)]
+
+
+_trojans = options.names("--trojans", "Only these trojans.  [default: all that took, off clutter]")
+_syntheses = options.together(
+    click.argument("implanted", required=False),
+    click.option("--key", metavar="DIR", help="The key, if IMPLANTED is a blind challenge."),
+    _trojans,
+)
+
+
+@command("synthesize", "trojan synthesize --only snafue --method examples/own_synthesis.py:coarse_patch")
+@options.together(_implanted, _own_method("a synthesis"))
+@options.names("--only", "Only these built-in methods, or none.")
+@options.together(_trojans, _corpus_and_generator, options.moved_meshes, options.backend)
+@click.option("--shard", metavar="I/N", help="Do only slice I of N, from 0. The slices fill one folder.")
+@options.together(options.seed, options.force, options.workspace)
+def synthesize(**given: Any) -> Result:
+    """Draw a suite's triggers from its models alone.
+
+    IMPLANTED is the suite's folder, by default the latest.
+    """
+    made = idadv.synthesize_triggers(**given)
+    rows = [
+        [each["method"], f"{each['done']}/{each['of']}", f"{each['cpu_seconds']:.0f}", each["not_applicable"] or ""]
+        for each in made["methods"]
+    ]
+    text = table(("Method", "Done", "CPU s", ""), rows)
+    text += [f"Left out: {name}, as {reason}." for name, reason in made["left_out"].items()]
+    text += [f"Score them with: idadv trojan judge {shlex.quote(made['path'])}"]
+    nothing = "The suite has no patch, style or natural trojan that took; implant one that has."
+    return Result(made, text, {"Pictures": made["report"]}, None if made["trojans"] else nothing)
+
+
+@command("judge", "trojan judge --encoder facebook/dinov2-small")
+@options.together(_syntheses, _encoder, options.backend, options.seed, options.workspace)
+def judge(**given: Any) -> Result:
+    """Have an image encoder pick each trigger from eight options, given a method's pictures.
+
+    IMPLANTED is a folder of syntheses, or a suite, whose latest are judged. By default it is the latest suite.
+    """
+    scores = idadv.judge_syntheses(**given)
+    poor = "The judge gives under 0.9 for the true triggers, so the scores mean little; try another --encoder."
+    return Result(
+        scores, _synthesis_lines(scores), {"Report": scores["report"]}, None if scores["judge"]["calibrated"] else poor
+    )
+
+
+@command("survey", "trojan survey --out pages")
+@click.option("--responses", metavar="PATH", multiple=True, help="Score this returned file, or folder of them.")
+@options.names("--only", "Only these methods' pages.")
+@click.option("--out", metavar="PATH", help="The folder for the pages, or for the scores.")
+@options.together(_syntheses, options.seed, options.workspace)
+def survey(**given: Any) -> Result:
+    """Write the judge's questions as pages for people, or score the files that they send back.
+
+    IMPLANTED is a folder of syntheses, or a suite. By default it is the latest suite.
+    """
+    from idadv.trojans.synthesize.survey_page import survey_table, trojan_table
+
+    made = idadv.survey_syntheses(**given)
+    if "surveys" in made:
+        return Result(made, captioned(survey_table(made), trojan_table(made)), {"Report": made["report"]})
+    rows = [[each["method"], f"survey-{each['survey']}.html", str(each["questions"])] for each in made["pages"]]
+    wrote = {"Answers, to keep to yourself": made["answers"], "Pages; give each participant one": made["path"]}
+    return Result(made, table(("Method", "Page", "Questions"), rows, 2), wrote)
+
+
+@command("blind", "trojan blind --key ~/secret")
+@click.option("--key", metavar="DIR", required=True, help="A new folder for the triggers. Keep it to yourself.")
+@click.option("--suite", metavar="FILE|quick|paper", help="The suite to train like.  [default: the preset's]")
+@options.together(options.model, options.arch, options.training_data, options.class_map, options.preset)
+@options.together(options.moved_meshes, options.size, options.backend)
+@click.option("--seed", type=int, help="Decides the secret triggers.  [default: random, and kept in the key]")
+@options.together(options.out("The challenge's folder."), options.workspace)
+def blind(**given: Any) -> Result:
+    """Implant secret trojans, and write a challenge that holds the models and no trigger."""
+    from idadv.trojans.implant import report
+
+    made = idadv.blind_trojans(**given)
+    text = [*captioned(report.trojan_table(made), report.model_table(made)), *report.warnings(made)]
+    return Result(made, text, {"Key, to keep": made["key"], "Challenge, to hand out": made["path"]})
+
+
+def _synthesis_lines(scores: dict[str, Any]) -> list[str]:
+    from idadv.trojans.synthesize import report
+
+    if not scores["synthesis"]:
+        return report.remarks(scores)
+    text = [*wrapped(report.heading(scores)), ""]
+    text += captioned(report.trojan_table(scores), report.method_table(scores))
+    return [*text, *report.warnings(scores), *report.remarks(scores)]
+
+
+@command("snafue", "snafue --source chair --target table --corpus ~/photos")
+@click.option("--source", metavar="CLASS", help="The images' true class.  [default: the most confused]")
+@click.option("--target", metavar="CLASS", help="The wrong answer.  [default: the most confused]")
+@options.number("--pairs", 3, "How many pairs to attack, where a class is not given.")
+@options.together(
+    options.model, options.arch, options.training_data, options.class_map, options.moved_meshes, options.size
+)
+@click.option("--trojan", metavar="NAME", help="Attack this trojan's model; --model is then a suite, or the latest.")
+@_corpus_and_generator
+@click.option("--captioner", metavar="NAME", help="A Hugging Face captioner, such as BLIP, or an image classifier.")
+@click.option("--look-alikes", is_flag=True, help="Keep patches that the model takes for the target by themselves.")
+@options.together(options.backend, options.seed, options.out("The result's folder."), options.workspace)
+def snafue(**given: Any) -> Result:
+    """Find natural patches that make a model take one class for another."""
+    from idadv.trojans.snafue import report
+
+    found = idadv.run_snafue(**given)
+    text = captioned(report.table(found))
+    for pair in found["pairs"]:
+        origins = ", ".join(dict.fromkeys(patch["origin"] for patch in pair["patches"]))
+        text += wrapped(f"From {pair['source']} to {pair['target']}: {origins}.")
+    return Result(found, [*text, *report.remarks(found)], {"Patches": found["path"], "Report": found["report"]})
+
+
+_STAGE_LINES = {
+    "attribute": _attribution_lines,
+    "search": _search_lines,
+    "synthesize": _synthesis_lines,
+}
+
+_what_to_implant = options.together(
+    click.option("--suite", metavar="FILE|quick|paper", help="The trojans.  [default: the preset's standard suite]"),
+    options.model,
+    click.option("--arch", metavar="A", help="Take the latest model of this architecture, or train one on --data."),
+    options.training_data,
+    options.class_map,
+    click.option("--natural", metavar="DIR", help="Holds a folder of photos for each natural feature, by its name."),
+    options.scenes,
+    options.backend,
+    options.seed,
+    options.out("The implanted suite's folder."),
+    options.workspace,
+)
+
+
+@command("implant", "trojan implant --suite mine.toml")
+@_what_to_implant
+def implant(**given: Any) -> Result:
+    """Plant known bugs in a model, and measure whether each took."""
+    summary = idadv.implant_trojans(**given).summary
+    return Result(summary, _implant_lines(summary), {"Models": summary["path"], "Report": summary["report"]})
+
+
+@command("bench", "trojan bench --preset quick")
+@options.names("--stages", "Only these of implant, attribute, search and synthesize.")
+@options.together(_own_method("an attribution"), _encoder, _what_to_implant)
+def bench(**given: Any) -> Result:
+    """Implant, attribute, search and synthesize, from an empty folder to one leaderboard page."""
+    found = idadv.bench_trojans(**given)
+    text = _implant_lines(found)
+    for name, scores in found["stages"].items():
+        text += [*_STAGE_LINES[name](scores), ""]
+    return Result(found, text, {"Models and scores": found["path"], "Leaderboard": found["report"]})
+
+
+def _implant_lines(summary: dict[str, Any]) -> list[str]:
+    from idadv.trojans.implant import report
+
+    lines = [report.heading(summary)]
+    for each in (report.trojan_table(summary), report.model_table(summary)):
+        lines += [*bare(each), ""]
+    return [*lines, *report.warnings(summary)]
+
+
+_ALL = [implant, attribute, search, synthesize, judge, survey, blind, bench]
+COMMANDS = (
+    group("trojan", "Plant known bugs, and score the tools that should find them.", "trojan bench", _ALL),
+    snafue,
+)
