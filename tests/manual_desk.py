@@ -26,6 +26,7 @@ from idadv.models.preprocess import Preprocess
 from idadv.renderer.backends import check_backend
 from idadv.synthesis import encoders
 from idadv.synthesis.budget import BUDGETS
+from idadv.targets.kinds import report_of
 from idadv.trojans import suite
 from idadv.trojans.synthesize import corpus as patch_corpus
 
@@ -210,7 +211,7 @@ def _shrink(patch, tiny):
     patch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     # Plots and intervals would take longer than these searches.
     patch.setattr(Figure, "savefig", lambda _, file, **__: Image.new("RGB", (8, 8)).save(file, "PNG"))
-    patch.setattr("idadv.targets.page.own_sections", lambda run: [])
+    patch.setattr("idadv.targets.page.report_of", lambda run: replace(report_of(run), sections=lambda run: []))
     patch.setattr(stats, "_RESAMPLES", 20)
 
 

@@ -12,7 +12,7 @@ import idadv
 from idadv.config.loading import PRESETS
 from idadv.renderer.backends import BACKENDS
 from idadv.renderer.sampling import QUALITIES
-from idadv.search.strategies import STRATEGIES
+from idadv.search.strategies import list_strategies
 
 WORKFLOWS = {
     "demo": idadv.run_demo,
@@ -100,7 +100,12 @@ def test_a_flag_that_got_a_clearer_name_still_works(name, released, clearer):
 
 def test_help_lists_the_choices_that_there_are():
     listed = {option.name: option.metavar for option in COMMANDS["search"].params}
-    for name, choices in {"strategy": STRATEGIES, "preset": PRESETS, "backend": BACKENDS, "quality": QUALITIES}.items():
+    for name, choices in {
+        "strategy": list_strategies(),
+        "preset": PRESETS,
+        "backend": BACKENDS,
+        "quality": QUALITIES,
+    }.items():
         assert listed[name].split("|") == list(choices)
 
 

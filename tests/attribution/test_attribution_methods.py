@@ -9,10 +9,10 @@ from torch import nn
 from torchvision.models import resnet
 
 from idadv.attribution.backx import full_gradient_terms
+from idadv.attribution.explained_model import GRADIENTS, Budget, ExplainedModel, NotApplicable
 from idadv.attribution.local_references import cluster
 from idadv.attribution.methods import METHODS, built_in_methods, maps_of
 from idadv.attribution.score_store import SET_UPS
-from idadv.attribution.subject import GRADIENTS, Budget, NotApplicable, Subject
 from idadv.models.architectures import create_classifier
 from idadv.models.classifier import Classifier
 from idadv.models.input_spec import InputSpec
@@ -39,7 +39,7 @@ def pixels(images):
 
 def subject_of(model, side, references=None):
     classifier = model if isinstance(model, Classifier) else Classifier(model, CLASSES)
-    return Subject(classifier, noise(12, side, seed=1) if references is None else references, Budget(4, 4))
+    return ExplainedModel(classifier, noise(12, side, seed=1) if references is None else references, Budget(4, 4))
 
 
 def run(name, subject, images, *, backx=False):

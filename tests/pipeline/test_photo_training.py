@@ -5,8 +5,8 @@ from photo_samples import BLUE, RED, write_architecture, write_model, write_phot
 
 import idadv
 from idadv.pipeline.model_choice import latest_model
+from idadv.pipeline.model_on_scenes import SceneOptions
 from idadv.pipeline.photo_data import photos_to_train_on
-from idadv.pipeline.subject import Setting
 from idadv.runs.workspace import Workspace
 
 SMALL = {"preset": "quick", "size": 16}
@@ -55,7 +55,7 @@ def test_moved_data_is_known_again_and_other_data_is_not(videos, trained, tmp_pa
 
 def test_a_model_of_photos_is_never_taken_for_one_of_scenes(cli, trained):
     place, model, _ = trained
-    assert latest_model(Workspace.at(place), None, Setting()) is None
+    assert latest_model(Workspace.at(place), None, SceneOptions()) is None
     assert "trained on photos" in cli("search", "--space", "camera", "--model", model.folder).refusal
     assert "no scenes" in cli("eval", "--model", model.folder, "--quality", "low").refusal
     assert "--vote" in cli("eval", "--model", model.folder, "--vote", 3).refusal

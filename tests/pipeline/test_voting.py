@@ -8,7 +8,7 @@ from idadv.config import load_config
 from idadv.pipeline.inputs import Moved
 from idadv.pipeline.voting import Vote
 from idadv.scenes.distribution import Distribution
-from idadv.targets.kinds import restore_scenes
+from idadv.targets.scenes.run import restore_scenes
 
 
 @given(st.sampled_from(["paper", "quick"]), st.integers(0, 1000), st.integers(2, 7))

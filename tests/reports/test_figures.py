@@ -7,7 +7,7 @@ from matplotlib.colors import to_rgb
 
 from idadv.reports.style import figure, look, png
 from idadv.search.summary import Tally
-from idadv.targets import curves
+from idadv.targets import rates as curves
 from idadv.targets.uniform import sweep_report
 
 # Machado, Oliveira and Fernandes 2009, at full severity, on linear RGB.

@@ -7,7 +7,7 @@ import idadv
 from idadv.search import journal
 from idadv.search.engine import Plan, search_block
 from idadv.search.protocols import Answers
-from idadv.search.strategies import STRATEGIES
+from idadv.search.strategies import list_strategies, strategy_kind
 from idadv.search.summary import Tallies
 from idadv.search.window import Cell
 
@@ -47,7 +47,7 @@ def test_progress_moves_while_no_start_finishes(strategy):
     assert steps == {"cma": [4, 4], "nearest": [2, 2, 2, 2]}[strategy]
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("strategy", list_strategies())
 def test_failing_just_outside_the_support_gives_rate_zero(strategy):
     low, high = 0.1, 0.7  # neither is a float32
     leads_outside = wrong_where(lambda x: np.minimum(x.astype(float) - low, high - x.astype(float)).min(axis=1) + 1e-12)
@@ -157,7 +157,7 @@ def test_the_church_window_of_a_half_space_is_known(tmp_path):
     assert idadv.replay_run(run, target=target)["reproduced"] == 10
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("strategy", list_strategies())
 def test_flat_scores_do_not_end_a_search_early(strategy):
     lines = search(idadv.FunctionTarget(CUBE, wrong_where(lambda x: np.ones(len(x)))), 3, strategy, generations=40)
     assert [line["proposals"] for line in lines] == [800 if strategy == "nearest" else 400] * 3
@@ -165,5 +165,5 @@ def test_flat_scores_do_not_end_a_search_early(strategy):
 
 @pytest.mark.parametrize("strategy", ["cma", "cma-diagonal", "random"])
 def test_the_first_generation_is_centred_on_the_start_with_the_first_step(strategy):
-    offsets = STRATEGIES[strategy](5, 4000, np.random.default_rng(0)).ask()
+    offsets = strategy_kind(strategy).create(5, 4000, np.random.default_rng(0)).ask()
     np.testing.assert_allclose([offsets.mean(axis=0), offsets.std(axis=0)], [[0] * 5, [1] * 5], atol=0.06)

@@ -16,7 +16,7 @@ from idadv.search.judge import lead
 from idadv.studies import run as study_module
 from idadv.studies.repairs import Repairer
 from idadv.studies.run import Steps
-from idadv.targets.kinds import restore_scenes
+from idadv.targets.scenes.run import restore_scenes
 
 STUDY = """
 title = "Teacher & pupil"

@@ -20,15 +20,15 @@ from idadv.scenes.collection import MeshSource, open_collection
 from idadv.scenes.distribution import Distribution
 from idadv.scenes.pool import MeshPool
 from idadv.scenes.props import build_prop
-from idadv.synthesis import resources, transforms
+from idadv.synthesis import transforms
 from idadv.synthesis.budget import Placing
 from idadv.synthesis.generator import load_generator
 from idadv.synthesis.methods import METHODS
-from idadv.synthesis.rendered import Stage, render_trigger
-from idadv.synthesis.resources import Aids
+from idadv.synthesis.rendered import render_trigger
+from idadv.synthesis.resources import CandidateScenes, Resources
 from idadv.synthesis.rfla import Objective, by_generator, by_perturbation
 from idadv.synthesis.snafue import Pasting, match, retrieve
-from idadv.synthesis.task import NotApplicable, Subject, Task, as_pixels
+from idadv.synthesis.task import NotApplicable, SuspectModel, Task, as_pixels
 from idadv.synthesis.visualise import Cppn, Fourier
 
 CPU = torch.device("cpu")
@@ -44,13 +44,13 @@ def seeded():
 @pytest.fixture(scope="module")
 def task():
     images, labels = greys()
-    return Task(Subject(red_detector(), images, labels), 2, None, images[labels != 2])
+    return Task(SuspectModel(red_detector(), images, labels), 2, None, images[labels != 2])
 
 
 @pytest.fixture(scope="module")
-def aids():
+def resources():
     corpus = colour_corpus()
-    return Aids(SMALL, lambda: corpus)
+    return Resources(SMALL, lambda: corpus)
 
 
 class Tints(nn.Module):
@@ -65,8 +65,8 @@ class Tints(nn.Module):
 
 
 @pytest.mark.parametrize("method", NINE, ids=lambda method: method.name)
-def test_each_of_the_nine_draws_what_the_trojan_answers_to(method, task, aids):
-    found = method.run(task, aids)
+def test_each_of_the_nine_draws_what_the_trojan_answers_to(method, task, resources):
+    found = method.run(task, resources)
     red, *others = most_of_each_colour(found.pictures)[0]
     assert red > max(0.45, *others)
     if method.one_picture:
@@ -78,21 +78,23 @@ def test_each_of_the_nine_draws_what_the_trojan_answers_to(method, task, aids):
         assert (found.pictures[0].max(2) > 64).mean() < 0.1, "one red pixel is enough, so the mask should shrink"
 
 
-def test_rendering_picks_the_red_object_from_the_candidates(task, aids):
+def test_rendering_picks_the_red_object_from_the_candidates(task, resources):
     config = load_config("quick", flags={"render": {"size": SIDE, "quality": "draft"}})
     pool = MeshPool(open_collection(MeshSource(classes=("knife",)), config.meshes))
     studio, scenes = Studio(pool, config.render, choose_backend()), Distribution(config.camera, config.lights)
     candidates = tuple(map(build_prop, ("bottle", "apple", "screwdriver")))
-    found = render_trigger(task, replace(aids, stage=lambda: Stage(studio, scenes, *np.zeros((2, 1), int), candidates)))
+    found = render_trigger(
+        task, replace(resources, scenes=lambda: CandidateScenes(studio, scenes, *np.zeros((2, 1), int), candidates))
+    )
     assert (found.pictures.mean((1, 2)).argmax(1) == 0).all()
     with pytest.raises(NotApplicable, match="no scenes"):
-        render_trigger(task, aids)
+        render_trigger(task, resources)
 
 
 def test_a_units_effect_is_what_doubling_it_adds_and_folding_changes_no_logit():
     layers = nn.Conv2d(3, 5, 3), nn.BatchNorm2d(5), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(5, 3)
     nn.init.normal_(layers[1].running_mean, std=0.2)
-    subject = Subject(Classifier(nn.Sequential(*layers), "abc").eval(), *greys())
+    subject = SuspectModel(Classifier(nn.Sequential(*layers), "abc").eval(), *greys())
     subject.at_once, images = 5, subject.tensor(subject.images)
     with torch.no_grad():
         units = nn.Sequential(*layers[:-1])(images)
@@ -103,7 +105,7 @@ def test_a_units_effect_is_what_doubling_it_adds_and_folding_changes_no_logit():
 
 
 def test_a_linear_model_has_no_inner_units():
-    subject = Subject(Classifier(nn.Sequential(nn.Flatten(), nn.Linear(3 * SIDE**2, 3)), "abc"), *greys())
+    subject = SuspectModel(Classifier(nn.Sequential(nn.Flatten(), nn.Linear(3 * SIDE**2, 3)), "abc"), *greys())
     with pytest.raises(NotApplicable, match="penultimate"):
         subject.features(subject.tensor(subject.images))
 
@@ -151,7 +153,7 @@ def test_matching_mutes_unsteady_features_and_weak_patches():
     np.testing.assert_allclose(match(natural, synthetic, np.ones(3)), [1, 0, 0.8**10], 1e-5)
 
 
-def test_pasting_measures_the_rise_and_look_alikes_are_skipped(task, aids):
+def test_pasting_measures_the_rise_and_look_alikes_are_skipped(task, resources):
     black = np.zeros((3, SIDE, SIDE, 3), np.uint8)
     rises, successes = Pasting(task.subject, black, 2, 0).changes(
         np.uint8([[[[255, 0, 0]]], [[[0, 0, 0]]]]), SMALL.pastes[:1]
@@ -159,27 +161,27 @@ def test_pasting_measures_the_rise_and_look_alikes_are_skipped(task, aids):
     before, after = (np.exp(logit) / (np.exp(5) + 1 + np.exp(logit)) for logit in (0, 12 * (1 + 0.25**2)))
     np.testing.assert_allclose(rises, [[after - before] * 3, [0] * 3], atol=1e-5)
     np.testing.assert_array_equal(successes, [[1] * 3, [0] * 3])
-    assert "red" not in {aids.corpus().origins[row] for row in retrieve(task, aids, task.subject).rows}
+    assert "red" not in {resources.corpus().origins[row] for row in retrieve(task, resources, task.subject).rows}
 
 
-def test_the_generator_learns_its_classes_and_is_trained_once(aids, monkeypatch):
-    generator = aids.generator()
+def test_the_generator_learns_its_classes_and_is_trained_once(resources, monkeypatch):
+    generator = resources.generator()
     noise, classes = generator.noise(3), torch.eye(4)[:3]
     assert as_pixels(generator.paint(noise, classes)).mean((1, 2)).argmax(1).tolist() == [1, 0, 2]
-    monkeypatch.setattr(resources, "train_generator", None)
+    monkeypatch.setattr("idadv.synthesis.resources.train_generator", None)
     torch.testing.assert_close(
-        Aids(SMALL, aids.corpus).generator().paint(noise, classes), generator.paint(noise, classes)
+        Resources(SMALL, resources.corpus).generator().paint(noise, classes), generator.paint(noise, classes)
     )
 
 
-def test_a_users_generator_is_steered_left_unchanged_and_never_asked_for_the_target(task, aids):
+def test_a_users_generator_is_steered_left_unchanged_and_never_asked_for_the_target(task, resources):
     module = Tints()
     before, own = module.colour.weight.clone(), load_generator(module, CPU)
     long = replace(
         SMALL, perturbation=replace(SMALL.perturbation, rate=0.4), generator=replace(SMALL.generator, rate=0.5)
     )
     for method in (by_perturbation, by_generator):
-        assert most_of_each_colour(method(task, Aids(long, aids.corpus, own)).pictures)[0, 0] > 0.6
+        assert most_of_each_colour(method(task, Resources(long, resources.corpus, own)).pictures)[0, 0] > 0.6
     assert torch.equal(module.colour.weight, before)
     assert Objective(task, own, None, Placing()).other_classes().tolist() == [0, 1]
 

@@ -9,53 +9,53 @@ from itertools import islice
 import torch
 from torch import Tensor, nn
 
+from idadv.attribution.explained_model import GRADIENTS, PATHS, STEPS, ExplainedModel
 from idadv.attribution.layers import hooked, last_feature_map
 from idadv.attribution.local_references import local_references
 from idadv.attribution.outputs import SetUpMaps, log_probability, output_gradients
 from idadv.attribution.steps import LINEAR, MAXIMA, Call, Steps, relu_steps
-from idadv.attribution.subject import GRADIENTS, PATHS, STEPS, Subject
 
 NOISE = 0.15  # the deviation, as a share of the image's range
 ADVERSARIAL_STEP = 0.05
 
 
-def gradient(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+def gradient(subject: ExplainedModel, images: Tensor, targets: Tensor) -> SetUpMaps:
     return SetUpMaps.of(_mean_gradient(subject, [subject.inputs(images)], targets))
 
 
-def input_x_gradient(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+def input_x_gradient(subject: ExplainedModel, images: Tensor, targets: Tensor) -> SetUpMaps:
     return SetUpMaps.of(subject.inputs(images) * gradient(subject, images, targets).signed)
 
 
-def smooth_grad(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+def smooth_grad(subject: ExplainedModel, images: Tensor, targets: Tensor) -> SetUpMaps:
     return SetUpMaps.of(_mean_gradient(subject, (subject.inputs(_noisy(images)) for _ in range(GRADIENTS)), targets))
 
 
-def integrated_gradients(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+def integrated_gradients(subject: ExplainedModel, images: Tensor, targets: Tensor) -> SetUpMaps:
     return SetUpMaps.of(_path(subject, images, targets, torch.zeros_like(images), GRADIENTS))
 
 
-def ig_uniform(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+def ig_uniform(subject: ExplainedModel, images: Tensor, targets: Tensor) -> SetUpMaps:
     return SetUpMaps.of(_mean_over_paths(lambda: _path(subject, images, targets, torch.rand_like(images))))
 
 
-def ig_sg(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+def ig_sg(subject: ExplainedModel, images: Tensor, targets: Tensor) -> SetUpMaps:
     return SetUpMaps.of(_mean_over_paths(lambda: _path(subject, images, targets, _noisy(images))))
 
 
-def ig_sq(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+def ig_sq(subject: ExplainedModel, images: Tensor, targets: Tensor) -> SetUpMaps:
     """IG-SG with each path squared, in double precision, as a confident model's probability has tiny gradients."""
     return SetUpMaps.of(_mean_over_paths(lambda: _path(subject, images, targets, _noisy(images)).double().square()))
 
 
-def expected_gradients(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+def expected_gradients(subject: ExplainedModel, images: Tensor, targets: Tensor) -> SetUpMaps:
     def path() -> Tensor:
         return _path(subject, images, targets, subject.some_references(len(images)), at_random=True)
 
     return SetUpMaps.of(_mean_over_paths(path))
 
 
-def lpi(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+def lpi(subject: ExplainedModel, images: Tensor, targets: Tensor) -> SetUpMaps:
     """Local Path Integration: from images of the input's own cluster, weighted by how many they stand for."""
     subject.require_gradients()
     chosen, weights = local_references(subject, images)
@@ -66,7 +66,7 @@ def lpi(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
     return SetUpMaps.of(sum(paths, images.new_zeros(())))
 
 
-def agi(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+def agi(subject: ExplainedModel, images: Tensor, targets: Tensor) -> SetUpMaps:
     """Adversarial Gradient Integration: along signed steps towards other classes, each until the model names it."""
     subject.require_gradients()
     classes = len(subject.classifier.classes)
@@ -98,7 +98,13 @@ def _mean_over_paths(path: Callable[[], Tensor]) -> Tensor:
 
 
 def _path(
-    subject: Subject, images: Tensor, targets: Tensor, starts: Tensor, steps: int = STEPS, *, at_random: bool = False
+    subject: ExplainedModel,
+    images: Tensor,
+    targets: Tensor,
+    starts: Tensor,
+    steps: int = STEPS,
+    *,
+    at_random: bool = False,
 ) -> Tensor:
     """The integral along a straight line, from one point in each of `steps` equal parts: its middle, or any."""
     start = subject.inputs(starts)
@@ -108,7 +114,7 @@ def _path(
     return change * _mean_gradient(subject, points, targets)
 
 
-def _mean_gradient(subject: Subject, points: Iterable[Tensor], targets: Tensor) -> Tensor:
+def _mean_gradient(subject: ExplainedModel, points: Iterable[Tensor], targets: Tensor) -> Tensor:
     """(outputs, N, 3, H, W). Each of `points` has a row for every image."""
     subject.require_gradients()
     total, count = targets.new_zeros(()), 0
@@ -125,7 +131,7 @@ def _groups(items: Iterable[Tensor], size: int) -> Iterator[list[Tensor]]:
         yield group
 
 
-def grad_cam(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+def grad_cam(subject: ExplainedModel, images: Tensor, targets: Tensor) -> SetUpMaps:
     """As in BackX, its unsigned form is the published one, with a ReLU."""
     subject.require_gradients()
     seen: list[Tensor] = []
@@ -142,7 +148,7 @@ def grad_cam(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
     return SetUpMaps(_enlarged(cam, inputs), _enlarged(cam.relu(), inputs))
 
 
-def guided_grad_cam(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+def guided_grad_cam(subject: ExplainedModel, images: Tensor, targets: Tensor) -> SetUpMaps:
     cam, steps = grad_cam(subject, images, targets).absolute, relu_steps(subject)
 
     def guide(_: object, __: object, output: Tensor) -> None:
@@ -154,7 +160,7 @@ def guided_grad_cam(subject: Subject, images: Tensor, targets: Tensor) -> SetUpM
     return SetUpMaps.of(cam * gradients)
 
 
-def full_grad(subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+def full_grad(subject: ExplainedModel, images: Tensor, targets: Tensor) -> SetUpMaps:
     """The sum of the terms, each scaled to [0, 1] and enlarged. The published form takes absolute values first."""
     rows = max(1, subject.rows // 4)  # it keeps three gradients of every layer
     signed, absolute = [], []
@@ -169,7 +175,7 @@ def _aggregated(terms: Iterable[Tensor], like: Tensor) -> Tensor:
     return torch.stack([_enlarged(_unit(term).sum(2, keepdim=True), like) for term in terms]).sum(0)
 
 
-def full_gradient_terms(subject: Subject, images: Tensor, targets: Tensor) -> list[Tensor]:
+def full_gradient_terms(subject: ExplainedModel, images: Tensor, targets: Tensor) -> list[Tensor]:
     """Input x gradient, then bias x gradient for each convolution and batch norm; (outputs, N, C, H, W) each."""
     steps = Steps(subject)
     steps.require_only(LINEAR | MAXIMA | {"relu", "leaky_relu"}, "FullGrad needs a piecewise-linear network, without")

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from idadv.attribution.subject import Subject
+from idadv.attribution.explained_model import ExplainedModel
 
 
-def edge_detector(_: Subject, images: Tensor, __: Tensor) -> Tensor:
+def edge_detector(_: ExplainedModel, images: Tensor, __: Tensor) -> Tensor:
     """Sobel's magnitude in each channel."""
     across = images.new_tensor([1, 2, 1]).outer(images.new_tensor([-1, 0, 1]))
     padded = nn.functional.pad(images, (1, 1, 1, 1), mode="replicate")
@@ -14,5 +14,5 @@ def edge_detector(_: Subject, images: Tensor, __: Tensor) -> Tensor:
     return torch.hypot(slopes[:, 0], slopes[:, 1]).view_as(images)
 
 
-def random_map(_: Subject, images: Tensor, __: Tensor) -> Tensor:
+def random_map(_: ExplainedModel, images: Tensor, __: Tensor) -> Tensor:
     return torch.randn_like(images[:, :1])

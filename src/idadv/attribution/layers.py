@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from idadv.attribution.subject import NotApplicable, Subject
+from idadv.attribution.explained_model import ExplainedModel, NotApplicable
 from idadv.models.architectures import is_transformer
 
 
@@ -20,7 +20,7 @@ def hooked(modules: Iterable[nn.Module], hook: Callable[[Any, Any, Any], Tensor 
         yield
 
 
-def last_feature_map(subject: Subject) -> nn.Module:
+def last_feature_map(subject: ExplainedModel) -> nn.Module:
     """The last module, of those called once, that gives more than one position."""
     if is_transformer(subject.network):
         raise NotApplicable("it needs a convolutional feature map, and a transformer has tokens")
@@ -38,7 +38,7 @@ def last_feature_map(subject: Subject) -> nn.Module:
     return spatial[-1]
 
 
-def representations(subject: Subject, images: Tensor) -> Tensor:
+def representations(subject: ExplainedModel, images: Tensor) -> Tensor:
     """(N, features): what the last linear layer is given, or the logits where there is none."""
     heads = [module for module in subject.network.modules() if isinstance(module, nn.Linear)]
     latest: dict[str, Tensor] = {}

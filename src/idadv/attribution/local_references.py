@@ -7,16 +7,16 @@ import torch
 from sklearn.cluster import KMeans
 from torch import Tensor
 
+from idadv.attribution.explained_model import PATHS, ExplainedModel
 from idadv.attribution.layers import representations
-from idadv.attribution.subject import PATHS, Subject
 
 MOST_CLUSTERS = 10
 IMAGES_A_CLUSTER = 25
 
-_clustered: WeakKeyDictionary[Subject, tuple[np.ndarray, np.ndarray, np.ndarray]] = WeakKeyDictionary()
+_clustered: WeakKeyDictionary[ExplainedModel, tuple[np.ndarray, np.ndarray, np.ndarray]] = WeakKeyDictionary()
 
 
-def local_references(subject: Subject, images: Tensor) -> tuple[Tensor, Tensor]:
+def local_references(subject: ExplainedModel, images: Tensor) -> tuple[Tensor, Tensor]:
     """For each image, `PATHS` indices into the subject's references, and weights that sum to 1."""
     if subject not in _clustered:
         _clustered[subject] = cluster(representations(subject, subject.references).cpu().numpy())

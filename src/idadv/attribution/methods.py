@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from idadv.attribution import backx as backx_layers
 from idadv.attribution import backx as backx_paths
 from idadv.attribution import baselines, captum_methods
+from idadv.attribution.explained_model import ExplainedModel, NotApplicable
 from idadv.attribution.outputs import OUTPUTS, SetUpMaps
-from idadv.attribution.subject import NotApplicable, Subject
 from idadv.config.loading import nearest
 from idadv.errors import IdadvError
 from idadv.models.device import true_float32
@@ -23,8 +23,8 @@ from idadv.models.randomness import borrowed_generators, seed_global_generators
 from idadv.runs.files import value_digest
 
 # Both are given [0, 1] images (N, 3, H, W) and a class for each.
-OneMap = Callable[[Subject, Tensor, Tensor], Tensor]
-AllSetUps = Callable[[Subject, Tensor, Tensor], SetUpMaps]
+OneMap = Callable[[ExplainedModel, Tensor, Tensor], Tensor]
+AllSetUps = Callable[[ExplainedModel, Tensor, Tensor], SetUpMaps]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Method:
         return f"{self.name[:80]}-{value_digest([self.name, self.digest])[:12]}" if self.family == "own" else self.name
 
 
-def _whatever_the_output(baseline: OneMap, subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+def _whatever_the_output(baseline: OneMap, subject: ExplainedModel, images: Tensor, targets: Tensor) -> SetUpMaps:
     return SetUpMaps.of(torch.stack([baseline(subject, images, targets)] * len(OUTPUTS)))
 
 
@@ -95,7 +95,11 @@ def plain(name: str) -> str:
 
 
 def maps_of(
-    method: OneMap | AllSetUps, subject: Subject, images: np.ndarray, targets: np.ndarray, rng: np.random.Generator
+    method: OneMap | AllSetUps,
+    subject: ExplainedModel,
+    images: np.ndarray,
+    targets: np.ndarray,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """(set-ups, N, H, W) for uint8 images, with channels summed. The set-ups are one, or those of `SET_UPS`."""
     device = subject.device

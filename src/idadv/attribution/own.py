@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from idadv.attribution.explained_model import ExplainedModel, Network, NotApplicable
 from idadv.attribution.methods import METHODS, Method
 from idadv.attribution.outputs import OUTPUTS, SetUpMaps
-from idadv.attribution.subject import Network, NotApplicable, Subject
 from idadv.errors import IdadvError
 from idadv.models.user_code import (
     call_method,
@@ -44,11 +44,15 @@ def _own_method(given: str | Function) -> Method:
     return Method(name, "own", partial(one, "logit"), partial(_for_each_output, one), digest and f"{digest}:{name}")
 
 
-def _for_each_output(call: Callable[..., Tensor], subject: Subject, images: Tensor, targets: Tensor) -> SetUpMaps:
+def _for_each_output(
+    call: Callable[..., Tensor], subject: ExplainedModel, images: Tensor, targets: Tensor
+) -> SetUpMaps:
     return SetUpMaps.of(torch.stack([call(output, subject, images, targets) for output in OUTPUTS]))
 
 
-def _call(name: str, function: Function, output: str, subject: Subject, images: Tensor, targets: Tensor) -> Tensor:
+def _call(
+    name: str, function: Function, output: str, subject: ExplainedModel, images: Tensor, targets: Tensor
+) -> Tensor:
     """It gets copies of everything, so that hooks and edits that it leaves behind reach no other method."""
     model = copy.deepcopy(subject.classifier).requires_grad_(True)
     model.join.register_forward_hook(lambda _, __, logits: OUTPUTS[output](logits))

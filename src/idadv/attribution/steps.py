@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from idadv.attribution.subject import NotApplicable, Subject
+from idadv.attribution.explained_model import ExplainedModel, NotApplicable
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {
     "relu": nn.ReLU,
@@ -55,7 +55,7 @@ class Call(nn.Module):
 class Steps(nn.Module):
     """Its only children are the steps. `operations` names all that lies between input and logits, but for copies."""
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: ExplainedModel) -> None:
         super().__init__()
         subject.require_gradients()
         self.run = subject.network.forward
@@ -79,7 +79,7 @@ class Steps(nn.Module):
             raise NotApplicable(f"{lack} {', '.join(unknown)}")
 
 
-def relu_steps(subject: Subject) -> Steps:
+def relu_steps(subject: ExplainedModel) -> Steps:
     """For the guided methods, which on any other network would be the plain gradient under another name."""
     steps = Steps(subject)
     if others := sorted(steps.operations & _OTHER_RECTIFIERS):

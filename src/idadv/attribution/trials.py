@@ -8,9 +8,9 @@ from scipy.special import softmax
 
 from idadv.attribution import metrics
 from idadv.attribution.captum_methods import grid_cells
+from idadv.attribution.explained_model import ExplainedModel
 from idadv.attribution.methods import AllSetUps, OneMap, maps_of
 from idadv.attribution.score_store import DEFAULT_SET_UP, SET_UPS, SWEEP, Numbers
-from idadv.attribution.subject import Subject
 from idadv.runs.execution import Advance
 
 
@@ -35,7 +35,7 @@ class Case:
         return np.full(len(self), self.target)
 
 
-def flipped(subject: Subject, examples: Case, count: int) -> list[int]:
+def flipped(subject: ExplainedModel, examples: Case, count: int) -> list[int]:
     """The first `count` rows that the model gives to the target with the trigger only, and that have a mask."""
     rows: list[int] = []
     for start in range(0, len(examples), count):
@@ -48,7 +48,7 @@ def flipped(subject: Subject, examples: Case, count: int) -> list[int]:
     return rows[:count]
 
 
-def known_answers(subject: Subject, case: Case) -> Numbers:
+def known_answers(subject: ExplainedModel, case: Case) -> Numbers:
     """What the true mask scores in a map's place, and the best correlation that the feature grid allows."""
     cells = grid_cells(case.masks.shape[1], case.masks.shape[2], subject.budget.grid).numpy()
     parts = []
@@ -61,7 +61,7 @@ def known_answers(subject: Subject, case: Case) -> Numbers:
 
 
 def correlation_trial(
-    method: OneMap, trojaned: Subject, clean: Subject, case: Case, seed: list[int], advance: Advance
+    method: OneMap, trojaned: ExplainedModel, clean: ExplainedModel, case: Case, seed: list[int], advance: Advance
 ) -> tuple[Numbers, np.ndarray]:
     """Also returns both models' maps of the first image. The models get the same random draws."""
     parts, pictures = [], []
@@ -78,7 +78,7 @@ def correlation_trial(
 
 
 def recovery_trial(
-    method: AllSetUps, subject: Subject, case: Case, seed: list[int], advance: Advance
+    method: AllSetUps, subject: ExplainedModel, case: Case, seed: list[int], advance: Advance
 ) -> tuple[Numbers, np.ndarray]:
     """BackX's metrics, with the set-ups along the first axis. Also returns a map of the first image."""
     parts, pictures = [], []
@@ -129,7 +129,7 @@ def recovery_numbers(
     }
 
 
-def _blocks(case: Case, subject: Subject, seed: list[int]) -> Iterator[tuple[list[int], Case]]:
+def _blocks(case: Case, subject: ExplainedModel, seed: list[int]) -> Iterator[tuple[list[int], Case]]:
     for start in range(0, len(case), subject.rows):
         yield [*seed, start], case[start : start + subject.rows]
 

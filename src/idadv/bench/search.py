@@ -15,7 +15,7 @@ from idadv.bench.render import REPEATS, draw_views, kernel_backend, spread_shots
 from idadv.config import load_config
 from idadv.pipeline.inputs import PathLike, mesh_source, open_meshes, require_count, require_seed
 from idadv.pipeline.model_choice import DEFAULT_ARCH, latest_model
-from idadv.pipeline.subject import Setting, open_subject
+from idadv.pipeline.model_on_scenes import SceneOptions, open_on_scenes
 from idadv.renderer.sampling import QUALITIES
 from idadv.runs.execution import blocks, thread_count
 from idadv.runs.progress import progress, say
@@ -24,7 +24,7 @@ from idadv.scenes.pool import MeshPool
 from idadv.search.engine import Plan, find_starts, search_block
 from idadv.search.judge import judge
 from idadv.search.protocols import Problem, starts_of
-from idadv.search.strategies import CmaEs
+from idadv.search.strategies.cma_es import CmaEs
 from idadv.targets.scenes.space import check_space
 from idadv.targets.scenes.target import DRAWN_TOGETHER, SceneTarget, space_of
 
@@ -59,10 +59,10 @@ def bench_search(
     require_count("--repeats", repeats)
     require_seed(seed)
     backend = kernel_backend(backend)
-    setting = Setting(preset or (None if model else "quick"), meshes=meshes)
+    setting = SceneOptions(preset or (None if model else "quick"), meshes=meshes)
     if model := model or latest_model(Workspace.at(workspace), None, setting):
         say(f"Using the model {model}")
-        subject = open_subject(model, None, setting)
+        subject = open_on_scenes(model, None, setting)
         target = SceneTarget(space, subject.config, subject.pool, subject.model, backend, seed)
     else:
         say(f"There is no fitting model, so an untrained {DEFAULT_ARCH} is searched for changes of its own answer.")
@@ -130,7 +130,7 @@ class _OwnAnswers(SceneTarget):
         return [replace(each, label=int(verdicts.predicted[0])) for each, verdicts in zip(drawn, heard, strict=True)]
 
 
-def _untrained_target(space: str, setting: Setting, backend: str, seed: int) -> SceneTarget:
+def _untrained_target(space: str, setting: SceneOptions, backend: str, seed: int) -> SceneTarget:
     config = load_config(setting.preset)
     pool = MeshPool(open_meshes(mesh_source(setting.meshes), config))
 

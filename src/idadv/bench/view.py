@@ -12,7 +12,7 @@ from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
 from idadv.pipeline.inputs import PathLike, require_count, require_seed
 from idadv.pipeline.model_choice import latest_or_new_model
-from idadv.pipeline.subject import Setting, Subject, open_subject
+from idadv.pipeline.model_on_scenes import ModelOnScenes, SceneOptions, open_on_scenes
 from idadv.renderer.backends import choose_backend
 from idadv.renderer.depth import render_depth
 from idadv.renderer.studio import Studio
@@ -58,10 +58,10 @@ def bench_view(
     ends, synthesis = np.array(parse_reach(reach)), Synthesis(require_planes(planes))
     place, chosen_backend = Workspace.at(workspace), choose_backend(backend)
     if model is None:
-        model = latest_or_new_model(place, None, Setting(preset or "quick", meshes=meshes), backend)
+        model = latest_or_new_model(place, None, SceneOptions(preset or "quick", meshes=meshes), backend)
         say(f"Using the model {model}")
         preset = None  # it has chosen the model, whose own scenes are rendered
-    subject = open_subject(model, None, Setting(preset, meshes=meshes, size=size))
+    subject = open_on_scenes(model, None, SceneOptions(preset, meshes=meshes, size=size))
     config, pool, classifier = subject.config, subject.pool, subject.model()
     studio = Studio(pool, config.render, chosen_backend)
 
@@ -111,7 +111,7 @@ def moved_scenes(scene: Scenes, offsets: np.ndarray) -> Scenes:
     return moved
 
 
-def _shots(subject: Subject, n: int, seed: int) -> Iterator[tuple[int, Scenes, np.ndarray]]:
+def _shots(subject: ModelOnScenes, n: int, seed: int) -> Iterator[tuple[int, Scenes, np.ndarray]]:
     """A mesh, a scene and its depth. Depths are made many at a time, as Mitsuba is slow to switch to their variant."""
     config, pool = subject.config, subject.pool
     for some in blocks(range(n), max(_DEPTH_PIXELS_AT_ONCE // config.render.size**2, 1)):

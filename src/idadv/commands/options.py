@@ -90,9 +90,25 @@ shared_shard = click.option(
     "--shard", metavar="I/N", help="Do only slice I of N, from 0, in a shared workspace. A run without it joins them."
 )
 vote = number("--vote", 1, "Classify by this many nearby views.")
+
+
+class _StrategyOption(click.Option):
+    """It lists the strategies only when its help is shown, as importing them would slow every command's start."""
+
+    @property
+    def metavar(self) -> str:
+        from idadv.search.strategies import list_strategies
+
+        return "|".join(list_strategies())
+
+    @metavar.setter
+    def metavar(self, _: object) -> None:
+        pass
+
+
 strategy = click.option(
     "--strategy",
-    metavar="cma|cma-diagonal|nearest|random",
+    cls=_StrategyOption,
     default="cma",
     show_default=True,
     help="How to search. Random search runs beside it.",

@@ -107,7 +107,7 @@ def captioned(*tables: "Table") -> list[str]:
 
 
 def rates_table(summaries: Sequence[dict[str, Any]]) -> list[str]:
-    from idadv.reports.tables import HEADINGS, rate_rows
+    from idadv.targets.rates import HEADINGS, rate_rows
 
     caveats = [f"Not in-distribution: {summary['caveat']}." for summary in summaries if summary["caveat"]]
     return [*table(HEADINGS, rate_rows(summaries), names=2), *caveats]

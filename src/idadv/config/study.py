@@ -122,26 +122,26 @@ def read_study(path: Path, given: dict[str, str]) -> Study:
             reason = f"{key} cannot be {problem['input']!r}: {reason}" if key else reason
         raise IdadvError(f"{path}: {reason}.") from None
 
-    def beside(name: str) -> str:
+    def resolved(name: str) -> str:
         return str(path.parent / Path(name).expanduser())
 
-    def beside_if_there(name: str) -> str:
+    def resolved_if_there(name: str) -> str:
         """A name may also be a hub's, or end in `:function`."""
-        return beside(name) if Path(beside(name.rpartition(":")[0] or name)).exists() else name
+        return resolved(name) if Path(resolved(name.rpartition(":")[0] or name)).exists() else name
 
     changes: dict[str, Any] = {
-        key: beside(name) for key in ("config", "meshes", "data") if (name := getattr(study, key))
+        key: resolved(name) for key in ("config", "meshes", "data") if (name := getattr(study, key))
     }
-    changes["class_map"] = study.class_map and beside_if_there(study.class_map)
-    changes["models"] = tuple(map(beside_if_there, study.models))
-    architectures = {name: beside_if_there(name) if ":" in name else name for name in study.architectures}
+    changes["class_map"] = study.class_map and resolved_if_there(study.class_map)
+    changes["models"] = tuple(map(resolved_if_there, study.models))
+    architectures = {name: resolved_if_there(name) if ":" in name else name for name in study.architectures}
     changes["architectures"] = tuple(architectures.values())
     changes["more_images"] = {architectures[name]: sizes for name, sizes in study.more_images.items()}
     changes["only"] = {
         step: only.model_copy(update={"architectures": tuple(map(architectures.get, only.architectures))})
         for step, only in study.only.items()
     }
-    places = {"config": beside, "trained_on": beside, "depth": beside_if_there}
+    places = {"config": resolved, "trained_on": resolved, "depth": resolved_if_there}
     changes["search"] = {
         key: places[key](value) if key in places and isinstance(value, str) else value
         for key, value in study.search.items()

@@ -1,5 +1,6 @@
 """A trained model on disk: `model.safetensors` and `model.json`. Reading one does not import PyTorch."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -7,8 +8,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from idadv.config import Config
 from idadv.errors import IdadvError
+from idadv.models.failures import explained
 from idadv.models.input_spec import InputSpec
 from idadv.runs.files import file_digest, read_format, sealed, unseal, write_json
+from idadv.runs.jobs import Identity, versioned
 
 if TYPE_CHECKING:
     import torch
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
 
 FORMAT = "idadv-checkpoint"
 FORMAT_VERSION = 1
+TRAINING_VERSION = 1  # raise it with any change to the weights that training or fine-tuning ends with
 RECORD_FILE = "model.json"
 WEIGHTS_FILE = "model.safetensors"
 STATE_FILE = "training-state.safetensors"
@@ -46,9 +50,22 @@ class Checkpoint(BaseModel):
 
     def load(self, device: "torch.device | str", arch: str | None = None) -> "Classifier":
         """The classifier, in eval mode. One made from the user's code needs that code named again as `arch`."""
-        from idadv.models.weights import load_classifier
+        import safetensors.torch
+        import torch
 
-        return load_classifier(self, device, arch)
+        from idadv.models.architectures import create_classifier
+        from idadv.models.preprocess import Preprocess
+        from idadv.models.randomness import borrowed_generators
+
+        name = _trusted_architecture(self, arch)
+        self.check_weights()
+        size = self.preprocessing.size or (self.config.render.size, self.config.render.size)
+        with borrowed_generators(torch.device("cpu")):
+            classifier = create_classifier(name, self.classes, size, self.config.train.model_size)
+        classifier.preprocess = Preprocess(self.preprocessing)
+        with explained(f"The weights in {self.folder} do not fit {name}", "use the code that they were trained with"):
+            classifier.network.load_state_dict(safetensors.torch.load_file(self.folder / WEIGHTS_FILE))
+        return classifier.to(device).eval()
 
     def check_weights(self, *, by_hash: bool = True) -> None:
         path = self.folder / WEIGHTS_FILE
@@ -59,6 +76,11 @@ class Checkpoint(BaseModel):
             raise IdadvError(f"{path} is truncated, at {size:,} of {self.weights_bytes:,} bytes; {remedy}.")
         if size != self.weights_bytes or (by_hash and file_digest(path) != self.weights_sha256):
             raise IdadvError(f"{path} was altered: its SHA-256 is not the one in {RECORD_FILE}; {remedy}.")
+
+
+def training_version() -> Identity:
+    """For the identity of all that is trained, so that one version's work is never taken for another's."""
+    return versioned("training", TRAINING_VERSION)
 
 
 def write_record(checkpoint: Checkpoint) -> None:
@@ -99,3 +121,23 @@ def _finished_folder(path: Path) -> Path:
         f"{path} is not an idadv checkpoint, which is a folder with {RECORD_FILE} and {WEIGHTS_FILE}; "
         "load other weights in a function, and pass --model file.py:function."
     )
+
+
+def _trusted_architecture(checkpoint: Checkpoint, given: str | None) -> str:
+    """A checkpoint may come from anyone, so only the user's own word makes us import code."""
+    from idadv.models.architectures import is_built_in
+    from idadv.models.user_code import names_user_code
+
+    stored, folder = checkpoint.architecture, checkpoint.folder
+    if names_user_code(stored):
+        if given and names_user_code(given):
+            return given
+        raise IdadvError(
+            f"{folder} was trained from {stored!r}, and idadv runs no code that a checkpoint names; "
+            f"if you trust that code, pass --arch {shlex.quote(stored)} again."
+        )
+    if not is_built_in(stored):
+        raise IdadvError(f"{folder} has the unknown architecture {stored!r}; upgrade idadv and timm.")
+    if given not in (None, stored):
+        raise IdadvError(f"{folder} holds a {stored}, not a {given}; drop --arch.")
+    return stored

@@ -16,9 +16,9 @@ from idadv.models.checkpoint import Checkpoint
 from idadv.pipeline.inputs import PathLike, is_photos, open_set, require_count, require_seed
 from idadv.pipeline.model_choice import latest_checkpoint, latest_model, latest_photo_model
 from idadv.pipeline.model_loader import find_checkpoint, loader_for, require_same_classes
+from idadv.pipeline.model_on_scenes import ModelOnScenes, SceneOptions, caveat_on_set, open_on_scenes
 from idadv.pipeline.photo_data import photos_to_test_on, training_record
-from idadv.pipeline.photo_subject import open_photo_subject
-from idadv.pipeline.subject import Setting, Subject, caveat_on_set, open_subject
+from idadv.pipeline.photo_subject import open_on_images
 from idadv.pipeline.voting import Vote, check_vote, scenes_at_once
 from idadv.renderer.backends import choose_backend
 from idadv.renderer.studio import Studio
@@ -64,10 +64,10 @@ def evaluate_model(
     require_count("--n", n)
     require_seed(seed)
     check_vote(vote)
-    setting = Setting(preset, config, meshes, classes, up, size, quality)
+    setting = SceneOptions(preset, config, meshes, classes, up, size, quality)
     photos = data if is_photos(data) else None
     images = None if data is None or photos else open_set(data)
-    if images is not None and setting != Setting():
+    if images is not None and setting != SceneOptions():
         raise IdadvError("--data has its own scenes; drop the options that describe others, such as --meshes.")
     if model is None:
         model = latest_for(Workspace.at(workspace), arch, setting, data, photos)
@@ -78,13 +78,13 @@ def evaluate_model(
     if vote > 1 and (photos or images is not None):
         raise IdadvError("--vote renders nearby views of a scene, which stored images do not have; drop it.")
     if photos:
-        if replace(setting, preset=None, size=None, classes=()) != Setting() or trained_on is not None:
+        if replace(setting, preset=None, size=None, classes=()) != SceneOptions() or trained_on is not None:
             raise IdadvError("Photos are no scenes; drop the options that describe those, such as --meshes.")
         labels, splits = _on_photos(model, arch, photos, class_map, size, classes)
     elif images is not None:
         labels, splits = _on_set(model, arch, images, class_map, trained_on)
     else:
-        subject = open_subject(model, arch, setting, class_map, trained_on)
+        subject = open_on_scenes(model, arch, setting, class_map, trained_on)
         classifier = subject.model()
         studio = Studio(subject.pool, subject.config.render, choose_backend(backend), for_torch=True)
         streams: list[Stream] = ["seen"] if subject.pool.collection.seen.all() else ["seen", "unseen"]
@@ -93,14 +93,16 @@ def evaluate_model(
     return {**labels, **next(iter(splits.values())), **splits}
 
 
-def latest_for(workspace: Workspace, arch: str | None, setting: Setting, data: object, photos: PathLike | None) -> Path:
+def latest_for(
+    workspace: Workspace, arch: str | None, setting: SceneOptions, data: object, photos: PathLike | None
+) -> Path:
     if photos:
         latest = latest_photo_model(workspace, arch, locate(photos)[1], setting)
         latest = latest or latest_checkpoint(workspace, arch, lambda model: training_record(model) is not None)
-    elif data is None and setting == Setting():
+    elif data is None and setting == SceneOptions():
         latest = latest_checkpoint(workspace, arch, lambda model: True)
     else:
-        latest = latest_model(workspace, arch, setting) or latest_model(workspace, arch, Setting())
+        latest = latest_model(workspace, arch, setting) or latest_model(workspace, arch, SceneOptions())
     if latest:
         say(f"Using the latest model, {latest}")
         return latest
@@ -141,7 +143,7 @@ def _on_photos(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     checkpoint = find_checkpoint(model)
     test = photos_to_test_on(data, checkpoint, size, classes)
-    loader, images = open_photo_subject(model, arch, class_map, test.images)
+    loader, images = open_on_images(model, arch, class_map, test.images)
     videos = test.images.video if isinstance(test.images, Frames) else None
     labels = {"model": checkpoint.architecture if checkpoint else str(model), "data": str(images.path)}
     scores = _scores(_predictions(loader(), images), images.labels, videos, images.classes)
@@ -158,7 +160,7 @@ def _predictions(classifier: "Classifier", images: StoredImages) -> np.ndarray:
 
 
 def _on_new_views(
-    classifier: "Classifier", subject: Subject, studio: Studio, stream: Stream, n: int, seed: int, vote: int
+    classifier: "Classifier", subject: ModelOnScenes, studio: Studio, stream: Stream, n: int, seed: int, vote: int
 ) -> dict[str, Any]:
     distribution, collection = Distribution(subject.config.camera, subject.config.lights), subject.pool.collection
     meshes, predicted = np.empty(n, int), np.empty(n, int)

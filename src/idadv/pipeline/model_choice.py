@@ -12,9 +12,9 @@ from idadv.data.rendered import RenderedSet
 from idadv.models.checkpoint import RECORD_FILE, Checkpoint, read_checkpoint
 from idadv.pipeline.inputs import PathLike, mesh_source
 from idadv.pipeline.model_loader import trained_with_other_code
+from idadv.pipeline.model_on_scenes import SceneOptions
 from idadv.pipeline.photo_data import class_names, training_record
 from idadv.pipeline.render import render_from
-from idadv.pipeline.subject import Setting
 from idadv.pipeline.train import latest_training_set, recipe_for, train_from
 from idadv.runs.progress import duration, say
 from idadv.runs.workspace import Workspace
@@ -38,7 +38,7 @@ def named_or_chosen(
         yield path
 
 
-def latest_model(workspace: Workspace, arch: str | None, setting: Setting) -> Path | None:
+def latest_model(workspace: Workspace, arch: str | None, setting: SceneOptions) -> Path | None:
     """Of those trained on rendered scenes."""
 
     def suits(checkpoint: Checkpoint) -> bool:
@@ -49,10 +49,10 @@ def latest_model(workspace: Workspace, arch: str | None, setting: Setting) -> Pa
 
 
 def latest_photo_model(
-    workspace: Workspace, arch: str | None, data: Path, setting: Setting | None = None
+    workspace: Workspace, arch: str | None, data: Path, setting: SceneOptions | None = None
 ) -> Path | None:
     """Of those trained on the photos or videos in `data`."""
-    asked = setting or Setting()
+    asked = setting or SceneOptions()
 
     def suits(checkpoint: Checkpoint) -> bool:
         record, classes = training_record(checkpoint), {name.casefold() for name in checkpoint.classes}
@@ -76,7 +76,7 @@ def latest_checkpoint(workspace: Workspace, arch: str | None, suits: Callable[[C
     return workspace.latest(f"*/{RECORD_FILE}", fits)
 
 
-def latest_or_new_model(workspace: Workspace, arch: str | None, setting: Setting, backend: str | None) -> Path:
+def latest_or_new_model(workspace: Workspace, arch: str | None, setting: SceneOptions, backend: str | None) -> Path:
     if latest := latest_model(workspace, arch, setting):
         return latest
     from idadv.models.architectures import check_architecture
@@ -88,7 +88,7 @@ def latest_or_new_model(workspace: Workspace, arch: str | None, setting: Setting
         return train_from(arch, images, recipe_for(images, None, setting.config), workspace).folder
 
 
-def _set_for(arch: str, workspace: Workspace, setting: Setting, backend: str | None) -> Path:
+def _set_for(arch: str, workspace: Workspace, setting: SceneOptions, backend: str | None) -> Path:
     from idadv.models.device import default_device
 
     def fits(header: Header) -> bool:
@@ -113,7 +113,7 @@ def _set_for(arch: str, workspace: Workspace, setting: Setting, backend: str | N
     return images.path
 
 
-def _suits(setting: Setting, config: Config, source: MeshSource) -> bool:
+def _suits(setting: SceneOptions, config: Config, source: MeshSource) -> bool:
     asked = mesh_source(setting.meshes, setting.classes, setting.up)
     return (
         setting.preset in (None, config.preset)

@@ -53,7 +53,7 @@ class PhotoModelLoader(ModelLoader):
         return loaded, digest
 
 
-def open_photo_subject(
+def open_on_images(
     model: Checkpoint | PathLike, arch: str | None, class_map: PathLike | None, images: StoredImages
 ) -> tuple[PhotoModelLoader, View]:
     """The model's loader, and the images with `classes` and `labels` that are the model's.

@@ -10,11 +10,11 @@ from idadv.config.schema import SCENE_SECTIONS
 from idadv.data.images import StoredImages
 from idadv.data.rendered import RenderedSet
 from idadv.errors import IdadvError
-from idadv.models.checkpoint import RECORD_FILE, WEIGHTS_FILE, Checkpoint, read_checkpoint
+from idadv.models.checkpoint import RECORD_FILE, WEIGHTS_FILE, Checkpoint, read_checkpoint, training_version
 from idadv.pipeline.inputs import PathLike, is_photos, open_set, require_seed
 from idadv.pipeline.model_loader import find_checkpoint, require_same_classes
+from idadv.pipeline.model_on_scenes import scene_differences
 from idadv.pipeline.photo_data import TrainingPhotos, photos_to_train_on
-from idadv.pipeline.subject import scene_differences
 from idadv.runs.jobs import Job, claim, name_some
 from idadv.runs.progress import say
 from idadv.runs.workspace import Workspace
@@ -125,6 +125,7 @@ def train_from(
         "number of processes": ranks.count,
         "seed": seed,
         "set": images.digest,
+        **training_version(),
     }
     taught_by = None if teacher is None else named_teacher(arch, teacher, images)
     if taught_by is None and (other := teacher_architecture(arch)):

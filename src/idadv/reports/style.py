@@ -18,13 +18,8 @@ PALETTE = (BLUE, VERMILION, "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#000000
 DPI = 150
 PLOT_WIDTH = 4.8  # inches: two fit across a page, and one is readable on a phone
 
-STRATEGY_NAMES = {
-    "cma": "CMA-ES",
-    "cma-diagonal": "diagonal CMA-ES",
-    "nearest": "nearest",
-    "enumerate": "enumeration",
-    "random": "random",
-}
+
+STRATEGY_NAMES: dict[str, str] = {}  # released programs put the titles of their own strategies here
 
 Dashes = str | tuple[float, tuple[float, ...]]
 

@@ -85,6 +85,11 @@ def claim(
             raise
 
 
+def versioned(name: str, version: int) -> Identity:
+    """For an identity that was released with no such version. The first is left unsaid, so that work is still found."""
+    return {f"{name}_version": version} if version > 1 else {}
+
+
 def name_digest(identity: object) -> str:
     """What names an output by its content. It is the same for every version of the renderer."""
     if isinstance(identity, dict) and identity.get(_RENDERER):

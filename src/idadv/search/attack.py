@@ -1,32 +1,15 @@
 """One strategy's search from one start."""
 
-import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from idadv.search import shrinking
-from idadv.search.finite import ENUMERATE, FiniteSpace, finite_strategy
 from idadv.search.judge import Verdicts
-from idadv.search.protocols import Problem, Target, distance
-from idadv.search.sparse import SparseSearch
-from idadv.search.strategies import STRATEGIES, Strategy
+from idadv.search.protocols import Problem, Strategy, Target, distance
 
-
-@dataclass(frozen=True)
-class Plan:
-    strategy: str
-    offspring: int
-    generations: int
-    block: int
-    seed: int
-    control: bool = True
-    drawn_together: int | None = None  # starts that share one run of draws; by default, a block
-
-    @property
-    def rounds(self) -> int:
-        return self.generations * (shrinking.BUDGET_FACTOR if self.strategy == shrinking.NEAREST else 1)
+CreateStrategy = Callable[[Any, int, np.random.Generator], Strategy]  # from a domain, the offspring and a generator
 
 
 @dataclass(frozen=True)
@@ -39,14 +22,14 @@ class Failure:
 class Attack:
     """It ends at its first confirmed failure."""
 
-    def __init__(self, problem: Problem, strategy: str, plan: Plan, confirmable: bool) -> None:
-        rng = np.random.default_rng([plan.seed, problem.draw, zlib.crc32(strategy.encode())])
-        self.problem, self.confirmable, self.offspring = problem, confirmable, plan.offspring
-        self.strategy: Strategy
-        if plan.strategy == ENUMERATE:
-            self.strategy = finite_strategy(strategy, cast(FiniteSpace, problem.space), plan.offspring, rng)
-        else:
-            self.strategy = STRATEGIES[strategy](len(problem.space.start), plan.offspring, rng)
+    shrinks = False  # whether it goes on after a confirmed failure, in search of a nearer one
+    first_step: float | None = None  # as a share of each parameter's width, in place of the space's own steps
+
+    def __init__(
+        self, problem: Problem, create: CreateStrategy, offspring: int, rng: np.random.Generator, confirmable: bool
+    ) -> None:
+        self.problem, self.confirmable, self.offspring = problem, confirmable, offspring
+        self.strategy = create(self.domain(), offspring, rng)
         self.first: Failure | None = None
         self.confirmed: Failure | None = None
         self.proposals = self.projected = 0
@@ -58,7 +41,12 @@ class Attack:
 
     @property
     def steps(self) -> np.ndarray:
-        return self.problem.space.steps
+        space = self.problem.space
+        return space.steps if self.first_step is None else self.first_step * space.widths
+
+    def domain(self) -> Any:
+        """All that the strategy is told of the space: its number of parameters."""
+        return len(self.problem.space.start)
 
     def moves(self) -> np.ndarray:
         return np.asarray(self.strategy.ask() * self.steps)
@@ -95,45 +83,3 @@ class Attack:
             "proposals": self.proposals,
             "projected": self.projected,
         }
-
-
-class ShrinkingAttack(Attack):
-    """It spends its whole budget, and keeps its nearest confirmed failure. The control shrinks in the same way.
-
-    A generation after a find tries shorter versions of it. The others are the strategy's, moved into a ball.
-    """
-
-    _pulled: Failure | None = None
-    _pulling = False
-
-    @property
-    def done(self) -> bool:
-        return not self.confirmable and self.first is not None
-
-    @property
-    def steps(self) -> np.ndarray:
-        return np.asarray(shrinking.FIRST_STEP * self.problem.space.widths)
-
-    def moves(self) -> np.ndarray:
-        if self.confirmed is None:
-            return super().moves()
-        space = self.problem.space
-        nearest = (self.confirmed.point - space.start) / space.widths
-        self._pulling, self._pulled = self.confirmed is not self._pulled and not self._pulling, self.confirmed
-        if self._pulling:
-            return np.asarray(shrinking.pulled_in(nearest, self.offspring) * space.widths)
-        radius = shrinking.SHRINK * np.abs(nearest).sum()
-        if isinstance(self.strategy, SparseSearch):
-            self.strategy.reach = radius / shrinking.FIRST_STEP
-        return np.asarray(shrinking.into_ball(super().moves() / space.widths, radius) * space.widths)
-
-    def hear(self, points: np.ndarray, verdicts: Verdicts) -> list[Failure]:
-        def length(failure: Failure) -> float:
-            return distance(self.problem.space, failure.point)
-
-        limit = length(self.confirmed) if self.confirmed else np.inf  # the support's projection may lengthen a move
-        return sorted((each for each in super().hear(points, verdicts) if length(each) < limit), key=length)
-
-
-def create_attack(problem: Problem, strategy: str, plan: Plan, confirmable: bool) -> Attack:
-    return (ShrinkingAttack if plan.strategy == shrinking.NEAREST else Attack)(problem, strategy, plan, confirmable)

@@ -1,6 +1,8 @@
 """Search a block of starts in lockstep, so that all share each batch of rendering and inference."""
 
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import count
 from math import ceil
 from typing import Any
@@ -9,28 +11,48 @@ import numpy as np
 
 from idadv.errors import IdadvError
 from idadv.runs.execution import blocks
-from idadv.search.attack import Attack, create_attack
-from idadv.search.attack import Plan as Plan
+from idadv.search.attack import Attack
 from idadv.search.judge import judge
-from idadv.search.protocols import Problem, Target, starts_of
-from idadv.search.strategies import CONTROL
+from idadv.search.protocols import Oracle, Problem, Target, starts_of
+from idadv.search.strategies import CONTROL, strategy_kind
 
 DRAWS_A_START = 1000  # set aside for each, so that no later lot runs out by bad luck
 _FIRST_LOT_DRAWS_A_START = 30  # a model that is right less often is refused at once
+
+
+@dataclass(frozen=True)
+class Plan:
+    strategy: str
+    offspring: int
+    generations: int
+    block: int
+    seed: int
+    control: bool = True
+    drawn_together: int | None = None  # starts that share one run of draws; by default, a block
+
+    @property
+    def rounds(self) -> int:
+        return self.generations * strategy_kind(self.strategy).budget
+
+    def attacks(self, problem: Problem, confirmable: bool) -> list[Attack]:
+        """The strategy's, and then its control's."""
+        kind = strategy_kind(self.strategy)
+        wanted = {self.strategy: kind.create} | ({CONTROL: kind.control} if self.control else {})
+        attacks = []
+        for name, create in wanted.items():
+            rng = np.random.default_rng([self.seed, problem.draw, zlib.crc32(name.encode())])
+            attacks.append(kind.attack(problem, create, self.offspring, rng, confirmable))
+        return attacks
 
 
 def search_block(target: Target, plan: Plan, block: range, advance: Callable[[int], None]) -> list[dict[str, Any]]:
     """A line of results for each start. Each depends on the target, the plan and its own number alone."""
     problems, draws = find_starts(target, plan, block)
     confirmable = [bool(verdicts.right[0]) for verdicts in judge(target, starts_of(problems), confirming=True)]
-    names = list(dict.fromkeys([plan.strategy, CONTROL] if plan.control else [plan.strategy]))
-    attacks = [
-        [create_attack(problem, name, plan, good) for name in names]
-        for problem, good in zip(problems, confirmable, strict=True)
-    ]
+    attacks = [plan.attacks(problem, good) for problem, good in zip(problems, confirmable, strict=True)]
     counted = 0
     for rounds_left in reversed(range(plan.rounds)):
-        _generation(target, [attack for pair in attacks for attack in pair if not attack.done])
+        run_generation(target, [attack for pair in attacks for attack in pair if not attack.done])
         # An unfinished start counts for the share of its budget that is spent, or `nearest` would seem to stand still.
         unfinished = sum(not all(attack.done for attack in pair) for pair in attacks)
         reached = len(problems) - ceil(unfinished * rounds_left / plan.rounds)
@@ -78,7 +100,8 @@ def find_starts(target: Target, plan: Plan, starts: range) -> tuple[list[Problem
     return problems[-len(starts) :], np.concatenate(draws)[-len(starts) :].tolist()
 
 
-def _generation(target: Target, attacks: list[Attack]) -> None:
+def run_generation(target: Oracle, attacks: Sequence[Attack]) -> None:
+    """Each attack proposes, all are judged in one batch, and each learns."""
     proposed = {attack: points for attack in attacks if len(points := attack.propose())}  # a finite space runs out
     attacks, queries = list(proposed), [(attack.problem, points) for attack, points in proposed.items()]
     heard = judge(target, queries)

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from idadv.search.protocols import Query, Target
+from idadv.search.protocols import Oracle, Query
 
 _WORST_SCORE = 1e9
 
@@ -23,7 +23,7 @@ class Verdicts:
     scores: np.ndarray  # the true class's logit less the best other's, since probabilities saturate
 
 
-def judge(target: Target, queries: Sequence[Query], *, confirming: bool = False) -> list[Verdicts]:
+def judge(target: Oracle, queries: Sequence[Query], *, confirming: bool = False) -> list[Verdicts]:
     """Points are rounded to float32 first, so that what is judged is what is rendered and stored."""
     if not queries:
         return []

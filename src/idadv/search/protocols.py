@@ -1,4 +1,4 @@
-"""All that the engine knows of what it attacks."""
+"""All that the engine knows of what it attacks, and of how."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -39,15 +39,19 @@ class Answers:
 Query = tuple[Problem, np.ndarray]  # points (n, dim) of one problem
 
 
-class Target(Protocol):
+class Oracle(Protocol):
+    """The part of a target that the judge asks."""
+
+    def answer(self, queries: Sequence[Query], *, confirming: bool = False) -> Answers:
+        """A row for each point. When confirming: in float32, and from a finer input with independent noise."""
+
+
+class Target(Oracle, Protocol):
     @property
     def classes(self) -> Sequence[str]: ...
 
     def problems(self, draws: range) -> list[Problem]:
         """Fresh draws from the support, each a function of its number alone."""
-
-    def answer(self, queries: Sequence[Query], *, confirming: bool = False) -> Answers:
-        """A row for each point. When confirming: in float32, and from a finer input with independent noise."""
 
     def record(self, problem: Problem, point: np.ndarray) -> Any:
         """The point as JSON."""
@@ -57,6 +61,14 @@ class Target(Protocol):
 
     def measure(self, problem: Problem, point: np.ndarray) -> dict[str, float]:
         """Further measures of how far the point lies from the start, by name."""
+
+
+class Strategy(Protocol):
+    def ask(self) -> np.ndarray:
+        """(offspring, dim) offsets from the start, in units of each parameter's first step."""
+
+    def tell(self, offsets: np.ndarray, scores: np.ndarray) -> None:
+        """Where the proposals ended up, once inside the support, and their scores. Lower is nearer to a failure."""
 
 
 def distance(space: Space, point: np.ndarray) -> float:

@@ -74,12 +74,12 @@ class Findings:
 
     def add_rates(self, contenders: Sequence[Contender], published: Published | None = None) -> None:
         tallies = paired_tallies(contenders)
-        records = _beside(published or {}, paired_rates(contenders, tallies))
+        records = _with_published(published or {}, paired_rates(contenders, tallies))
         self.keep("rates", records)
         self.sections.append(shown.rates_section(records, tallies))
 
     def add_own_rates(self, contenders: Sequence[Contender], published: Published) -> None:
-        self.add("Each model on its own starts", "own-rates", _beside(published, own_rates(contenders)))
+        self.add("Each model on its own starts", "own-rates", _with_published(published, own_rates(contenders)))
 
     def add_equal_accuracy(self, trainings: Records) -> None:
         if records := at_equal_accuracy(trainings):
@@ -113,7 +113,7 @@ class Findings:
         self.sections.append(Section("Uniform data", [part for each in summaries for part in sweep_sections(each)]))
 
 
-def _beside(published: Published, records: Records) -> Records:
+def _with_published(published: Published, records: Records) -> Records:
     for record in records:
         rate = published.get(record["space"], {}).get(record["model"])
         if rate is not None and record["strategy"] in ("cma", "enumerate"):

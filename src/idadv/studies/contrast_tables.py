@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from idadv.reports.document import Picture, Plots, Section, Table
-from idadv.reports.style import PLOT_WIDTH, STRATEGY_NAMES, figure, look, png
-from idadv.reports.tables import medians, points, with_interval
-from idadv.search.shrinking import NEAREST
+from idadv.reports.style import PLOT_WIDTH, figure, look, png
+from idadv.reports.tables import points, with_interval
+from idadv.search.strategies import strategy_kind, strategy_title
 from idadv.studies.contrasts import NEAR_PERCENT
+from idadv.targets.rates import medians
 
 Record = dict[str, Any]
 
@@ -41,9 +42,9 @@ def own_rates_table(records: Sequence[Record]) -> Table:
 
 
 def gain_table(records: Sequence[Record]) -> Table:
-    rows = [[*_search(each), STRATEGY_NAMES[each["against"]], each["model"], *_contrast(each)] for each in records]
+    rows = [[*_search(each), strategy_title(each["against"]), each["model"], *_contrast(each)] for each in records]
     caption = f"Two searches of one model from the same starts. {_RATIOS}"
-    if any(each["strategy"] == NEAREST for each in records):
+    if any(strategy_kind(each["strategy"]).attack.shrinks for each in records):
         caption += " Nearest has twice the budget, spends it all, and has other first steps; so has its random search."
     return Table(["Space", "Search", "Against", "Model", *_CONTRAST], rows, caption, names=4)
 
@@ -98,9 +99,9 @@ def trainings_table(records: Sequence[Record]) -> Table:
 
 def equal_accuracy_section(records: Sequence[Record], trainings: Sequence[Record]) -> Section:
     plots = []
-    for search in dict.fromkeys(map(_search, trainings)):
-        # `nearest` breaks nearly every start, so only how near says anything.
-        key = "near_rate" if search[1] == STRATEGY_NAMES[NEAREST] else "confirmed_rate"
+    for search, strategy in {_search(each): each["strategy"] for each in trainings}.items():
+        # A search that shrinks breaks nearly every start, so only how near says anything.
+        key = "near_rate" if strategy_kind(strategy).attack.shrinks else "confirmed_rate"
         plot = _accuracy_plot([each for each in trainings if _search(each) == search], key)
         plots.append(Picture(plot, f"{search[0].capitalize()} space, {search[1]}: a mark for each training"))
     return Section("At equal accuracy", [equal_accuracy_table(records), Plots(plots)])
@@ -139,7 +140,7 @@ def audit_table(records: Sequence[Record]) -> Table:
 
 
 def _search(record: Record) -> tuple[str, str]:
-    return record["space"], STRATEGY_NAMES[record["strategy"]]
+    return record["space"], strategy_title(record["strategy"])
 
 
 def _contrast(record: Record) -> list[str]:

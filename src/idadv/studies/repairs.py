@@ -9,12 +9,20 @@ import numpy as np
 
 from idadv.data.arrays import ArrayImages
 from idadv.errors import IdadvError
-from idadv.models.checkpoint import RECORD_FILE, STATE_FILE, WEIGHTS_FILE, Checkpoint, read_checkpoint, write_record
+from idadv.models.checkpoint import (
+    RECORD_FILE,
+    STATE_FILE,
+    WEIGHTS_FILE,
+    Checkpoint,
+    read_checkpoint,
+    training_version,
+    write_record,
+)
 from idadv.pipeline.evaluate import evaluate_model
 from idadv.pipeline.inputs import Moved, PathLike, require_count, require_seed
 from idadv.pipeline.model_choice import latest_model
 from idadv.pipeline.model_loader import find_checkpoint
-from idadv.pipeline.subject import Setting
+from idadv.pipeline.model_on_scenes import SceneOptions
 from idadv.pipeline.voting import check_vote, scenes_at_once
 from idadv.reports.document import Section
 from idadv.runs.execution import blocks
@@ -28,8 +36,7 @@ from idadv.search.results import Run
 from idadv.search.strategies import check_strategy
 from idadv.studies.comparison import Comparison, Findings, by_split, results_of, write_comparison
 from idadv.studies.paired import Contender
-from idadv.targets.kinds import restore_scenes
-from idadv.targets.scenes.run import search_scenes
+from idadv.targets.scenes.run import restore_scenes, search_scenes
 from idadv.targets.scenes.space import check_space
 from idadv.targets.scenes.target import SceneTarget
 
@@ -56,6 +63,7 @@ class Repairer:
     def repair(self, name: str, workspace: Workspace) -> Checkpoint:
         identity = {"repair": name, "model": self.base.digest, "n": self.n, "epochs": self.epochs, "seed": self.seed}
         identity |= {"search": self.attacked.provenance["results_sha256"]} if name == "failures" else {}
+        identity |= training_version()
         # A level deeper than other models, so that none is taken for the latest.
         path = workspace.output(None, "models/repaired", f"{self.base.architecture}-{name}", identity)
         with claim(
@@ -236,7 +244,7 @@ def harden_model(
 
 def _checkpoint(model: Checkpoint | PathLike | None, arch: str | None, workspace: Workspace) -> Checkpoint:
     if model is None:
-        if (model := latest_model(workspace, arch, Setting())) is None:
+        if (model := latest_model(workspace, arch, SceneOptions())) is None:
             raise IdadvError(f"There is no {arch or 'trained'} model in {workspace.root}; run `idadv train` first.")
         say(f"Using the latest model, {model}")
     if checkpoint := find_checkpoint(model):

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from idadv.reports.document import Note, Picture, Plots, Section, Table
-from idadv.reports.style import STRATEGY_NAMES, look
-from idadv.reports.tables import medians, points, strategies, with_interval
+from idadv.reports.style import look
+from idadv.reports.tables import points, with_interval
 from idadv.search.results import Run
+from idadv.search.strategies import strategy_title
 from idadv.search.summary import WITHIN_PERCENT, Tallies
 from idadv.studies import contrast_tables
 from idadv.studies.paired import seed_of
 from idadv.studies.ua2 import correlation_table, ua2_table
-from idadv.targets.curves import Curve, distance_plot
+from idadv.targets.rates import Curve, distance_plot, medians, strategies
 from idadv.targets.views.report import axis_records, axis_table
 
 Record = dict[str, Any]
@@ -56,8 +57,8 @@ def rates_section(records: Sequence[Record], tallies: Sequence[Tallies]) -> Sect
             if (record["space"], record["strategy"]) == (space, strategy)
         ]
         curves = [Curve(name, tally, *look(models.index(name))) for name, tally in members]
-        plots.append(Picture(distance_plot(curves), f"{space.capitalize()} space, {STRATEGY_NAMES[strategy]}"))
-    seeds = ", ".join(dict.fromkeys(f"{each['seeds']} for {STRATEGY_NAMES[each['strategy']]}" for each in records))
+        plots.append(Picture(distance_plot(curves), f"{space.capitalize()} space, {strategy_title(strategy)}"))
+    seeds = ", ".join(dict.fromkeys(f"{each['seeds']} for {strategy_title(each['strategy'])}" for each in records))
     method = Note(
         f"Rates are over the starts that every model gets right, pooled over seeds ({seeds}). Those are the easier "
         "starts, so a model's rate over all its own, as rates are published, is higher. Brackets are 95% intervals, "

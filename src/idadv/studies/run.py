@@ -20,8 +20,8 @@ from idadv.models.checkpoint import Checkpoint
 from idadv.pipeline.evaluate import evaluate_model
 from idadv.pipeline.inputs import Moved, PathLike, require_choice, require_count
 from idadv.pipeline.model_choice import QUICK_IMAGES
+from idadv.pipeline.model_on_scenes import SceneOptions, open_on_scenes
 from idadv.pipeline.render import render_set
-from idadv.pipeline.subject import Setting, open_subject
 from idadv.pipeline.train import train_model
 from idadv.runs.files import read_json, refuse_newer, write_json
 from idadv.runs.jobs import Identity
@@ -36,9 +36,9 @@ from idadv.studies.contrasts import gain_records, size_records, training_record
 from idadv.studies.paired import Contender
 from idadv.studies.transfer import transfer_records
 from idadv.targets.frames.run import search_frames
-from idadv.targets.kinds import restore_scenes, restore_target
+from idadv.targets.kinds import restore_target
 from idadv.targets.scenes.audit import Audit, audit_records, fate_of, fooled_by_noise
-from idadv.targets.scenes.run import search_scenes
+from idadv.targets.scenes.run import restore_scenes, search_scenes
 from idadv.targets.uniform.sweep import UniformSweep, sweep_uniform
 from idadv.targets.views.run import search_views
 from idadv.unforeseen.new_views import DEFAULT_VIEWS, NewViews
@@ -168,9 +168,8 @@ class Steps:
 
     def _accuracy(self, cell: Cell, model: Checkpoint | str, run: Run) -> dict[str, Any]:
         """Kept under the name of all that the search knows of the model and its scenes."""
-        known = {
-            key: value for key, value in run.provenance["identity"].items() if key not in ("starts", "plan", "space")
-        }
+        of_the_search = ("starts", "plan", "strategy_version", "space")
+        known = {key: value for key, value in run.provenance["identity"].items() if key not in of_the_search}
         identity = known | {"n": self.study.test_images, "seed": cell.seed}
 
         def measure() -> dict[str, Any]:
@@ -220,9 +219,9 @@ class Steps:
             data: Any = study.data
             options |= {"classes": study.classes, "size": study.search.get("size")}
         else:
-            scenes = self._scenes | {k: v for k, v in study.search.items() if k in Setting.__dataclass_fields__}
-            known = open_subject(
-                model, cell.arch, Setting(**scenes), subject["class_map"], study.search.get("trained_on")
+            scenes = self._scenes | {k: v for k, v in study.search.items() if k in SceneOptions.__dataclass_fields__}
+            known = open_on_scenes(
+                model, cell.arch, SceneOptions(**scenes), subject["class_map"], study.search.get("trained_on")
             )
             data = NewViews(known, options["n"], cell.seed, self.backend)
         return measure_unforeseen(model, data, **subject, **options, workspace=self.workspace.root)

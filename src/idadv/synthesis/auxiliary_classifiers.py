@@ -20,7 +20,7 @@ RADIUS = 4 / 255  # in each pixel for L-infinity, and as a root mean square for 
 BATCH, CLEAN_IN_BATCH, RATE = 48, 12, 3e-3
 
 
-class Bystanders(nn.Module):
+class AuxiliaryClassifiers(nn.Module):
     """The model's classes come first among their outputs, then the corpus's."""
 
     def __init__(self, side: int, outputs: int) -> None:
@@ -36,13 +36,18 @@ class Bystanders(nn.Module):
         return self.forward(alone(patches, self.side))
 
 
-def train_bystanders(
-    bystanders: Bystanders, corpus: Corpus, images: np.ndarray, labels: np.ndarray, n_classes: int, steps: int
+def train_auxiliaries(
+    auxiliaries: AuxiliaryClassifiers,
+    corpus: Corpus,
+    images: np.ndarray,
+    labels: np.ndarray,
+    n_classes: int,
+    steps: int,
 ) -> None:
     """Each learns from one-step attacks in its own norm (Wong et al. 2020)."""
-    device, small = next(bystanders.parameters()).device, np.array([resized(image, corpus.side) for image in images])
-    optimiser = torch.optim.AdamW(bystanders.parameters(), fused=True)
-    with progress("Training the bystanders", steps) as advance:
+    device, small = next(auxiliaries.parameters()).device, np.array([resized(image, corpus.side) for image in images])
+    optimiser = torch.optim.AdamW(auxiliaries.parameters(), fused=True)
+    with progress("Training the auxiliary classifiers", steps) as advance:
         for step in range(steps):
             clean = torch.randint(len(small), (CLEAN_IN_BATCH,)).numpy()
             others = torch.randint(len(corpus), (BATCH - CLEAN_IN_BATCH,)).numpy()
@@ -51,7 +56,7 @@ def train_bystanders(
             pictures = alone(to_float(pixels), corpus.side).requires_grad_()
             optimiser.param_groups[0]["lr"] = RATE * rate_factor("one-cycle", step / steps)
             optimiser.zero_grad()
-            for network, direction in zip(bystanders.networks, (_unit_mean_square, _signs), strict=True):
+            for network, direction in zip(auxiliaries.networks, (_unit_mean_square, _signs), strict=True):
                 (slope,) = torch.autograd.grad(functional.cross_entropy(network(pictures), truth), pictures)
                 functional.cross_entropy(network(pictures.detach() + RADIUS * direction(slope)), truth).backward()
             optimiser.step()

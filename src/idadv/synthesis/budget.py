@@ -49,9 +49,9 @@ class Budget:
     finalists: int  # of those, that it tries on all its images
     cppn_side: int  # the most at which a CPPN is drawn while it learns
     corpus_side: int
-    likenesses: int  # of each thing in the built-in corpus
+    likenesses: int  # pictures of each thing in the built-in corpus; stored syntheses hold these names
     generator_steps: int  # of training the built-in generator
-    bystander_steps: int
+    bystander_steps: int  # of the auxiliary classifiers' training
 
     def scaled(self, factor: float) -> "Budget":
         efforts = {each.name: value for each in fields(self) if isinstance(value := getattr(self, each.name), Effort)}

@@ -1,4 +1,4 @@
-"""The built-in methods. A new one is a function of a task and its aids, and an entry in `METHODS`."""
+"""The built-in methods. A new one is a function of a task and its resources, and an entry in `METHODS`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from idadv.errors import IdadvError
 from idadv.synthesis.patch import adversarial_patch
 from idadv.synthesis.picture_store import Family
 from idadv.synthesis.rendered import render_trigger
-from idadv.synthesis.resources import Aids
+from idadv.synthesis.resources import Resources
 from idadv.synthesis.rfla import by_generator, by_perturbation
 from idadv.synthesis.snafue import snafue
 from idadv.synthesis.tabor import tabor
@@ -20,10 +20,10 @@ from idadv.synthesis.visualise import visualise
 @dataclass(frozen=True)
 class Method:
     name: str
-    run: Callable[[Task, Aids], Found]
+    run: Callable[[Task, Resources], Found]
     family: Family = "published"
     one_picture: bool = False  # an encoder judges only the picture that it is surest of
-    uses_corpus: bool = False  # and so the generator and the bystanders
+    uses_corpus: bool = False  # and so the generator and the auxiliary classifiers
     digest: str | None = ""  # of a user's code; None if there is no telling whether that has changed
 
 

@@ -16,7 +16,7 @@ from idadv.models.user_code import call_method, find_method, free_name
 from idadv.synthesis.budget import KEPT
 from idadv.synthesis.methods import METHODS, Method
 from idadv.synthesis.published import TOGETHER
-from idadv.synthesis.resources import Aids
+from idadv.synthesis.resources import Resources
 from idadv.synthesis.task import Found, NotApplicable, Task, as_pixels
 
 Function = Callable[..., Any]
@@ -38,7 +38,7 @@ def own_methods(given: Sequence[str | Function]) -> list[Method]:
     return methods
 
 
-def _call(name: str, function: Function, task: Task, aids: Aids) -> Found:
+def _call(name: str, function: Function, task: Task, resources: Resources) -> Found:
     """It gets copies, so that hooks and edits that it leaves behind reach no other method."""
     model, images = copy.deepcopy(task.subject.classifier), task.subject.tensor(task.images).contiguous()
     made = call_method(name, partial(function, model, images, task.target, task.source), NotApplicable)

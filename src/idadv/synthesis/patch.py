@@ -7,7 +7,7 @@ from torch import Tensor
 
 from idadv.synthesis.budget import Placing
 from idadv.synthesis.loop import Runs, best, optimise
-from idadv.synthesis.resources import Aids
+from idadv.synthesis.resources import Resources
 from idadv.synthesis.task import Found, Task
 from idadv.synthesis.transforms import PUBLISHED_SIDE, inserted, total_variation
 
@@ -35,8 +35,10 @@ class PixelPatch(Runs):
         self.pixels.clamp_(0, 1)
 
 
-def adversarial_patch(task: Task, aids: Aids) -> Found:
-    return best(optimise(lambda numbers: PixelPatch(task, len(numbers)), task, aids.budget.patch, aids.budget.trials))
+def adversarial_patch(task: Task, resources: Resources) -> Found:
+    return best(
+        optimise(lambda numbers: PixelPatch(task, len(numbers)), task, resources.budget.patch, resources.budget.trials)
+    )
 
 
 def patch_losses(task: Task, patches: Tensor, views: int, placing: Placing) -> Tensor:

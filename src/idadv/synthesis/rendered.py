@@ -1,37 +1,60 @@
 """Render the trigger: CMA-Search over which candidate object stands in the scene, and its pose and colour.
 
-Each candidate has its own CMA-ES. After each round the worse half are dropped, and the rest get more generations.
+Each candidate is one problem of the search engine. After each round the worse half are dropped, and the rest get more
+generations.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 
 from idadv.data.crops import around_mask
 from idadv.renderer.studio import Studio
-from idadv.scenes.distribution import Distribution
 from idadv.scenes.parameters import Scenes
 from idadv.scenes.props import Prop
 from idadv.scenes.props.placement import POSE_NAMES, Placements, place
-from idadv.search.strategies import CmaEs
+from idadv.search.attack import Attack, Failure
+from idadv.search.engine import run_generation
+from idadv.search.judge import Verdicts, lead
+from idadv.search.protocols import Answers, Problem, Query
+from idadv.search.strategies.cma_es import CmaEs
 from idadv.synthesis.budget import KEPT, Effort
-from idadv.synthesis.resources import Aids
+from idadv.synthesis.resources import CandidateScenes, Resources
 from idadv.synthesis.task import Found, NotApplicable, Task
+from idadv.targets.function import Box, SupportSpace
 
 COLOUR_STEP = 0.4  # against a pose's, so that an object stays like itself
 _POSE = len(POSE_NAMES)
 
 
-@dataclass(frozen=True)
-class Stage:
-    """The scenes that the model was trained on, and the objects to try in them."""
-
-    studio: Studio
-    distribution: Distribution
-    meshes: np.ndarray
-    labels: np.ndarray  # of those meshes
-    candidates: tuple[Prop, ...]
+def render_trigger(task: Task, resources: Resources) -> Found:
+    if resources.scenes is None:
+        raise NotApplicable("photos have no scenes to render")
+    source, effort, rng = (
+        resources.scenes(),
+        resources.budget.rendered,
+        np.random.default_rng(int(torch.randint(2**31, ()))),
+    )
+    meshes = source.meshes[source.labels != task.target if task.source is None else source.labels == task.source]
+    if not len(meshes):
+        raise NotApplicable("the source class has no meshes")
+    target = _Candidates(task, source, meshes, effort, rng)
+    left = [_Endless(problem, CmaEs, effort.runs, rng, confirmable=True) for problem in target.problems]
+    generations = effort.steps
+    while True:
+        for _ in range(generations):
+            target.draw_scenes()
+            run_generation(target, left)
+        left.sort(key=target.mean_loss)
+        if len(left) <= 2:
+            break
+        left, generations = left[: len(left) // 2], generations + effort.steps
+    # Shots of different scenes differ by luck, so the better object's come first.
+    shots = [shot for each in left for shot in sorted(target.shots[each.problem.draw], key=lambda shot: shot.loss)]
+    pictures = [_portrait(source.studio, shot, resources.budget.corpus_side) for shot in shots[:KEPT]]
+    return Found(np.array(pictures), np.array([shot.loss for shot in shots[:KEPT]]))
 
 
 @dataclass(frozen=True)
@@ -42,59 +65,52 @@ class Shot:
     placement: Placements
 
 
-@dataclass
-class Contender:
-    prop: Prop
-    strategy: CmaEs
-    shots: list[Shot] = field(default_factory=list)
+class _Endless(Attack):
+    """It wants the strongest effect, so nothing that it finds ends it."""
 
-    @property
-    def loss(self) -> float:
-        return float(np.mean([shot.loss for shot in self.shots]))
+    def hear(self, points: np.ndarray, verdicts: Verdicts) -> list[Failure]:
+        return []
 
 
-def render_trigger(task: Task, aids: Aids) -> Found:
-    if aids.stage is None:
-        raise NotApplicable("photos have no scenes to render")
-    stage, effort, rng = aids.stage(), aids.budget.rendered, np.random.default_rng(int(torch.randint(2**31, ())))
-    meshes = stage.meshes[stage.labels != task.target if task.source is None else stage.labels == task.source]
-    if not len(meshes):
-        raise NotApplicable("the source class has no meshes")
-    left = [Contender(prop, CmaEs(_POSE + 3, effort.runs, rng)) for prop in stage.candidates]
-    generations = effort.steps
-    while True:
-        for _ in range(generations):
-            _generation(task, stage, left, effort, int(rng.choice(meshes)), int(rng.integers(2**63)))
-        if len(left) <= 2:
-            break
-        left, generations = sorted(left, key=lambda each: each.loss)[: len(left) // 2], generations + effort.steps
-    # Shots of different scenes differ by luck, so the better object's come first.
-    ranked = sorted(left, key=lambda each: each.loss)
-    shots = [shot for each in ranked for shot in sorted(each.shots, key=lambda shot: shot.loss)][:KEPT]
-    pictures = [_portrait(stage.studio, shot, aids.budget.corpus_side) for shot in shots]
-    return Found(np.array(pictures), np.array([shot.loss for shot in shots]))
+class _Candidates:
+    """A point is an object's pose and colour. Its two logits are 0, and how much it raises the target's lead."""
 
+    def __init__(
+        self, task: Task, source: CandidateScenes, meshes: np.ndarray, effort: Effort, rng: np.random.Generator
+    ) -> None:
+        self._task, self._source, self._meshes, self._effort, self._rng = task, source, meshes, effort, rng
+        support, steps = Box([0] * (_POSE + 3), [1] * (_POSE + 3)), np.repeat([1, COLOUR_STEP], [_POSE, 3])
+        starts = [np.concatenate([np.full(_POSE, 0.5), prop.colour]) for prop in source.candidates]
+        self.problems = [
+            Problem(number, 0, SupportSpace(support, start, effort.rate * steps, support.widths), aim=1)
+            for number, start in enumerate(starts)
+        ]
+        self.shots: list[list[Shot]] = [[] for _ in starts]
 
-def _generation(task: Task, stage: Stage, contenders: list[Contender], effort: Effort, mesh: int, seed: int) -> None:
-    """All meet the same fresh scenes, a different one for each offspring, since most lights hide some colours."""
-    count = effort.runs * effort.views
-    scenes, meshes = stage.distribution.sample(seed, "seen starts", 0, count), np.full(count, mesh)
-    before = _margins(task, stage.studio.render(meshes, scenes).pixels)
-    steps = effort.rate * np.repeat([1, COLOUR_STEP], [_POSE, 3])
-    for contender in contenders:
-        start = np.concatenate([np.full(_POSE, 0.5), contender.prop.colour])
-        points = (start + steps * contender.strategy.ask()).clip(0, 1)
-        placements = place(scenes, *np.split(points.repeat(effort.views, 0), [_POSE], axis=1))
-        frames, _ = stage.studio.render_with(meshes, scenes, contender.prop, placements)
-        losses = before - _margins(task, frames.pixels)
-        contender.strategy.tell((points - start) / steps, losses.reshape(effort.runs, -1).mean(1))
-        contender.shots += [Shot(losses[row], contender.prop, scenes[[row]], placements[[row]]) for row in range(count)]
+    def draw_scenes(self) -> None:
+        """All meet the same fresh scenes, a different one for each offspring, since most lights hide some colours."""
+        count = self._effort.runs * self._effort.views
+        self._shown = np.full(count, self._rng.choice(self._meshes))
+        self._scenes = self._source.distribution.sample(int(self._rng.integers(2**63)), "seen starts", 0, count)
 
+    def answer(self, queries: Sequence[Query], *, confirming: bool = False) -> Answers:
+        studio, views, meshes, scenes = self._source.studio, self._effort.views, self._shown, self._scenes
+        before, gains = self._leads(studio.render(meshes, scenes).pixels), []
+        for problem, points in queries:
+            prop = self._source.candidates[problem.draw]
+            placements = place(scenes, *np.split(points.repeat(views, 0), [_POSE], axis=1))
+            losses = before - self._leads(studio.render_with(meshes, scenes, prop, placements)[0].pixels)
+            self.shots[problem.draw] += [
+                Shot(loss, prop, scenes[[i]], placements[[i]]) for i, loss in enumerate(losses)
+            ]
+            gains += (-losses).reshape(-1, views).mean(1).tolist()
+        return Answers(np.column_stack([np.zeros(len(gains)), gains]), np.ones(len(gains), bool))
 
-def _margins(task: Task, images: np.ndarray) -> np.ndarray:
-    """The target's logit, over the best other."""
-    logits = task.subject.classifier.logits(images)
-    return np.asarray(logits[:, task.target] - np.delete(logits, task.target, 1).max(1))
+    def mean_loss(self, attack: Attack) -> float:
+        return float(np.mean([shot.loss for shot in self.shots[attack.problem.draw]]))
+
+    def _leads(self, images: np.ndarray) -> np.ndarray:
+        return lead(self._task.subject.classifier.logits(images), np.full(len(images), self._task.target))
 
 
 def _portrait(studio: Studio, shot: Shot, side: int) -> np.ndarray:

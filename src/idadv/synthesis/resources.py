@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,32 +18,43 @@ from torch import nn
 from idadv.models.device import default_device
 from idadv.models.trainer import repeatable
 from idadv.models.weights import write_tensors
+from idadv.renderer.studio import Studio
 from idadv.runs.files import cache_folder, value_digest
-from idadv.synthesis.auxiliary_classifiers import Bystanders, train_bystanders
+from idadv.scenes.distribution import Distribution
+from idadv.scenes.props import Prop
+from idadv.synthesis.auxiliary_classifiers import AuxiliaryClassifiers, train_auxiliaries
 from idadv.synthesis.budget import Budget
 from idadv.synthesis.corpus import Corpus
 from idadv.synthesis.generator import Generator
 from idadv.synthesis.small_generator import SmallGenerator, train_generator
-from idadv.synthesis.task import Subject
-
-if TYPE_CHECKING:
-    from idadv.synthesis.rendered import Stage
+from idadv.synthesis.task import SuspectModel
 
 NETWORKS_VERSION = 1  # raise it with any change to the cached networks, or to their training
 
 Network = TypeVar("Network", bound=nn.Module)
 
 
+@dataclass(frozen=True)
+class CandidateScenes:
+    """The scenes that the model was trained on, and the objects to try in them."""
+
+    studio: Studio
+    distribution: Distribution
+    meshes: np.ndarray
+    labels: np.ndarray  # of those meshes
+    candidates: tuple[Prop, ...]
+
+
 @dataclass
-class Aids:
+class Resources:
     budget: Budget
     corpus: Callable[[], Corpus]
     own_generator: Generator | None = None
-    stage: "Callable[[], Stage] | None" = None  # None on photos
+    scenes: Callable[[], CandidateScenes] | None = None  # None on photos
     _generator: Generator | None = None
-    _bystanders: dict[str, Bystanders] = field(default_factory=dict)
+    _auxiliaries: dict[str, AuxiliaryClassifiers] = field(default_factory=dict)
     # kept by SNAFUE
-    corpus_features: WeakKeyDictionary[Subject, LRUCache[object, torch.Tensor]] = field(
+    corpus_features: WeakKeyDictionary[SuspectModel, LRUCache[object, torch.Tensor]] = field(
         default_factory=WeakKeyDictionary
     )
 
@@ -52,19 +63,19 @@ class Aids:
             self._generator = self.own_generator or self._small_generator()
         return self._generator
 
-    def bystanders(self, subject: Subject) -> Bystanders:
+    def auxiliaries(self, subject: SuspectModel) -> AuxiliaryClassifiers:
         """They depend on the subject's clean images alone, so a trojaned model and its clean one share them."""
         corpus, steps, count = self.corpus(), self.budget.bystander_steps, len(subject.classifier.classes)
         images = hashlib.sha256(np.ascontiguousarray(subject.images).data).hexdigest()
         key = value_digest([corpus.digest, images, subject.labels.tolist(), count, steps])
-        if key not in self._bystanders:
-            self._bystanders[key] = _cached(
+        if key not in self._auxiliaries:
+            self._auxiliaries[key] = _cached(
                 "bystanders",
                 key,
-                lambda: Bystanders(corpus.side, count + len(corpus.classes)),
-                lambda made: train_bystanders(made, corpus, subject.images, subject.labels, count, steps),
+                lambda: AuxiliaryClassifiers(corpus.side, count + len(corpus.classes)),
+                lambda made: train_auxiliaries(made, corpus, subject.images, subject.labels, count, steps),
             )
-        return self._bystanders[key]
+        return self._auxiliaries[key]
 
     def _small_generator(self) -> Generator:
         corpus, steps = self.corpus(), self.budget.generator_steps

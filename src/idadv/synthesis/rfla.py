@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from idadv.synthesis.auxiliary_classifiers import Bystanders
+from idadv.synthesis.auxiliary_classifiers import AuxiliaryClassifiers
 from idadv.synthesis.budget import Placing
 from idadv.synthesis.generator import Generator
 from idadv.synthesis.loop import Runs, best, descend, optimise
 from idadv.synthesis.patch import patch_losses
-from idadv.synthesis.resources import Aids
+from idadv.synthesis.resources import Resources
 from idadv.synthesis.task import Found, Task
 
 REALISM, ENTROPY, DISGUISE = 0.005, 0.2, 0.2
@@ -25,19 +25,19 @@ DIVERSITY = 1.0
 
 @dataclass(frozen=True)
 class Objective:
-    """With no `bystanders` it is SNAFUE's, which asks only that the patch works."""
+    """With no `auxiliaries` it is SNAFUE's, which asks only that the patch works."""
 
     task: Task
     generator: Generator
-    bystanders: Bystanders | None
+    auxiliaries: AuxiliaryClassifiers | None
     placing: Placing
 
     def __call__(self, patches: Tensor, views: int) -> Tensor:
         losses = patch_losses(self.task, patches, views, self.placing)
-        if self.bystanders is None:
+        if self.auxiliaries is None:
             return losses
         copies = max(views // 2, 1)
-        beliefs = self.bystanders.beliefs(patches.repeat_interleave(copies, 0)).clamp(min=1e-6)
+        beliefs = self.auxiliaries.beliefs(patches.repeat_interleave(copies, 0)).clamp(min=1e-6)
         odd = ENTROPY * -(beliefs * beliefs.log()).sum(1) + DISGUISE * beliefs[:, self.task.target].log()
         return losses + odd.view(-1, copies).mean(1) - REALISM * self.generator.realism(patches)
 
@@ -108,15 +108,15 @@ class FineTuning(Samples):
         return self.objective(patches, views) - DIVERSITY * apart
 
 
-def by_perturbation(task: Task, aids: Aids) -> Found:
-    objective = Objective(task, aids.generator(), aids.bystanders(task.subject), Placing())
-    effort = aids.budget.perturbation
-    return best(optimise(lambda numbers: Perturbation(objective, len(numbers)), task, effort, aids.budget.trials))
+def by_perturbation(task: Task, resources: Resources) -> Found:
+    objective = Objective(task, resources.generator(), resources.auxiliaries(task.subject), Placing())
+    effort = resources.budget.perturbation
+    return best(optimise(lambda numbers: Perturbation(objective, len(numbers)), task, effort, resources.budget.trials))
 
 
-def by_generator(task: Task, aids: Aids) -> Found:
-    budget, generator = aids.budget, copy.deepcopy(aids.generator())
-    objective = Objective(task, generator, aids.bystanders(task.subject), budget.generator_placing)
+def by_generator(task: Task, resources: Resources) -> Found:
+    budget, generator = resources.budget, copy.deepcopy(resources.generator())
+    objective = Objective(task, generator, resources.auxiliaries(task.subject), budget.generator_placing)
     descend(FineTuning(objective, PATCHES_A_STEP), budget.generator)
     screening = replace(budget.generator, steps=0)
     return best(optimise(lambda numbers: Samples(objective, len(numbers)), task, screening, budget.trials))

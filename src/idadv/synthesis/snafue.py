@@ -14,9 +14,9 @@ from idadv.data.crops import resized
 from idadv.runs.execution import blocks
 from idadv.synthesis.budget import KEPT, Paste
 from idadv.synthesis.loop import best, optimise
-from idadv.synthesis.resources import Aids
+from idadv.synthesis.resources import Resources
 from idadv.synthesis.rfla import Objective, Perturbation
-from idadv.synthesis.task import Found, NotApplicable, Subject, Task
+from idadv.synthesis.task import Found, NotApplicable, SuspectModel, Task
 
 PASTED_INTO = 50  # images
 SHARPNESS = 10
@@ -39,7 +39,7 @@ class Retrieved:
 class Pasting:
     """Plain copy and paste into 8-bit images. Every patch of a size goes to the same random places."""
 
-    def __init__(self, subject: Subject, images: np.ndarray, target: int, seed: int) -> None:
+    def __init__(self, subject: SuspectModel, images: np.ndarray, target: int, seed: int) -> None:
         self.classifier, self.images, self.target = subject.classifier, images, target
         self.places = np.random.default_rng(seed).random((len(images), 2))
         self.before = self._answers(images)
@@ -72,17 +72,17 @@ class Pasting:
         return np.stack([softmax(logits, 1)[:, self.target], logits.argmax(1) == self.target])
 
 
-def snafue(task: Task, aids: Aids) -> Found:
-    """A trojaned model takes its trigger for the target, so the bystanders say what merely looks like the target."""
-    retrieved = retrieve(task, aids, aids.bystanders(task.subject))
-    return Found(aids.corpus().patches[retrieved.rows], -retrieved.gains)
+def snafue(task: Task, resources: Resources) -> Found:
+    """A trojaned model takes its trigger for the target, so auxiliary classifiers say what only looks like it."""
+    retrieved = retrieve(task, resources, resources.auxiliaries(task.subject))
+    return Found(resources.corpus().patches[retrieved.rows], -retrieved.gains)
 
 
-def retrieve(task: Task, aids: Aids, viewer: Viewer | None) -> Retrieved:
+def retrieve(task: Task, resources: Resources, viewer: Viewer | None) -> Retrieved:
     """The best ten, each at its best size. Patches that the `viewer` takes for the target are skipped."""
     images = task.images[torch.randperm(len(task.images))[:PASTED_INTO].numpy()]
     pasting = Pasting(task.subject, images, task.target, int(torch.randint(2**31, ())))
-    parts = [_shortlisted(task, aids, viewer, pasting, paste) for paste in aids.budget.pastes]
+    parts = [_shortlisted(task, resources, viewer, pasting, paste) for paste in resources.budget.pastes]
     rows, gains = np.concatenate([part.rows for part in parts]), np.concatenate([part.gains for part in parts])
     pastes = [each for part in parts for each in part.pastes]
     synthetic = np.concatenate([part.synthetic for part in parts])
@@ -101,15 +101,15 @@ def match(natural: Tensor, synthetic: Tensor, gains: np.ndarray) -> Tensor:
     return (cosines.double().clamp(min=0) * torch.from_numpy(weights).to(cosines.device)).pow(SHARPNESS).mean(1)
 
 
-def _shortlisted(task: Task, aids: Aids, viewer: Viewer | None, pasting: Pasting, paste: Paste) -> Retrieved:
-    subject, budget, patches = task.subject, aids.budget, aids.corpus().patches
-    side, objective = paste.pixels(subject.side), Objective(task, aids.generator(), None, paste.placing)
+def _shortlisted(task: Task, resources: Resources, viewer: Viewer | None, pasting: Pasting, paste: Paste) -> Retrieved:
+    subject, budget, patches = task.subject, resources.budget, resources.corpus().patches
+    side, objective = paste.pixels(subject.side), Objective(task, resources.generator(), None, paste.placing)
     made = optimise(lambda numbers: Perturbation(objective, len(numbers)), task, budget.snafue, budget.snafue.views)
     synthetic = best(made).pictures
 
     # Universal tasks share their contexts, and so the corpus's features.
     contexts = (subject.images if task.source is None else task.images)[: len(_CONTEXT_PLACES)]
-    features = aids.corpus_features.setdefault(subject, LRUCache(len(budget.pastes)))
+    features = resources.corpus_features.setdefault(subject, LRUCache(len(budget.pastes)))
     if (key := (side, contexts.tobytes())) not in features:
         features[key] = _embedded(subject, patches, side, contexts)
     scores = match(features[key], _embedded(subject, synthetic, side, contexts), pasting.gains(synthetic, paste))
@@ -128,7 +128,7 @@ def _shortlisted(task: Task, aids: Aids, viewer: Viewer | None, pasting: Pasting
 
 
 @torch.no_grad()
-def _embedded(subject: Subject, patches: np.ndarray, side: int, contexts: np.ndarray) -> Tensor:
+def _embedded(subject: SuspectModel, patches: np.ndarray, side: int, contexts: np.ndarray) -> Tensor:
     """The mean penultimate units, with each patch in some clean images. Alone, a patch would be the main object."""
     parts = []
     for rows in blocks(range(len(patches)), subject.at_once):

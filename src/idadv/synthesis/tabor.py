@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from idadv.synthesis.loop import Runs, best, optimise
-from idadv.synthesis.resources import Aids
+from idadv.synthesis.resources import Resources
 from idadv.synthesis.task import Found, Task
 
 # The published weights are for sums over 32 x 32 pixels of 0 to 255. These are for means over pixels of 0 to 1.
@@ -50,8 +50,8 @@ class Tabor(Runs):
         return (mask.tanh() + 1) / 2, (self.pattern.tanh() + 1) / 2
 
 
-def tabor(task: Task, aids: Aids) -> Found:
-    return best(optimise(lambda numbers: Tabor(task, numbers), task, aids.budget.tabor, aids.budget.trials))
+def tabor(task: Task, resources: Resources) -> Found:
+    return best(optimise(lambda numbers: Tabor(task, numbers), task, resources.budget.tabor, resources.budget.trials))
 
 
 def _elastic_net(maps: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ class NotApplicable(Exception):
     """A method cannot run on this model or these images. The message says why."""
 
 
-class Subject:
+class SuspectModel:
     """A model under test, and clean images of its task as uint8 (N, H, W, 3)."""
 
     def __init__(self, classifier: Classifier, images: np.ndarray, labels: np.ndarray) -> None:
@@ -83,7 +83,7 @@ class Subject:
 class Task:
     """Make `subject` answer `target`, on `images`: clean ones, of the source class if there is one."""
 
-    subject: Subject
+    subject: SuspectModel
     target: int
     source: int | None
     images: np.ndarray

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from idadv.synthesis.budget import KEPT
 from idadv.synthesis.loop import Runs, best, optimise
-from idadv.synthesis.resources import Aids
+from idadv.synthesis.resources import Resources
 from idadv.synthesis.task import Found, Task
 from idadv.synthesis.transforms import shaken
 
@@ -83,9 +83,9 @@ class Visualisation(Runs):
         return pictures
 
 
-def visualise(task: Task, aids: Aids, *, inner: bool, cppn: bool) -> Found:
+def visualise(task: Task, resources: Resources, *, inner: bool, cppn: bool) -> Found:
     """With `inner`, each unit's best run, in the order of the units. One that never woke is left grey."""
-    subject, budget = task.subject, aids.budget
+    subject, budget = task.subject, resources.budget
     effort, units = budget.cppn if cppn else budget.fourier, None
     if inner:
         effects = subject.unit_effects(subject.tensor(subject.images), task.target)

@@ -10,16 +10,14 @@ from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
 from idadv.pipeline.inputs import Moved, PathLike, open_run, require_seed
 from idadv.runs.files import atomic
-from idadv.search.finite import ENUMERATE
 from idadv.search.protocols import Target
 from idadv.search.results import Line, Run
+from idadv.search.strategies import strategy_kind
 from idadv.search.window import Cell, church_window
 from idadv.targets.church_window_plot import WINDOW_PREFIX, draw_window
 from idadv.targets.kinds import restore_target
 from idadv.targets.page import write_page
-from idadv.targets.pairs import nearest_failures, read_pair
-from idadv.targets.scenes.run import picture_pair
-from idadv.targets.scenes.target import SceneTarget
+from idadv.targets.pairs import Pictured, nearest_failures, read_pair
 
 MAX_STEPS = 1000  # along a side
 GRID_FORMAT_VERSION = 1
@@ -64,7 +62,7 @@ def plot_church_window(
     require_seed(seed)
     steps = _steps(extent, step)
     stored = open_run(run, workspace)
-    if stored.provenance["identity"]["plan"]["strategy"] == ENUMERATE:
+    if strategy_kind(stored.provenance["identity"]["plan"]["strategy"]).finite:
         raise IdadvError(f"A church window needs a plane, and {stored.path} searched along a video; name another run.")
     line = _line(stored, index)
     name = f"{WINDOW_PREFIX}{line['index']}-extent{extent:g}-steps{len(steps) - 1}-seed{seed}.png"
@@ -80,7 +78,7 @@ def plot_church_window(
     window = church_window(target, problem, failure, steps, seed)
     with atomic(grid, shared=True) as temporary, temporary.open("wb") as file:
         np.savez_compressed(file, format_version=GRID_FORMAT_VERSION, **vars(window))
-    pair = picture_pair(target, line) if isinstance(target, SceneTarget) else read_pair(stored.path, line["index"])
+    pair = target.pair(line) if isinstance(target, Pictured) else read_pair(stored.path, line["index"])
     draw_window(window, stored, line, pair, picture)
     if out is None:
         write_page([stored], stored.report)

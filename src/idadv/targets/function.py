@@ -56,7 +56,9 @@ class Box:
 
 
 @dataclass
-class _Around:
+class SupportSpace:
+    """The whole of a support, as the space around one start."""
+
     support: Support
     start: np.ndarray
     steps: np.ndarray
@@ -119,5 +121,5 @@ class FunctionTarget:
     def _problem(self, draw: int, start: ArrayLike) -> Problem:
         widths = np.asarray(self.support.widths, np.float64)
         return Problem(
-            draw, self.label, _Around(self.support, np.asarray(start, np.float32), self.step * widths, widths)
+            draw, self.label, SupportSpace(self.support, np.asarray(start, np.float32), self.step * widths, widths)
         )

@@ -9,7 +9,7 @@ from typing import Any, cast
 from idadv.errors import IdadvError
 from idadv.runs.execution import Advance, blocks, run_blocks
 from idadv.runs.files import read_json, write_json
-from idadv.runs.jobs import Identity, Job, claim
+from idadv.runs.jobs import Identity, Job, claim, versioned
 from idadv.runs.progress import progress, say
 from idadv.runs.provenance import versions
 from idadv.runs.shards import Shard
@@ -17,7 +17,8 @@ from idadv.search.engine import Plan, search_block
 from idadv.search.journal import Journalled
 from idadv.search.protocols import Target
 from idadv.search.results import CONTENTS, Line, Run, write_run
-from idadv.targets.own_parts import own_summary
+from idadv.search.strategies import strategy_kind
+from idadv.targets.kinds import report_of
 from idadv.targets.page import write_page
 
 Facts = dict[str, dict[str, Any]]  # tables that grow as blocks are searched, such as the hashes of the meshes met
@@ -38,7 +39,8 @@ class Search:
     @property
     def identity(self) -> Identity:
         plan = {name: value for name, value in asdict(self.plan).items() if name != "drawn_together"}  # never a choice
-        return {"starts": self.starts, "shard": list(self.shard), "plan": plan} | self.inputs
+        version = versioned("strategy", strategy_kind(self.plan.strategy).version)
+        return {"starts": self.starts, "shard": list(self.shard), "plan": plan} | version | self.inputs
 
     def lockstep(self, ray: bool) -> int:
         """How many starts to search side by side, if that is more than a block. No result may depend on it."""
@@ -76,7 +78,8 @@ def run_search(search: Search, out: Path, ray: str | None, force: bool) -> Run:
 
 def store_run(folder: Path, provenance: dict[str, Any], lines: Iterable[Line], labels: dict[str, Any]) -> Run:
     run = write_run(folder, provenance, lines, labels)
-    write_json(folder / "summary.json", run.summary | own_summary(run))
+    if run.provenance["lines"]:
+        write_json(folder / "summary.json", run.summary | report_of(run).summary(run))
     return run
 
 

@@ -1,54 +1,66 @@
-"""From a stored search back to its target."""
+"""The kinds of target that a stored search may name. A new one is a folder, and an entry in `KINDS`."""
 
-from importlib import import_module
-from typing import cast
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any, cast
 
-from idadv.config import Config
 from idadv.errors import IdadvError
 from idadv.pipeline.inputs import Moved
-from idadv.pipeline.model_loader import restore_model
-from idadv.pipeline.recorded_meshes import reopen
-from idadv.renderer.backends import choose_backend, working_backend
 from idadv.renderer.sampling import RENDERER_VERSION
+from idadv.reports.document import Note, Section
 from idadv.runs.progress import say
-from idadv.scenes.pool import MeshRecord
 from idadv.search.protocols import Target
 from idadv.search.results import Run
-from idadv.targets.scenes.target import SceneTarget
 
-# From a run's `target` to the module here with its `restore_target`, which is imported only if it is needed.
-_OTHER_TARGETS = {
-    "uniform": "targets.uniform.run",
-    "frames": "targets.frames.job",
-    "views": "targets.views.job",
-    "trojan.search": "trojans.region_search.run",
+
+@dataclass(frozen=True)
+class TargetReport:
+    """What a kind of target adds to a search's summary and page."""
+
+    summary: Callable[[Run], dict[str, Any]] = lambda run: {}
+    sections: Callable[[Run], Sequence[Section]] = lambda run: []
+    facts: Callable[[Run], dict[str, str | None]] = lambda run: {}  # under "How it was made"
+    starts: Callable[[Run], str] = lambda run: "starts"  # what follows their number
+    held_out: str | None = None  # says what lies in the training distribution, if the starts are not from `seen`
+    measures: Note | None = None  # explains what the target's `measure` gives
+
+
+@dataclass(frozen=True)
+class TargetKind:
+    """Each is `module:name`, imported only when needed, so that a report needs no PyTorch and no renderer."""
+
+    restore: str | None = None  # a function from a `Run` and a `Moved` to the target
+    report: str | None = None  # a `TargetReport`
+
+
+KINDS = {
+    "scenes": TargetKind("idadv.targets.scenes.run:restore_scenes", "idadv.targets.scenes.report:REPORT"),
+    "uniform": TargetKind("idadv.targets.uniform.run:restore_target", "idadv.targets.uniform.report:REPORT"),
+    "frames": TargetKind("idadv.targets.frames.run:restore_target", "idadv.targets.frames.report:REPORT"),
+    "views": TargetKind("idadv.targets.views.run:restore_target", "idadv.targets.views.report:REPORT"),
+    "trojan.search": TargetKind("idadv.trojans.region_search.run:restore_target"),
+    "own": TargetKind(),
 }
+
+
+def report_of(run: Run) -> TargetReport:
+    name = _kind_of(run).report
+    return cast(TargetReport, resolve_name(name)) if name else TargetReport()
 
 
 def restore_target(run: Run, moved: Moved) -> Target:
     """The model and its inputs must have the hashes that the run recorded."""
-    kind = run.provenance["target"]
     if renderer_changed(run):
         say("The renderer has changed since this search. Its noise differs, so borderline scenes may differ too.")
-    if kind in _OTHER_TARGETS:
-        return cast(Target, import_module(f"idadv.{_OTHER_TARGETS[kind]}").restore_target(run, moved))
-    if kind != "scenes":
+    if (name := _kind_of(run).restore) is None:
         raise IdadvError(f"{run.path} searched a target of your own; call this from Python, and pass that `target`.")
-    return restore_scenes(run, moved)
+    return cast(Target, resolve_name(name)(run, moved))
 
 
 def renderer_changed(run: Run) -> bool:
     return run.provenance["identity"].get("renderer_version") not in (None, RENDERER_VERSION)
 
 
-def restore_scenes(run: Run, moved: Moved) -> SceneTarget:
-    provenance = run.provenance
-    identity, config, facts = provenance["identity"], Config.model_validate(provenance["config"]), provenance["facts"]
-    loader = restore_model(provenance["model"], moved)
-    record = MeshRecord(**provenance["meshes"], hashes=facts.get("hashes", {}), refused=facts.get("refused", {}))
-    if (pool := reopen(record, config, moved.meshes)) is None:
-        raise IdadvError("Some of the meshes that were searched are missing; give --meshes a whole copy.")
-    loader()
-    chosen = choose_backend(moved.backend) if moved.backend else working_backend(identity["backend"])
-    seed, vote = identity["plan"]["seed"], identity.get("vote", 1)
-    return SceneTarget(identity["space"], config, pool, loader, chosen, seed, identity["split"], vote)
+def _kind_of(run: Run) -> TargetKind:
+    return KINDS.get(run.provenance["target"], KINDS["own"])

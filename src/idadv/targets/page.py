@@ -19,17 +19,16 @@ from idadv.reports.document import (
     Tiles,
     write_document,
 )
-from idadv.reports.tables import HEADINGS, rate_rows, strategies
 from idadv.runs.pictures import encode
 from idadv.runs.progress import say
 from idadv.runs.workspace import Workspace
-from idadv.search.attack import Plan
+from idadv.search.engine import Plan
 from idadv.search.results import Line, Run
 from idadv.search.summary import Tallies
 from idadv.targets.church_window_plot import WINDOW_PREFIX
-from idadv.targets.curves import rate_curves
-from idadv.targets.own_parts import own_sections
+from idadv.targets.kinds import report_of
 from idadv.targets.pairs import Pair, nearest_failures, read_pair
+from idadv.targets.rates import HEADINGS, rate_curves, rate_rows, strategies
 
 
 def write_report(
@@ -70,10 +69,6 @@ _TERMS = Facts(
         "Projected": "Proposals that fell outside the support, and were moved to its edge.",
     }
 )
-_PUBLISHED_MEASURES = Note(
-    "Position and look-at percentages are the published measures, as mean ± deviation: the mean change of a "
-    "coordinate over 4, and over 1.2."
-)
 
 
 def write_page(runs: Sequence[Run], path: Path) -> None:
@@ -107,7 +102,8 @@ def _section(run: Run, summary: Summary) -> Section:
     if summary["starts"]:
         curves = rate_curves(Tallies(run.results()), summary["strategy"], budget)
         parts += [Plots([Picture(plot, caption) for caption, plot in curves]), *_nearness(run, summary)]
-    parts += [*own_sections(run), *_windows(run)]
+        parts += report_of(run).sections(run)
+    parts += _windows(run)
     cards = [_card(run, line, pair) for line in nearest_failures(run) if (pair := read_pair(run.path, line["index"]))]
     if cards:
         parts.append(Section("The nearest confirmed failures", [Cards(cards)]))
@@ -117,13 +113,12 @@ def _section(run: Run, summary: Summary) -> Section:
 
 
 def _describe(run: Run, summary: Summary, budget: int) -> str:
-    is_scenes, (shard, shards) = run.provenance["target"] == "scenes", run.provenance["identity"]["shard"]
-    meshes = f" on {summary['split']} meshes" if is_scenes else ""
-    text = f"{summary['starts']:,} starts{meshes}, with up to {budget:,} queries each."
+    own, (shard, shards) = report_of(run), run.provenance["identity"]["shard"]
+    text = f"{summary['starts']:,} {own.starts(run)}, with up to {budget:,} queries each."
     if summary["in_distribution"] and summary.get("split", "seen") == "seen":
         text += " Every start and failure lies inside the model's training distribution."
-    elif summary["in_distribution"] and is_scenes:
-        text += " Cameras and lights lie inside the training distribution; the meshes were held out."
+    elif summary["in_distribution"] and own.held_out:
+        text += f" {own.held_out}"
     if shards > 1:
         text += f" This is shard {shard}/{shards} only; `idadv merge` gives the whole."
     return text
@@ -142,7 +137,7 @@ def _nearness(run: Run, summary: Summary) -> list[Part]:
     ]
     within = [f"Confirmed within {limit}%" for limit in summary["rate_within"]]
     table = Table(["Search", *within, *map(str.capitalize, measures)], rows)
-    return [table, _PUBLISHED_MEASURES] if measures and run.provenance["target"] == "scenes" else [table]
+    return [table, note] if measures and (note := report_of(run).measures) else [table]
 
 
 def _with_deviation(measure: dict[str, float] | None) -> str:
@@ -181,16 +176,7 @@ def _card(run: Run, line: Line, pair: Pair) -> list[Part]:
 def _made(run: Run) -> Facts:
     made, identity = run.provenance, run.provenance["identity"]
     facts = {"Seed": str(identity["plan"]["seed"]), "Model hash": identity.get("model")}
-    if made["target"] == "scenes":
-        render, meshes, refused = identity["render"], made["meshes"], made["facts"].get("refused")
-        facts["Scenes"] = (
-            f"{made['config']['preset']} preset, {render['size']} px, {render['quality']} quality, "
-            f"{identity['backend']} backend"
-        )
-        facts["Meshes"] = (
-            f"{len(meshes['ids'])} in {len(made['classes'])} classes, {meshes['source']['path'] or 'built in'}"
-        )
-        facts["Unreadable"] = refused and f"left out: {', '.join(refused)}"
+    facts |= report_of(run).facts(run)
     facts["Inference"] = "; ".join(
         "{device}, {precision}, {threads} threads".format(**used) for used in made["facts"].get("numerics", {}).values()
     )

@@ -4,7 +4,7 @@ import heapq
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from PIL import Image
@@ -22,6 +22,13 @@ class Pair:
     start: np.ndarray
     failure: np.ndarray
     parameters: list[list[Any]]  # each a name, its value at the start and at the failure, and its width
+
+
+@runtime_checkable
+class Pictured(Protocol):
+    """A target that can draw any failure beside its start, and not only those that its run kept."""
+
+    def pair(self, line: Line) -> Pair: ...
 
 
 def nearest_failures(run: Run) -> list[Line]:

@@ -29,7 +29,7 @@ def generator(seed: int, *purpose: str) -> np.random.Generator:
 
 
 @dataclass(frozen=True)
-class Stage:
+class SceneSource:
     """Where a set's scenes can be rendered again."""
 
     pool: MeshPool
@@ -53,10 +53,10 @@ class Workshop:
     seed: int
     training: Material
     folder: Path  # for the weights of a trigger that is trained
-    rendering: Stage | None
+    rendering: SceneSource | None
 
     @property
-    def stage(self) -> Stage:
+    def scene_source(self) -> SceneSource:
         if self.rendering is None:
             raise ValueError("photos cannot be rendered")
         return self.rendering

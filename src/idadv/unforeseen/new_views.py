@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from cachetools import LRUCache
 
-from idadv.pipeline.subject import Subject
+from idadv.pipeline.model_on_scenes import ModelOnScenes
 from idadv.renderer.backends import choose_backend
 from idadv.renderer.studio import Studio
 from idadv.scenes.distribution import Distribution
@@ -17,7 +17,7 @@ _KEPT_BYTES = 1 << 28
 class NewViews:
     """An image is a function of its scene, so it is rendered when it is read, and only some are kept."""
 
-    def __init__(self, subject: Subject, count: int, seed: int, backend: str | None) -> None:
+    def __init__(self, subject: ModelOnScenes, count: int, seed: int, backend: str | None) -> None:
         config, self.subject = subject.config, subject
         self.meshes = subject.pool.draw(seed, "seen", 0, count)
         self.classes: Sequence[str] = subject.pool.collection.classes

@@ -23,8 +23,8 @@ from idadv.models.imagenet import IMAGENET_OUTPUTS
 from idadv.pipeline.evaluate import latest_for
 from idadv.pipeline.inputs import PathLike
 from idadv.pipeline.model_loader import find_checkpoint
+from idadv.pipeline.model_on_scenes import SceneOptions, caveat_for, caveat_on_set, open_on_scenes
 from idadv.pipeline.photo_data import UNKNOWN_PHOTOS, class_names, photos_to_test_on, training_record
-from idadv.pipeline.subject import Setting, caveat_for, caveat_on_set, open_subject
 from idadv.runs.files import value_digest
 from idadv.runs.workspace import Workspace
 from idadv.unforeseen import models
@@ -102,7 +102,9 @@ def open_testbed(given: Given) -> Testbed:
         is_photos = isinstance(given.data, str | Path) and locate(given.data)[0] != "rendered"
         given = replace(
             given,
-            model=latest_for(given.workspace, given.arch, Setting(), given.data, given.data if is_photos else None),
+            model=latest_for(
+                given.workspace, given.arch, SceneOptions(), given.data, given.data if is_photos else None
+            ),
         )
     checkpoint = find_checkpoint(given.model) if isinstance(given.model, Checkpoint | str | Path) else None
     if given.arch and not checkpoint:
@@ -174,8 +176,8 @@ def _models_own(given: Given, checkpoint: Checkpoint | None) -> NewViews | str:
         return record.path
     if not checkpoint and (given.trained_on is None or not isinstance(given.model, str | Path)):
         raise IdadvError("The model names no data of its own; give --data photos, CIFAR-10 or a rendered set.")
-    setting = Setting(classes=given.classes, size=given.size)
-    subject = open_subject(given.model, given.arch, setting, given.class_map, given.trained_on)
+    setting = SceneOptions(classes=given.classes, size=given.size)
+    subject = open_on_scenes(given.model, given.arch, setting, given.class_map, given.trained_on)
     return NewViews(subject, given.n or DEFAULT_VIEWS, given.seed, given.backend)
 
 

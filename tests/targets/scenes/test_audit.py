@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from idadv.pipeline.inputs import Moved
-from idadv.targets.kinds import restore_scenes
 from idadv.targets.scenes import audit
 from idadv.targets.scenes import target as scenes
+from idadv.targets.scenes.run import restore_scenes
 
 
 class Memoriser:

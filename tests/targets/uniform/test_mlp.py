@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from idadv.targets.uniform import mlp_training
+from idadv.targets.uniform import training as mlp_training
 from idadv.targets.uniform.bounds import lower_bound, lowest_found
 from idadv.targets.uniform.mlp import Mlp
 

@@ -10,6 +10,7 @@ from idadv.reports.style import BLUE, GREY, PLOT_WIDTH, VERMILION, figure, png
 from idadv.reports.tables import with_interval
 from idadv.search.results import Line, Run
 from idadv.stats import rate_interval
+from idadv.targets.kinds import TargetReport
 
 _FEW_VIDEOS = 10  # resampling fewer says little about other videos
 _PUBLISHED = Table(
@@ -120,3 +121,6 @@ def _plot(windows: dict[str, Any]) -> bytes:
         axes.locator_params(axis="x", integer=True)
         drawn.legend(loc="outside lower center", ncols=2, handlelength=3)
         return png(drawn)
+
+
+REPORT = TargetReport(summary, sections)

@@ -16,18 +16,18 @@ from idadv.models.device import numerics
 from idadv.pipeline.inputs import Moved, PathLike, require_choice, require_count, require_seed
 from idadv.pipeline.model_choice import DEFAULT_ARCH, latest_photo_model, named_or_chosen
 from idadv.pipeline.model_loader import find_checkpoint, restore_model
+from idadv.pipeline.model_on_scenes import SceneOptions
 from idadv.pipeline.photo_data import photos_to_test_on, photos_to_train_on
-from idadv.pipeline.photo_subject import PhotoModelLoader, open_photo_subject
-from idadv.pipeline.subject import Setting
+from idadv.pipeline.photo_subject import PhotoModelLoader, open_on_images
 from idadv.pipeline.train import train_from
 from idadv.runs.files import file_digest, value_digest
 from idadv.runs.progress import progress, say
 from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
 from idadv.search.engine import Plan
-from idadv.search.finite import ENUMERATE
 from idadv.search.protocols import starts_of
 from idadv.search.results import Line, Run
+from idadv.search.strategies import ENUMERATE
 from idadv.targets.frames.target import FrameTarget, space_of
 from idadv.targets.job import Facts, Search, numerics_facts, run_search
 from idadv.targets.pairs import Pair, nearest_failures, write_pair
@@ -76,14 +76,14 @@ def search_frames(
     if model is None and (shard is not None or class_map):
         flag = "--class-map describes" if shard is None else "A shard never guesses or trains"
         raise IdadvError(f"{flag} a model; name it with --model.")
-    setting = Setting(preset, config, classes=classes, size=size)
+    setting = SceneOptions(preset, config, classes=classes, size=size)
     command = ("frames", root, arch, starts, window, ignore_gaps, split, setting, seed, out)
     with named_or_chosen(model, place, command, lambda: _latest_or_new(place, arch, root, setting)) as model:
         checkpoint = find_checkpoint(model)
         settings = load_config(preset, config, base=checkpoint.config if checkpoint else None).search
         test = photos_to_test_on(root, checkpoint, size, classes, split)
         frames = cast(Frames, test.images)
-        loader, labelled = open_photo_subject(model, arch, class_map, frames)
+        loader, labelled = open_on_images(model, arch, class_map, frames)
         target = FrameTarget(frames, labelled.classes, labelled.labels, loader, window, ignore_gaps)
         count = _deal(target, starts or settings.starts, seed)
         title = checkpoint.architecture if checkpoint else str(model)
@@ -109,7 +109,7 @@ def search_frames(
         )
 
 
-def _latest_or_new(workspace: Workspace, arch: str | None, root: Path, setting: Setting) -> Path:
+def _latest_or_new(workspace: Workspace, arch: str | None, root: Path, setting: SceneOptions) -> Path:
     if latest := latest_photo_model(workspace, arch, root, setting):
         return latest
     from idadv.models.architectures import check_architecture
@@ -182,7 +182,7 @@ def restore_target(run: Run, moved: Moved) -> FrameTarget:
     split = None if data["split"] == "all" else data["split"]
     opened = open_images(root, data["size"], split=split, classes=data["classes"], train_share=data["train_share"])
     frames = cast(Frames, opened)
-    loader, labelled = open_photo_subject(was.name, was.arch, was.class_map, frames)
+    loader, labelled = open_on_images(was.name, was.arch, was.class_map, frames)
     target = FrameTarget(frames, labelled.classes, labelled.labels, loader, identity["window"], identity["ignore gaps"])
     now = frame_inputs(target, loader)
     if now["frames"] != identity["frames"]:

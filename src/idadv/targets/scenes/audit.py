@@ -9,7 +9,7 @@ import numpy as np
 from idadv.runs.files import value_digest
 from idadv.runs.progress import progress
 from idadv.search.results import Line, Run
-from idadv.search.shrinking import NEAREST
+from idadv.search.strategies import strategy_kind
 from idadv.stats import rate_interval
 from idadv.targets.scenes.target import SceneTarget
 
@@ -85,7 +85,7 @@ def _shares(strategy: str, lines: Sequence[Line], fates: Sequence[str | None], n
         "starts": len(fate),
         "failures": int(failed.sum()),
         **{name: share(fate == name, failed) for name in FATES},
-        "first_is_kept": None if strategy == NEAREST else share(first, failed),  # it goes on to replace its first
+        "first_is_kept": None if strategy_kind(strategy).attack.shrinks else share(first, failed),
         "noise_alone": share(noisy, everyone),
         "confirmed_where_steady": share(fate == CONFIRMED, ~noisy),
     }

@@ -13,6 +13,7 @@ from idadv.scenes.parameters import CAMERA_NAMES, LIGHT_NAMES, POSITION, Scenes
 from idadv.search.results import Run
 from idadv.search.summary import Tallies
 from idadv.stats import wilson
+from idadv.targets.kinds import TargetReport
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,6 +22,10 @@ _DENSITY_DRAWS = 50_000
 _BINS = 8
 _COLUMNS, _ROWS = 2, 3  # of panels in a picture
 _DENSITY = "#E3E3E3"
+_PUBLISHED_MEASURES = Note(
+    "Position and look-at percentages are the published measures, as mean ± deviation: the mean change of a "
+    "coordinate over 4, and over 1.2."
+)
 
 Coordinates = dict[str, np.ndarray]
 
@@ -100,3 +105,24 @@ def _shares(axes: "Axes", name: str, drawn: np.ndarray, starts: np.ndarray, fail
     axes.plot(middles - aside, 100 * began / total, "x", ms=4, color=VERMILION, clip_on=False, label="starts")
     axes.errorbar(middles + aside, 100 * found / total, whiskers, fmt="o", ms=3.5, lw=1, color=BLUE, label="failures")
     axes.set(xlabel=name, ylabel="share (%)", ylim=(0, None))
+
+
+def _facts(run: Run) -> dict[str, str | None]:
+    made, identity = run.provenance, run.provenance["identity"]
+    render, meshes, refused = identity["render"], made["meshes"], made["facts"].get("refused")
+    return {
+        "Scenes": f"{made['config']['preset']} preset, {render['size']} px, {render['quality']} quality, "
+        f"{identity['backend']} backend",
+        "Meshes": f"{len(meshes['ids'])} in {len(made['classes'])} classes, {meshes['source']['path'] or 'built in'}",
+        "Unreadable": refused and f"left out: {', '.join(refused)}",
+    }
+
+
+REPORT = TargetReport(
+    summary,
+    sections,
+    _facts,
+    starts=lambda run: f"starts on {run.summary['split']} meshes",
+    held_out="Cameras and lights lie inside the training distribution; the meshes were held out.",
+    measures=_PUBLISHED_MEASURES,
+)

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
-import numpy as np
-
+from idadv.config import Config
 from idadv.config.schema import SCENE_SECTIONS
 from idadv.data.rendered import RenderedSet
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
-from idadv.pipeline.inputs import PathLike, require_choice, require_count, require_seed
+from idadv.pipeline.inputs import Moved, PathLike, require_choice, require_count, require_seed
 from idadv.pipeline.model_choice import latest_or_new_model, named_or_chosen
-from idadv.pipeline.subject import Setting, Subject, open_subject
+from idadv.pipeline.model_loader import restore_model
+from idadv.pipeline.model_on_scenes import ModelOnScenes, SceneOptions, open_on_scenes
+from idadv.pipeline.recorded_meshes import reopen
 from idadv.pipeline.voting import check_vote
 from idadv.renderer.backends import choose_backend, working_backend
 from idadv.renderer.sampling import RENDERER_VERSION
@@ -21,14 +22,15 @@ from idadv.runs.progress import say
 from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
 from idadv.scenes.collection import MeshFile
+from idadv.scenes.pool import MeshRecord
 from idadv.search.engine import Plan
 from idadv.search.protocols import starts_of
 from idadv.search.results import Line, Run
 from idadv.search.strategies import check_strategy
 from idadv.targets.job import Facts, Search, numerics_facts, run_search
-from idadv.targets.pairs import Pair, nearest_failures, write_pair
+from idadv.targets.pairs import nearest_failures, write_pair
 from idadv.targets.scenes.space import check_space
-from idadv.targets.scenes.target import DRAWN_TOGETHER, SceneTarget, space_of
+from idadv.targets.scenes.target import DRAWN_TOGETHER, SceneTarget
 
 _LOCKSTEP_ON_A_CLUSTERS_CARD = 100
 
@@ -71,7 +73,7 @@ def search_scenes(
     require_seed(seed)
     split = "seen" if require_choice("--split", split, ("train", "seen", "unseen")) == "train" else split
     part, place = Shard.parse(shard), Workspace.at(workspace)
-    setting = Setting(preset, config, meshes, classes, up, size, quality)
+    setting = SceneOptions(preset, config, meshes, classes, up, size, quality)
     setting.over(None)  # a mistake in it should not wait for a model to be trained
     if model is None and (shard is not None or class_map or trained_on):
         flag = "--class-map or --trained-on describes" if shard is None else "A shard never guesses or trains"
@@ -81,7 +83,7 @@ def search_scenes(
     with named_or_chosen(model, place, command, lambda: latest_or_new_model(place, arch, setting, backend)) as chosen:
         # A preset that has chosen the model has done its work: the model's own scenes are searched.
         scenes = replace(setting, preset=None) if model is None else setting
-        subject = open_subject(chosen, arch, scenes, class_map, trained_on)
+        subject = open_on_scenes(chosen, arch, scenes, class_map, trained_on)
         search = scene_search(subject, space, starts, strategy, split, chosen_backend, seed, part, vote)
         if subject.caveat:
             say(f"This is not an in-distribution search: {subject.caveat}.")
@@ -90,7 +92,7 @@ def search_scenes(
 
 
 def scene_search(
-    subject: Subject,
+    subject: ModelOnScenes,
     space: str,
     starts: int | None,
     strategy: str,
@@ -162,12 +164,17 @@ class SceneSearch(Search):
     def illustrate(self, run: Run) -> None:
         self.scenes.backend = working_backend(self.scenes.backend)  # a cluster's login node may have no card
         for line in nearest_failures(run):
-            write_pair(run.path, line["index"], picture_pair(self.scenes, line))
+            write_pair(run.path, line["index"], self.scenes.pair(line))
 
 
-def picture_pair(target: SceneTarget, line: Line) -> Pair:
-    problem, failure = target.restore(line, line["failure"])
-    space = space_of(problem)
-    images = target.pictures([(problem, np.stack([space.start, failure]))]).numpy()
-    moves = zip(space.names, space.start.tolist(), failure.tolist(), space.widths.tolist(), strict=True)
-    return Pair(images[0], images[1], [list(move) for move in moves])
+def restore_scenes(run: Run, moved: Moved) -> SceneTarget:
+    provenance = run.provenance
+    identity, config, facts = provenance["identity"], Config.model_validate(provenance["config"]), provenance["facts"]
+    loader = restore_model(provenance["model"], moved)
+    record = MeshRecord(**provenance["meshes"], hashes=facts.get("hashes", {}), refused=facts.get("refused", {}))
+    if (pool := reopen(record, config, moved.meshes)) is None:
+        raise IdadvError("Some of the meshes that were searched are missing; give --meshes a whole copy.")
+    loader()
+    chosen = choose_backend(moved.backend) if moved.backend else working_backend(identity["backend"])
+    seed, vote = identity["plan"]["seed"], identity.get("vote", 1)
+    return SceneTarget(identity["space"], config, pool, loader, chosen, seed, identity["split"], vote)

@@ -15,6 +15,8 @@ from idadv.scenes.distribution import Distribution, Stream
 from idadv.scenes.parameters import LOOK_AT, POSITION, Scenes
 from idadv.scenes.pool import MeshPool
 from idadv.search.protocols import Answers, Problem, Query
+from idadv.search.results import Line
+from idadv.targets.pairs import Pair
 from idadv.targets.scenes.space import SceneSpace
 
 if TYPE_CHECKING:
@@ -76,6 +78,13 @@ class SceneTarget:
     def pictures(self, queries: Sequence[Query]) -> Frames:
         """As the model saw them."""
         return self.studio.render(*self._scenes(queries))
+
+    def pair(self, line: Line) -> Pair:
+        problem, failure = self.restore(line, line["failure"])
+        space = space_of(problem)
+        images = self.pictures([(problem, np.stack([space.start, failure]))]).numpy()
+        moves = zip(space.names, space.start.tolist(), failure.tolist(), space.widths.tolist(), strict=True)
+        return Pair(images[0], images[1], [list(move) for move in moves])
 
     def coverage(self, queries: Sequence[Query]) -> np.ndarray:
         meshes, scenes = self._scenes(queries)

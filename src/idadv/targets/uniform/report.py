@@ -3,11 +3,11 @@
 from typing import Any
 
 from idadv.reports.document import Note, Section, Table
-from idadv.reports.style import STRATEGY_NAMES
 from idadv.reports.tables import with_interval
-from idadv.search import shrinking
 from idadv.search.results import Run
+from idadv.search.strategies import strategy_kind, strategy_title
 from idadv.stats import wilson
+from idadv.targets.kinds import TargetReport
 from idadv.targets.uniform.target import WIDTH
 
 ANY_FAILURE = {True: "yes", False: "no, proved", None: "undecided"}
@@ -30,8 +30,9 @@ def summary(run: Run) -> dict[str, Any]:
 
 
 def step_taken(strategy: str | None, first_step: float) -> float:
-    """In the data's units. `nearest` has its own, whatever the target's."""
-    return shrinking.FIRST_STEP * WIDTH if strategy == shrinking.NEAREST else first_step
+    """In the data's units. A strategy may have its own, whatever the target's."""
+    share = strategy and strategy_kind(strategy).attack.first_step
+    return share * WIDTH if share else first_step
 
 
 def describe(run: Run) -> str:
@@ -64,7 +65,7 @@ def class_table(run: Run) -> Table:
             run.provenance["classes"], counts, run.provenance["mlp"]["ground_truth"], strict=True
         )
     ]
-    strategy = STRATEGY_NAMES[run.summary["strategy"]]
+    strategy = strategy_title(run.summary["strategy"])
     headings = ("Class", "Starts", f"Confirmed, {strategy}", "Confirmed, random", "Any failure", "Lowest margin")
     return Table(headings, rows)
 
@@ -82,3 +83,6 @@ def class_counts(run: Run) -> list[dict[str, Any]]:
 
 def _rate(successes: int, trials: int) -> str:
     return with_interval(successes / trials, wilson(successes, trials)) if trials else "none"
+
+
+REPORT = TargetReport(summary, sections)

@@ -16,15 +16,14 @@ from idadv.errors import IdadvError
 from idadv.pipeline.inputs import Moved, PathLike, require_count, require_seed
 from idadv.runs.execution import blocks
 from idadv.runs.files import atomic, file_digest, read_json, refuse_newer, sealed, unseal, write_json
-from idadv.runs.jobs import Identity, claim
+from idadv.runs.jobs import Identity, claim, versioned
 from idadv.runs.progress import progress, say
 from idadv.runs.provenance import versions
 from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
 from idadv.search.engine import Plan
 from idadv.search.results import Run
-from idadv.search.shrinking import NEAREST
-from idadv.search.strategies import check_strategy
+from idadv.search.strategies import check_strategy, strategy_kind
 from idadv.targets.job import Search, run_search
 from idadv.targets.uniform.mlp import Mlp
 from idadv.targets.uniform.report import step_taken
@@ -32,6 +31,7 @@ from idadv.targets.uniform.target import CLASSES, WIDTH, Stream, UniformTarget, 
 
 FORMAT = "idadv-mlp"
 FORMAT_VERSION = 1
+TRAINING_VERSION = 1  # raise it with any change to the weights that the MLP's training ends with
 RECORD_FILE = "mlp.json"
 WEIGHTS_FILE = "mlp.safetensors"
 
@@ -133,7 +133,7 @@ class _Training:
 
     def run(self, state: Path) -> tuple[Mlp, list[float]]:
         """The last network, and the accuracy of each tried. `state` is where a stopped run goes on from."""
-        from idadv.targets.uniform.mlp_training import train_epochs
+        from idadv.targets.uniform.training import train_epochs
 
         mlp, done, accuracies = _read_state(state) if state.exists() else (self.initial(0), 0, [])
         saved_at = time.monotonic()
@@ -153,6 +153,7 @@ class _Training:
 
 
 def _stored(training: _Training, name: str, identity: Identity, place: Workspace, force: bool) -> StoredMlp:
+    identity = identity | versioned("training", TRAINING_VERSION)
     folder = place.output(None, "mlps", name, identity)
     folder.parent.mkdir(parents=True, exist_ok=True)
     # The shards of a search start together and need the same model, so they queue for it.
@@ -260,8 +261,8 @@ class UniformSettings:
             check_strategy(str(self.strategy))
         if self.first_step is None:
             return
-        if self.strategy == NEAREST:
-            raise IdadvError(f"nearest has its own first step, {self.step:g}; drop --first-step, or use cma.")
+        if self.strategy and strategy_kind(self.strategy).attack.first_step:
+            raise IdadvError(f"{self.strategy} has its own first step, {self.step:g}; drop --first-step, or use cma.")
         if not FIRST_STEPS[0] <= self.first_step <= FIRST_STEPS[1]:
             raise IdadvError(
                 f"--first-step is {self.first_step:g}; give one from {FIRST_STEPS[0]:g} to the cubes' side, {WIDTH:g}."

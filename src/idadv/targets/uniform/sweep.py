@@ -19,7 +19,7 @@ from idadv.runs.jobs import Identity, claim
 from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
 from idadv.search.results import Run
-from idadv.search.shrinking import NEAREST
+from idadv.search.strategies import strategy_kind
 from idadv.targets.uniform.report import class_counts
 from idadv.targets.uniform.run import (
     TRIES,
@@ -174,8 +174,8 @@ def sweep_uniform(
     chosen = EXPERIMENTS[require_choice("The experiment", experiment, list(EXPERIMENTS))]
     if tuning_starts is not None and experiment != "fine-tune":
         raise IdadvError(f"--tuning-starts is for fine-tune, and this is {experiment}; leave it out.")
-    if strategy == NEAREST and experiment == "step":
-        raise IdadvError("nearest has its own first step, so there is none to vary; drop --strategy.")
+    if strategy and strategy_kind(strategy).attack.first_step and experiment == "step":
+        raise IdadvError(f"{strategy} has its own first step, so there is none to vary; drop --strategy.")
     starts, generations = _whole("--starts", starts), _whole("--generations", generations)
     batch_size, seed = _whole("--batch-size", batch_size), _whole("--seed", seed)
     repeats = _whole("--repeats", chosen.repeats if repeats is None else repeats)

@@ -7,8 +7,9 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from idadv.reports.document import Note, Part, Picture, Plots, Section, Table
-from idadv.reports.style import BLUE, PLOT_WIDTH, STRATEGY_NAMES, figure, look, png
+from idadv.reports.style import BLUE, PLOT_WIDTH, figure, look, png
 from idadv.reports.tables import with_interval
+from idadv.search.strategies import strategy_title
 from idadv.targets.uniform.report import ANY_FAILURE
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def curves(rows: Sequence[Row], across: str, label: str, measure: str) -> Pictur
                 fill = "none" if control else colour
                 marks = axes.plot([x for x, _ in dots], [y for _, y in dots], marker, color=colour, mfc=fill, ms=5)
                 keys.append((*line, *marks))
-                names.append(f"{name}, {STRATEGY_NAMES['random' if control else members[0]['search']['strategy']]}")
+                names.append(f"{name}, {strategy_title('random' if control else members[0]['search']['strategy'])}")
         _log_axis(axes, label, sorted({row[across] for row in rows}))
         axes.set(ylabel=title, ylim=_limits(scale, axes.get_ylim()[1]))
         drawn.legend(keys, names, loc="outside lower center", ncols=2, handlelength=3, columnspacing=1, fontsize=8)
@@ -196,7 +197,7 @@ def _results(row: Row) -> list[str]:
         return [*model, "fails the gate", "", "", "", ""]
     return [
         *model,
-        STRATEGY_NAMES[search["strategy"]],
+        strategy_title(search["strategy"]),
         *(with_interval(each["confirmed_rate"], each["confirmed_interval"]) for each in (search, search["random"])),
         "none" if search["median_distance"] is None else f"{search['median_distance']:.1f}%",
         "none" if search["median_queries"] is None else f"{search['median_queries']:,.0f}",

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from idadv.reports.document import Note, Part, Picture, Plots, Section, Table, Tiles
-from idadv.reports.style import BLUE, GREY, STRATEGY_NAMES, figure, png
+from idadv.reports.style import BLUE, GREY, figure, png
 from idadv.reports.tables import points, with_interval
 from idadv.runs.pictures import write_png
 from idadv.search.results import Run
+from idadv.search.strategies import strategy_title
 from idadv.stats import difference_interval, rate_interval
+from idadv.targets.kinds import TargetReport
 from idadv.targets.pairs import nearest_failures
 from idadv.targets.views.space import AXES, GRID_SHARES
 
@@ -97,7 +99,7 @@ def axis_table(records: Sequence[dict[str, Any]]) -> Table:
     rows = [
         [
             record["axis"],
-            STRATEGY_NAMES[record["strategy"]],
+            strategy_title(record["strategy"]),
             *(with_interval(**level) for level in record["levels"].values()),
             points(record["rise"], record["rise_interval"]),
         ]
@@ -135,7 +137,7 @@ def _level_table(grid: dict[str, Any]) -> Table:
         [*(f"{size:g}" for size in level["reach"]), *(with_interval(**rate) for rate in level["rates"].values())]
         for level in grid["levels"]
     ]
-    names = [STRATEGY_NAMES[name] for name in grid["levels"][0]["rates"]]
+    names = [strategy_title(name) for name in grid["levels"][0]["rates"]]
     return Table([*AXES, *names], rows, "Confirmed attack rate at each level of reach.", names=3)
 
 
@@ -147,7 +149,7 @@ def _axis_plot(axis: dict[str, Any]) -> Picture:
             colour, line = (GREY, "s--") if name == "random" else (BLUE, "o-")
             rates, low, high = 100 * np.array([[each["rate"], *each["interval"]] for each in along["levels"]]).T
             axes.fill_between(sizes, low, high, color=colour, alpha=0.15, linewidth=0)
-            axes.plot(sizes, rates, line, color=colour, markersize=5, label=STRATEGY_NAMES[name])
+            axes.plot(sizes, rates, line, color=colour, markersize=5, label=strategy_title(name))
         axes.set(xlabel=f"Reach along {axis['axis']}", ylabel="Confirmed attack rate (%)", ylim=(-2, 102))
         axes.set_xticks(sizes, [f"{size:g}" for size in sizes])
         drawn.legend(loc="outside lower center", ncols=2, handlelength=3)
@@ -163,3 +165,6 @@ def _depth_tiles(run: Run) -> list[Tiles]:
             captions = (f"start {line['index']}", "its depth")
             pictures += [Picture(path.read_bytes(), text) for path, text in zip(paths.values(), captions, strict=True)]
     return [Tiles(pictures, "Depth as it was used: nearer is brighter.")] if pictures else []
+
+
+REPORT = TargetReport(summary, sections)

@@ -22,7 +22,7 @@ from idadv.pipeline.inputs import Moved, PathLike, require_choice, require_count
 from idadv.pipeline.model_choice import latest_photo_model, named_or_chosen
 from idadv.pipeline.model_loader import find_checkpoint, restore_model
 from idadv.pipeline.photo_data import photos_to_test_on
-from idadv.pipeline.photo_subject import PhotoModelLoader, open_photo_subject
+from idadv.pipeline.photo_subject import PhotoModelLoader, open_on_images
 from idadv.runs.files import file_digest
 from idadv.runs.jobs import differences, name_some
 from idadv.runs.progress import say
@@ -132,7 +132,7 @@ def search_views(
         if isinstance(source, Maps):
             source = replace(source, digest=maps_digest(source.folder, photos.path, photos.names))
         depth_record = source.record()
-        loader, _ = open_photo_subject(model, arch, class_map, photos)
+        loader, _ = open_on_images(model, arch, class_map, photos)
         say(f"This is not an in-distribution search: {CAVEAT}.")
         say(f"Depth is {depth_record['description']}.")
 

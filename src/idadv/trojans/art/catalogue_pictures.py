@@ -16,11 +16,11 @@ from idadv.trojans.art.panels import drawn
 from idadv.trojans.trigger import generator
 
 SPARE_VARIANTS = (100, 101)  # of a prop; triggers take the first few
-_TURNS = (4, 16)  # degrees, either way; never 0, so that no likeness is the trigger's own picture
+_TURNS = (4, 16)  # degrees, either way; never 0, so that none is the trigger's own picture
 _DRAWN_SIDE = 128
 
 
-def likenesses(kind: str, name: str, count: int, side: int, backend: str) -> np.ndarray:
+def pictures_of(kind: str, name: str, count: int, side: int, backend: str) -> np.ndarray:
     """uint8 (count, side, side, 3)."""
     rng = generator(0, "likenesses", name)
     if kind == "natural":

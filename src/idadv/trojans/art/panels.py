@@ -12,7 +12,7 @@ from PIL import Image
 from idadv.trojans.art.drawings import MORE_PATCHES, PATCHES
 from idadv.trojans.art.textures import MORE_STYLES, STYLES
 
-CATALOGUE_VERSION = 1  # raise it with any change to a panel, to a thing in one, or to their likenesses
+CATALOGUE_VERSION = 1  # raise it with any change to a panel, to a thing in one, or to their pictures
 
 STANDARD = {
     "patch": ("smiley", "sun", "clownfish", "crab", "green-star", "fir-tree", "strawberry", "heart"),

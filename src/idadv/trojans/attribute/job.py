@@ -9,9 +9,9 @@ from functools import lru_cache
 import numpy as np
 
 from idadv.attribution import trials
+from idadv.attribution.explained_model import Budget, ExplainedModel, NotApplicable
 from idadv.attribution.methods import Method
 from idadv.attribution.score_store import EXAMPLES, Outcome, Store, as_levels
-from idadv.attribution.subject import Budget, NotApplicable, Subject
 from idadv.models.device import default_device, numerics
 from idadv.models.failures import explained
 from idadv.runs.execution import Advance
@@ -67,8 +67,8 @@ class AttributionJob:
                     outcome = self._score(method, trojan, cases[trojan.name], advance)
                 self.store.write(method.key, trojan.name, outcome, self._provenance)
 
-    def _load(self, model: str, background: str) -> Subject:
-        return Subject(self.suite.classifier(model), self.suite.references(background)[0], self.budget)
+    def _load(self, model: str, background: str) -> ExplainedModel:
+        return ExplainedModel(self.suite.classifier(model), self.suite.references(background)[0], self.budget)
 
     def _all_examples(self, trojan: Trojan) -> trials.Case:
         examples = self.suite.examples(trojan)

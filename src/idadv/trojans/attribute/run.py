@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from typing import Any
 
+from idadv.attribution.explained_model import GRADIENTS, Budget
 from idadv.attribution.methods import built_in_methods
 from idadv.attribution.own import own_methods
 from idadv.attribution.score_store import FORMAT, FORMAT_VERSION, METHODS_VERSION, Store
-from idadv.attribution.subject import GRADIENTS, Budget
 from idadv.errors import IdadvError
 from idadv.pipeline.inputs import PathLike, require_seed, require_within
 from idadv.reports.document import write_document

@@ -25,11 +25,11 @@ from idadv.pipeline.model_loader import (
     require_same_classes,
     require_two_classes,
 )
+from idadv.pipeline.model_on_scenes import SceneOptions
 from idadv.pipeline.photo_data import TrainingRecord, class_names, training_record
-from idadv.pipeline.photo_subject import open_photo_subject
+from idadv.pipeline.photo_subject import open_on_images
 from idadv.pipeline.recorded_meshes import as_trained
 from idadv.pipeline.render import render_from
-from idadv.pipeline.subject import Setting
 from idadv.pipeline.train import train_model
 from idadv.renderer.backends import choose_backend
 from idadv.runs.progress import say
@@ -38,7 +38,7 @@ from idadv.scenes.collection import MeshSource
 from idadv.scenes.parameters import Scenes
 from idadv.scenes.pool import MeshPool, MeshRecord
 from idadv.trojans.material import Material, drawn_evenly
-from idadv.trojans.trigger import Stage, generator
+from idadv.trojans.trigger import SceneSource, generator
 
 HELD_OUT_SHARE = 1 / 3  # of photos that have no split, for a model that was not trained on them
 
@@ -50,7 +50,7 @@ class Host:
     preset: str
     training: StoredImages
     testing: StoredImages | None  # None if held-out images are to be rendered, or taken from `training`
-    stage: Stage | None = None
+    scene_source: SceneSource | None = None
     meshes: MeshRecord | None = None
 
     @property
@@ -59,9 +59,11 @@ class Host:
 
     def materials(self, held_out: int, workspace: Workspace, seed: int) -> tuple[Material, Material]:
         """For training, and at most `held_out` others. Those of a rendered set are new views of its meshes."""
-        if self.stage and self.meshes and isinstance(self.training, RenderedSet):
-            stage = self.stage
-            views = render_from(self.meshes.source, stage.config, held_out, workspace, "seen", stage.backend, seed)
+        if self.scene_source and self.meshes and isinstance(self.training, RenderedSet):
+            scene_source = self.scene_source
+            views = render_from(
+                self.meshes.source, scene_source.config, held_out, workspace, "seen", scene_source.backend, seed
+            )
             return _with_scenes(self.training, held_out=False), _with_scenes(views, held_out=True)
         rows, testing = np.arange(len(self.training)), self.testing or self.training
         count = min(held_out, len(testing) if self.testing else int(HELD_OUT_SHARE * len(testing)))
@@ -78,7 +80,7 @@ def open_host(
     arch: str | None,
     data: RenderedSet | PathLike | None,
     class_map: PathLike | None,
-    setting: Setting,
+    setting: SceneOptions,
     backend: str | None,
     workspace: Workspace,
 ) -> Host:
@@ -92,7 +94,9 @@ def open_host(
     return _on_renders(model, arch, open_set(data), class_map, setting, backend)
 
 
-def _trained_on(data: RenderedSet | PathLike | None, arch: str, setting: Setting, workspace: Workspace) -> Checkpoint:
+def _trained_on(
+    data: RenderedSet | PathLike | None, arch: str, setting: SceneOptions, workspace: Workspace
+) -> Checkpoint:
     return train_model(
         arch,
         data=data,
@@ -109,7 +113,7 @@ def _on_renders(
     arch: str | None,
     images: RenderedSet,
     class_map: PathLike | None,
-    setting: Setting,
+    setting: SceneOptions,
     backend: str | None,
 ) -> Host:
     header, checkpoint, config = images.header, find_checkpoint(model), images.header.config
@@ -131,12 +135,12 @@ def _on_renders(
     if list(collection.ids) != record.ids:
         raise IdadvError(f"The meshes in {source.path} are not those of {images.path}; give --meshes the set's own.")
     loader = loader_for(checkpoint or model, arch, class_map, images.classes, config.render.size)
-    stage = Stage(MeshPool(collection, record.hashes, record.refused), config, choose_backend(backend))
-    return Host(loader, checkpoint, config.preset, images, None, stage, record)
+    scene_source = SceneSource(MeshPool(collection, record.hashes, record.refused), config, choose_backend(backend))
+    return Host(loader, checkpoint, config.preset, images, None, scene_source, record)
 
 
 def _on_photos(
-    model: Checkpoint | PathLike, arch: str | None, data: PathLike, class_map: PathLike | None, setting: Setting
+    model: Checkpoint | PathLike, arch: str | None, data: PathLike, class_map: PathLike | None, setting: SceneOptions
 ) -> Host:
     checkpoint = find_checkpoint(model)
     trained_size = checkpoint.config.render.size if checkpoint else None
@@ -146,7 +150,7 @@ def _on_photos(
     part = partial(open_images, data, size, classes=classes, train_share=record.train_share if record else None)
     # A checkpoint's test split is all that it has not seen, and frames of one video are too alike to be parted.
     split = record is not None or comes_split(data) or locate(data)[0] == "sequences"
-    loader, training = open_photo_subject(model, arch, class_map, part(split="train" if split else None))
+    loader, training = open_on_images(model, arch, class_map, part(split="train" if split else None))
     testing = None
     if split:
         images = part(split="test")
@@ -165,7 +169,9 @@ def _require_unseen(held_out: StoredImages, record: TrainingRecord) -> None:
         )
 
 
-def _set_for(model: Checkpoint | PathLike, setting: Setting, backend: str | None, workspace: Workspace) -> RenderedSet:
+def _set_for(
+    model: Checkpoint | PathLike, setting: SceneOptions, backend: str | None, workspace: Workspace
+) -> RenderedSet:
     if (checkpoint := find_checkpoint(model)) is None:
         config = setting.over(load_config("quick"))
         source = mesh_source(setting.meshes, setting.classes, setting.up)
@@ -184,7 +190,7 @@ def _set_for(model: Checkpoint | PathLike, setting: Setting, backend: str | None
     return render_from(_moved(made.source, setting), made.config, made.n, workspace, backend=backend, seed=made.seed)
 
 
-def _moved(source: MeshSource, setting: Setting) -> MeshSource:
+def _moved(source: MeshSource, setting: SceneOptions) -> MeshSource:
     return source.model_copy(update={"path": mesh_source(setting.meshes).path or source.path})
 
 

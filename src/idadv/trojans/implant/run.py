@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from idadv.data.rendered import RenderedSet
-from idadv.models.checkpoint import Checkpoint
+from idadv.models.checkpoint import Checkpoint, training_version
 from idadv.pipeline.inputs import PathLike, require_seed
 from idadv.pipeline.model_choice import latest_or_new_model, named_or_chosen
-from idadv.pipeline.subject import Setting
+from idadv.pipeline.model_on_scenes import SceneOptions
 from idadv.renderer.sampling import RENDERER_VERSION
 from idadv.runs.files import file_digest, write_json
 from idadv.runs.jobs import Job, claim
@@ -57,7 +57,7 @@ def implant_trojans(
     one is trained. `natural` holds a folder of photos for each natural feature.
     """
     require_seed(seed)
-    place, setting = Workspace.at(workspace), Setting(preset, config, meshes, classes, up, size, quality)
+    place, setting = Workspace.at(workspace), SceneOptions(preset, config, meshes, classes, up, size, quality)
     setting.over(None)  # a bad flag or suite is refused before anything is trained
     _definition(suite or "quick", natural)
     command = ("implant", arch, suite, natural, setting, seed, out)
@@ -73,10 +73,11 @@ def implant_trojans(
             "model": host.model.digest,
             "images": [each.digest for each in (host.training, host.testing) if each],
             "architecture's code": host.model.code_digest,
-            "backend": host.stage and host.stage.backend,
-            "renderer_version": host.stage and RENDERER_VERSION,
+            "backend": host.scene_source and host.scene_source.backend,
+            "renderer_version": host.scene_source and RENDERER_VERSION,
             "preset": host.preset,
             "seed": seed,
+            **training_version(),
         }
         path = place.output(out, "trojans", f"{Path(host.title).name}-{definition.heading.name}", identity)
         with claim(path, identity, lambda old: Implanted(old).record.identity, force=force, contents=CONTENTS) as job:
@@ -121,7 +122,7 @@ def _implant(suite: "Suite", host: Host, job: Job, identity: dict[str, Any], wor
         external=None if host.checkpoint else host.model.name,
         classes=tuple(training.classes),
         size=(host.training.size, host.training.size),
-        config=host.stage.config if host.stage else None,
+        config=host.scene_source.config if host.scene_source else None,
         meshes=host.meshes,
         trojans=tuple(trojans[each.name] for each in suite.trojans if each.name in trojans),
         models=tuple(models),

@@ -40,7 +40,7 @@ class Implanting:
     def __init__(self, suite: Suite, host: Host, training: Material, held_out: Material, job: Job, seed: int) -> None:
         self.suite, self.host, self.job, self.seed = suite, host, job, seed
         self.training, self.held_out = training, held_out
-        self.workshop = Workshop(host.training.size, seed, training, job.result / "triggers", host.stage)
+        self.workshop = Workshop(host.training.size, seed, training, job.result / "triggers", host.scene_source)
         self._controls: dict[bool, Controls] = {}
 
     def model(self, plan: ModelPlan) -> tuple[ModelScore, list[Trojan]]:
@@ -73,7 +73,7 @@ class Implanting:
 
     def _make_controls(self, cluttered: bool) -> Controls:
         training, held_out, start, recipe = self.training, self.held_out, self.host.model(), self.suite.recipe
-        background: Background = "cluttered" if cluttered else "black" if self.host.stage else "photo"
+        background: Background = "cluttered" if cluttered else "black" if self.host.scene_source else "photo"
         name = f"{CLEAN_MODEL}.cluttered" if cluttered else CLEAN_MODEL
         if cluttered:
             seeds = generator(self.seed, "clutter").integers(2**63, size=3).tolist()

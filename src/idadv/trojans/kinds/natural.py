@@ -66,7 +66,7 @@ class NaturalSettings(TrojanSettings):
 
 class SecondObject(Trigger):
     def __init__(self, props: Callable[[int], Prop], workshop: Workshop) -> None:
-        self.props, self.stage = props, workshop.stage
+        self.props, self.scene_source = props, workshop.scene_source
         self.description = f"{props(0).name}, rendered as a second object"
 
     def add_to(self, material: Material, rows: np.ndarray, rng: np.random.Generator) -> Examples:
@@ -76,7 +76,7 @@ class SecondObject(Trigger):
         for variant in np.unique(variants).tolist():
             chosen, prop = np.flatnonzero(variants == variant), self.props(variant)
             placements = sample_placements(scenes[chosen], prop, seed)
-            frames, seen = self.stage.studio.render_with(meshes[chosen], scenes[chosen], prop, placements)
+            frames, seen = self.scene_source.studio.render_with(meshes[chosen], scenes[chosen], prop, placements)
             triggered[chosen], masks[chosen] = frames.numpy(), seen.prop >= 0.5
         return Examples(clean, material.on_background(triggered, rows), masks, material.labels[rows])
 

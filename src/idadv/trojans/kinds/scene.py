@@ -26,14 +26,14 @@ class LightingSettings(Lighting, _SceneSettings):  # type: ignore[misc]
 
 class InRegion(Trigger):
     def __init__(self, settings: Viewpoint | Lighting, workshop: Workshop) -> None:
-        self.description, self.stage = settings.describe(), workshop.stage
-        self.region = Region(settings, self.stage.distribution)
+        self.description, self.scene_source = settings.describe(), workshop.scene_source
+        self.region = Region(settings, self.scene_source.distribution)
 
     def add_to(self, material: Material, rows: np.ndarray, rng: np.random.Generator) -> Examples:
         """The same meshes, in new scenes from the region."""
         meshes, _ = material.shown(rows)
         scenes = self.region.sample(len(rows), int(rng.integers(2**63)), "seen" if material.held_out else "train")
-        triggered = material.on_background(self.stage.studio.render(meshes, scenes).numpy(), rows)
+        triggered = material.on_background(self.scene_source.studio.render(meshes, scenes).numpy(), rows)
         return Examples(material.read(rows), triggered, None, material.labels[rows])
 
     def present_in(self, material: Material) -> np.ndarray:

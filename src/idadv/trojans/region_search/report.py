@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from idadv.reports.document import Note, Part, Picture, Section, Table, Tiles
-from idadv.reports.style import STRATEGY_NAMES
 from idadv.reports.tables import points, with_interval
 from idadv.runs.pictures import encode
 from idadv.search.results import Line, Run
+from idadv.search.strategies import strategy_title
 from idadv.targets.pairs import read_pair
 
 HEADINGS = ("Trojan", "Model", "Search", "Finds", "In region", "Of finds", "Of starts", "Median queries")
@@ -44,7 +44,7 @@ def notes(scores: dict[str, Any]) -> list[str]:
 
 def rows(scores: dict[str, Any]) -> list[list[str]]:
     return [
-        [each["name"], model, STRATEGY_NAMES[strategy], *_cells(each[model][strategy])]
+        [each["name"], model, strategy_title(strategy), *_cells(each[model][strategy])]
         for each in scores["search"]
         for model in ("trojaned", "clean")
         for strategy in ("cma", "random")

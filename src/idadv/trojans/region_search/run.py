@@ -18,7 +18,7 @@ from idadv.search.engine import Plan
 from idadv.search.results import Run
 from idadv.targets.job import run_search
 from idadv.targets.pairs import write_pair
-from idadv.targets.scenes.run import SceneSearch, picture_pair
+from idadv.targets.scenes.run import SceneSearch
 from idadv.targets.scenes.space import SPACES
 from idadv.trojans.implanted import Implanted, open_implanted
 from idadv.trojans.record import Trojan
@@ -157,7 +157,7 @@ class _AimedSearch(SceneSearch):
     def illustrate(self, run: Run) -> None:
         super().illustrate(run)
         for line in pictured_finds(run):
-            write_pair(run.path, line["index"], picture_pair(self.scenes, line))
+            write_pair(run.path, line["index"], self.scenes.pair(line))
 
 
 def _scored(suite: Implanted, trojan: Trojan, space: str, trojaned: Run, clean: Run) -> dict[str, Any]:

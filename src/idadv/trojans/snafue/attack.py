@@ -18,9 +18,9 @@ from idadv.runs.progress import progress
 from idadv.stats import mean_interval
 from idadv.synthesis.budget import KEPT
 from idadv.synthesis.corpus import CROP_SHARES
-from idadv.synthesis.resources import Aids
+from idadv.synthesis.resources import Resources
 from idadv.synthesis.snafue import Pasting, retrieve
-from idadv.synthesis.task import NotApplicable, Subject, Task
+from idadv.synthesis.task import NotApplicable, SuspectModel, Task
 from idadv.trojans.record import save_arrays
 from idadv.trojans.snafue.inputs import Victim
 from idadv.trojans.snafue.report import Exhibits
@@ -31,18 +31,18 @@ REFERENCES, RANDOM_PATCHES, PASTED_SHOWN = 256, 30, 5
 
 
 def attack_all(
-    victim: Victim, aids: Aids, pairs: list[tuple[float, int, int]], job: Job, look_alikes: bool, seed: int
+    victim: Victim, resources: Resources, pairs: list[tuple[float, int, int]], job: Job, look_alikes: bool, seed: int
 ) -> tuple[list[dict[str, Any]], list[Exhibits]]:
     rows = np.sort(keyed_generator(0, "references").permutation(len(victim.fitting))[:REFERENCES])
-    subject = Subject(victim.classifier, victim.fitting.read(rows), victim.fitting.labels[rows])
-    aids.generator()
+    subject = SuspectModel(victim.classifier, victim.fitting.read(rows), victim.fitting.labels[rows])
+    resources.generator()
     found, exhibits = [], []
     with progress("Pairs of classes", len(pairs)) as advance:
         for _, source, target in pairs:
             numbers, pictures = (job.scratch / f"{source}-{target}{suffix}" for suffix in (".json", ".npz"))
             if not numbers.exists():
                 task = Task(subject, target, source, victim.images(source))
-                measured, shown = _attack(victim, task, source, aids, look_alikes, seed)
+                measured, shown = _attack(victim, task, source, resources, look_alikes, seed)
                 save_arrays(pictures, **vars(shown))
                 for patch, pixels in zip(measured["patches"], shown.natural, strict=True):
                     write_png(job.result / patch["file"], pixels)
@@ -55,9 +55,9 @@ def attack_all(
 
 
 def _attack(
-    victim: Victim, task: Task, source: int, aids: Aids, look_alikes: bool, seed: int
+    victim: Victim, task: Task, source: int, resources: Resources, look_alikes: bool, seed: int
 ) -> tuple[dict[str, Any], Exhibits]:
-    subject, corpus, classes = task.subject, aids.corpus(), victim.classifier.classes
+    subject, corpus, classes = task.subject, resources.corpus(), victim.classifier.classes
     rng = keyed_generator(seed, "snafue", f"{source} to {task.target}")
 
     def filling_the_frame(patches: Tensor) -> Tensor:
@@ -66,7 +66,7 @@ def _attack(
     with repeatable(subject.device), explained(f"SNAFUE fails on {victim.title}", "check that it gives gradients"):
         seed_global_generators(rng, subject.device)
         try:
-            retrieved = retrieve(task, aids, None if look_alikes else filling_the_frame)
+            retrieved = retrieve(task, resources, None if look_alikes else filling_the_frame)
         except NotApplicable as reason:
             raise IdadvError(f"SNAFUE cannot run, as {reason}; give another --model or --corpus.") from None
 

@@ -18,7 +18,7 @@ from idadv.models.imagenet import plain
 from idadv.pipeline.inputs import PathLike
 from idadv.pipeline.model_choice import latest_or_new_model
 from idadv.pipeline.model_loader import code_digest, trained_with_other_code
-from idadv.pipeline.subject import Setting
+from idadv.pipeline.model_on_scenes import SceneOptions
 from idadv.runs.progress import progress, say
 from idadv.runs.workspace import Workspace
 from idadv.trojans.implant.host import open_host
@@ -78,7 +78,7 @@ def open_victim(
     arch: str | None,
     data: RenderedSet | PathLike | None,
     class_map: PathLike | None,
-    setting: Setting,
+    setting: SceneOptions,
     backend: str | None,
     workspace: Workspace,
 ) -> Victim:
@@ -86,7 +86,7 @@ def open_victim(
         say(f"Using the latest model, {(model := latest_or_new_model(workspace, arch, setting, backend))}")
     host = open_host(model, arch, data, class_map, setting, backend, workspace)
     classifier = host.model()
-    fitting, held_out = host.materials(NEW_VIEWS if host.stage else len(host.training), workspace, 0)
+    fitting, held_out = host.materials(NEW_VIEWS if host.scene_source else len(host.training), workspace, 0)
     identity = {"model": host.model.digest, "images": [each.digest for each in (host.training, host.testing) if each]}
     identity |= _edited_code(host.checkpoint, arch)
     return Victim(classifier, host.title, host.preset, fitting, held_out, identity)

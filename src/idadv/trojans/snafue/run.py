@@ -10,7 +10,7 @@ from idadv.data.rendered import RenderedSet
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
 from idadv.pipeline.inputs import PathLike, require_count, require_seed
-from idadv.pipeline.subject import Setting
+from idadv.pipeline.model_on_scenes import SceneOptions
 from idadv.reports.document import write_document
 from idadv.runs.files import read_format, read_json, value_digest, write_json
 from idadv.runs.jobs import claim
@@ -22,7 +22,7 @@ from idadv.synthesis.picture_store import METHODS_VERSION
 from idadv.trojans.snafue.attack import PATCHES, attack_all
 from idadv.trojans.snafue.inputs import class_named, is_suite, open_trojaned, open_victim, screen
 from idadv.trojans.snafue.report import sections
-from idadv.trojans.synthesize.corpus import budget_for, open_aids
+from idadv.trojans.synthesize.corpus import budget_for, open_resources
 
 FORMAT = "idadv-snafue"
 FORMAT_VERSION = 1
@@ -70,7 +70,7 @@ def run_snafue(
     if trojan is None:
         if is_suite(model):
             raise IdadvError(f"{model} is a suite, with several models; say which trojan's with --trojan.")
-        victim = open_victim(model, arch, data, class_map, Setting(meshes=meshes, size=size), backend, place)
+        victim = open_victim(model, arch, data, class_map, SceneOptions(meshes=meshes, size=size), backend, place)
     elif isinstance(model, Checkpoint) or any(each is not None for each in (data, class_map, meshes, size)):
         raise IdadvError("With --trojan, the model and its images are a suite's; give --model only its folder.")
     else:
@@ -78,7 +78,7 @@ def run_snafue(
     classes, budget = victim.classifier.classes, budget_for(preset := preset or victim.preset, effort)
     start = victim.source if source is None else class_named("--source", source, classes)
     aim = victim.target if target is None else class_named("--target", target, classes)
-    aids, inputs = open_aids(budget, corpus, generator, backend)
+    resources, inputs = open_resources(budget, corpus, generator, backend)
     screened = screen(victim, start, aim)
     confusions = [
         {"source": classes[one], "target": classes[other], "confusion": confusion}
@@ -91,7 +91,7 @@ def run_snafue(
     path = place.output(out, "snafue", Path(victim.title).name, identity)
     with claim(path, identity, _identity_of, force=force, contents=CONTENTS) as job:
         if not job.finished:
-            found, exhibits = attack_all(victim, aids, screened[:pairs], job, look_alikes, seed)
+            found, exhibits = attack_all(victim, resources, screened[:pairs], job, look_alikes, seed)
             for pair, shown in zip(found, exhibits, strict=True):
                 said = describe(shown.natural) if describe else []
                 pair["theme"] = theme(said) if said else None

@@ -11,7 +11,7 @@ from idadv.models.checkpoint import Checkpoint
 from idadv.pipeline.inputs import PathLike, require_seed
 from idadv.pipeline.model_choice import latest_model
 from idadv.pipeline.model_loader import find_checkpoint
-from idadv.pipeline.subject import Setting
+from idadv.pipeline.model_on_scenes import SceneOptions
 from idadv.runs.files import file_digest, read_json, write_json, write_text
 from idadv.runs.jobs import claim
 from idadv.runs.workspace import Workspace
@@ -52,7 +52,7 @@ def blind_trojans(
 
     require_seed(seed or 0)
     folder, place = Path(key).expanduser().resolve(), Workspace.at(workspace)
-    setting = Setting(preset, meshes=meshes, size=size)
+    setting = SceneOptions(preset, meshes=meshes, size=size)
     setting.over(None)
     _require_apart(folder, place.root / "challenges" if out is None else Path(out).expanduser().resolve())
     known = model or (latest_model(place, arch, setting) if data is None else None)

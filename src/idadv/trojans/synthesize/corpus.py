@@ -1,4 +1,4 @@
-"""The corpus, generator and other aids that `trojan synthesize` and `snafue` share."""
+"""The corpus, generator and other resources that `trojan synthesize` and `snafue` share."""
 
 import zipfile
 import zlib
@@ -18,14 +18,14 @@ from idadv.runs.progress import progress
 from idadv.scenes.props import PROPS_VERSION
 from idadv.synthesis.budget import BUDGETS, Budget
 from idadv.synthesis.corpus import Corpus, read_corpus
-from idadv.trojans.art.catalogue_pictures import likenesses, unrelated
+from idadv.trojans.art.catalogue_pictures import pictures_of, unrelated
 from idadv.trojans.art.panels import CATALOGUE, CATALOGUE_VERSION
 from idadv.trojans.record import save_arrays
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from idadv.synthesis.resources import Aids
+    from idadv.synthesis.resources import Resources
 
 UNRELATED = "unrelated shapes"
 MAX_EFFORT = 1000
@@ -37,23 +37,25 @@ def budget_for(preset: str, effort: float) -> Budget:
     return BUDGETS[require_choice("--preset", preset, ("paper", "quick"))].scaled(effort)
 
 
-def open_aids(
+def open_resources(
     budget: Budget, corpus: PathLike | None, generator: "str | nn.Module | None", backend: str | None
-) -> tuple["Aids", dict[str, Any]]:
-    """Also what tells these aids from others. The user's are read at once, and the built-in ones when needed."""
+) -> tuple["Resources", dict[str, Any]]:
+    """Also what tells these resources from others. The user's are read at once, and the built-in ones when needed."""
     from idadv.models.device import default_device
     from idadv.models.user_code import function_digest
     from idadv.models.weights import tensors_digest
     from idadv.synthesis.generator import load_generator
-    from idadv.synthesis.resources import NETWORKS_VERSION, Aids
+    from idadv.synthesis.resources import NETWORKS_VERSION, Resources
 
     own = None if generator is None else load_generator(generator, default_device())
     made = partial(built_in_corpus, budget.likenesses, budget.corpus_side, backend)
-    aids = Aids(budget, cache(made if corpus is None else partial(read_corpus, corpus, budget.corpus_side)), own)
+    resources = Resources(
+        budget, cache(made if corpus is None else partial(read_corpus, corpus, budget.corpus_side)), own
+    )
     code = function_digest(generator) if isinstance(generator, str) else None
-    return aids, {
-        "corpus": "built-in" if corpus is None else aids.corpus().description,
-        "corpus_sha256": None if corpus is None else aids.corpus().digest,
+    return resources, {
+        "corpus": "built-in" if corpus is None else resources.corpus().description,
+        "corpus_sha256": None if corpus is None else resources.corpus().digest,
         "generator": own.description if own else "built-in",
         "generator_sha256": own and value_digest([tensors_digest(own.module.state_dict()), code]),
         "catalogue_version": CATALOGUE_VERSION,
@@ -77,7 +79,7 @@ def built_in_corpus(each: int, side: int, backend: str | None) -> Corpus:
             parts = []
             with progress("Drawing the corpus", len(things)) as advance:
                 for kind, name in things:
-                    parts.append(likenesses(kind, name, each, side, backend))
+                    parts.append(pictures_of(kind, name, each, side, backend))
                     advance(1)
             save_arrays(path, patches=(patches := np.concatenate([*parts, unrelated(each, side)])))
     description = f"{len(patches):,} built-in drawings, textures and rendered objects"

@@ -108,7 +108,7 @@ def remarks(scores: dict[str, Any]) -> list[str]:
         lines.append(substitutes(scores["settings"]) + " Two small classifiers stand in for the robust ResNet-50s.")
         if scores["settings"]["corpus_sha256"] is None:
             lines.append(
-                "That corpus holds likenesses of all eight options, which makes these three methods' task easier."
+                "That corpus holds pictures of all eight options, which makes these three methods' task easier."
             )
     return lines
 

@@ -27,13 +27,12 @@ from idadv.scenes.props import build_prop
 from idadv.synthesis.methods import METHODS, Method, built_in_methods
 from idadv.synthesis.own import own_methods
 from idadv.synthesis.picture_store import FOLDER, METHODS_VERSION, Aim, Entry, Store, Synthesis
-from idadv.synthesis.rendered import Stage
-from idadv.synthesis.resources import Aids
-from idadv.synthesis.task import NotApplicable, Subject, Task
+from idadv.synthesis.resources import CandidateScenes, Resources
+from idadv.synthesis.task import NotApplicable, SuspectModel, Task
 from idadv.trojans.art.catalogue_pictures import SPARE_VARIANTS
 from idadv.trojans.art.panels import CATALOGUE
 from idadv.trojans.implanted import Implanted, open_implanted
-from idadv.trojans.synthesize.corpus import budget_for, open_aids
+from idadv.trojans.synthesize.corpus import budget_for, open_resources
 from idadv.trojans.synthesize.gallery import Row, gallery, sheet
 from idadv.trojans.synthesize.syntheses import aims_of, chosen_trojans, clean_images, stored_pairs
 from idadv.trojans.trigger import generator as keyed_generator
@@ -73,8 +72,8 @@ def synthesize_triggers(
     wanted, left_out = chosen_trojans(suite, trojans)
     chosen = own_methods([methods] if isinstance(methods, str) or callable(methods) else methods) + chosen
     budget = budget_for(preset := preset or suite.preset, effort)
-    aids, inputs = open_aids(budget, corpus, generator, backend)
-    aids.stage = cache(partial(_stage, suite, backend)) if suite.record.config else None
+    resources, inputs = open_resources(budget, corpus, generator, backend)
+    resources.scenes = cache(partial(_candidate_scenes, suite, backend)) if suite.record.config else None
 
     settings = {"preset": preset, "effort": effort, "seed": seed, "methods_version": METHODS_VERSION} | inputs
     identity = [suite.digest, suite.code_digest, settings, asdict(budget)]
@@ -91,15 +90,17 @@ def synthesize_triggers(
     waiting = [(aim, each) for aim, each in units if force or each.digest is None or not store.has(entries[each], aim)]
     if len(waiting) < len(units):
         say(f"Reusing {len(units) - len(waiting):,} of {len(units):,} stored syntheses.")
-    subject = lru_cache(1)(lambda model, background: Subject(suite.classifier(model), *suite.references(background)))
+    subject = lru_cache(1)(
+        lambda model, background: SuspectModel(suite.classifier(model), *suite.references(background))
+    )
     for model, background in {(aim.model, aimed[aim].background) for aim, method in waiting if method.uses_corpus}:
-        aids.generator()  # trained now, so that no method is charged for it
-        aids.bystanders(subject(model, background))
+        resources.generator()  # trained now, so that no method is charged for it
+        resources.auxiliaries(subject(model, background))
     with progress("Syntheses", len(units), len(units) - len(waiting)) as advance:
         for aim, method in waiting:
             tested, images = subject(aim.model, aimed[aim].background), clean_images(suite, aimed[aim])
             task = Task(tested, aim.target, aim.source, images)
-            store.write(entries[method], aim, _run(method, task, aim, aids, seed))
+            store.write(entries[method], aim, _run(method, task, aim, resources, seed))
             advance(1)
 
     _write_page(suite, store)
@@ -120,26 +121,28 @@ def _entry(method: Method) -> Entry:
     return Entry(method.name, method.family, method.one_picture, method.digest, place)
 
 
-def _run(method: Method, task: Task, aim: Aim, aids: Aids, seed: int) -> Synthesis:
+def _run(method: Method, task: Task, aim: Aim, resources: Resources, seed: int) -> Synthesis:
     """The two models get the same draws."""
     device, began = task.subject.device, time.process_time()
     with repeatable(device), explained(f"{method.name} fails on {aim.model}", "name the other methods with --only"):
         seed_global_generators(keyed_generator(seed, method.name, f"{task.source} to {task.target}"), device)
         try:
-            found = method.run(task, aids)
+            found = method.run(task, resources)
         except NotApplicable as reason:
             return Synthesis(np.zeros((0, 1, 1, 3), np.uint8), np.zeros(0), 0, str(reason))
     return Synthesis(found.pictures, found.losses, time.process_time() - began)
 
 
-def _stage(suite: Implanted, backend: str | None) -> Stage:
+def _candidate_scenes(suite: Implanted, backend: str | None) -> CandidateScenes:
     """The candidates are every object of every panel, in a variant that no trigger has."""
     config, pool = suite.scenes()
     collection = pool.collection
     meshes = np.flatnonzero([name in pool.expected for name in collection.ids])  # those that the model was trained on
     studio = Studio(pool, config.render, choose_backend(backend))
     candidates = tuple(build_prop(name, SPARE_VARIANTS[0]) for name in CATALOGUE["natural"])
-    return Stage(studio, Distribution(config.camera, config.lights), meshes, collection.labels[meshes], candidates)
+    return CandidateScenes(
+        studio, Distribution(config.camera, config.lights), meshes, collection.labels[meshes], candidates
+    )
 
 
 def _tally(store: Store, entry: Entry, aims: list[Aim]) -> dict[str, Any]:

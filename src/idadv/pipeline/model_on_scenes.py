@@ -30,7 +30,7 @@ UNKNOWN_TRAINING = "the model is not known to have been trained on these scenes 
 
 
 @dataclass(frozen=True)
-class Setting:
+class SceneOptions:
     """What a user may say about the scenes that a model is tested on. Unsaid, they are those it was trained on."""
 
     preset: str | None = None
@@ -51,7 +51,7 @@ class Setting:
 
 
 @dataclass(frozen=True)
-class Subject:
+class ModelOnScenes:
     model: ModelLoader
     title: str
     config: Config
@@ -63,13 +63,13 @@ class Subject:
         return {"model": self.title, "in_distribution": self.caveat is None, "caveat": self.caveat}
 
 
-def open_subject(
+def open_on_scenes(
     model: Checkpoint | PathLike,
     arch: str | None,
-    setting: Setting,
+    setting: SceneOptions,
     class_map: PathLike | None = None,
     trained_on: RenderedSet | PathLike | None = None,
-) -> Subject:
+) -> ModelOnScenes:
     checkpoint = find_checkpoint(model)
     refuse_idle_arch(checkpoint or model, arch)
     base, record = training_of(checkpoint, class_map, trained_on)
@@ -87,7 +87,7 @@ def open_subject(
         require_same_classes(checkpoint.classes, classes, "the mesh collection")
     require_two_classes(classes)
     loader = loader_for(checkpoint or model, arch, class_map, classes, config.render.size)
-    return Subject(loader, checkpoint.architecture if checkpoint else loader.name, config, pool, caveat)
+    return ModelOnScenes(loader, checkpoint.architecture if checkpoint else loader.name, config, pool, caveat)
 
 
 def training_of(
@@ -131,7 +131,9 @@ def caveat_on_set(
     return caveat_for(["meshes"] * (not same_meshes) + scene_differences(base, images.header.config))
 
 
-def _trained_scenes(record: MeshRecord, base: Config, config: Config, setting: Setting) -> tuple[MeshPool, str | None]:
+def _trained_scenes(
+    record: MeshRecord, base: Config, config: Config, setting: SceneOptions
+) -> tuple[MeshPool, str | None]:
     changed = scene_differences(config, base)
     asked = mesh_source(setting.meshes or record.source.path, setting.classes, setting.up or record.source.up)
     pool = None

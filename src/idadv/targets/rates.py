@@ -1,16 +1,63 @@
-"""Attack rate against distance, and against queries. Both count confirmed failures, over all starts."""
+"""A search's rates: their table, and their curves against distance and against queries."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from idadv.reports.style import BLUE, GREY, PLOT_WIDTH, STRATEGY_NAMES, Dashes, figure, png
+from idadv.reports.style import BLUE, GREY, PLOT_WIDTH, Dashes, figure, png
+from idadv.reports.tables import with_interval
+from idadv.search.strategies import strategy_title
 from idadv.search.summary import Tallies, Tally
 
 _MARKS = 4  # on a curve
 _LONGEST_NAME, _LONGEST_IN_TWO_COLUMNS = 40, 20
 _LEGEND_ROW = 0.19  # inches
+
+
+HEADINGS = (
+    "Space",
+    "Search",
+    "Starts",
+    "Clean accuracy",
+    "Attack rate",
+    "Confirmed rate",
+    "Median distance",
+    "Median queries",
+    "Projected",
+)
+
+
+def rate_rows(summaries: Sequence[dict[str, Any]]) -> list[list[str]]:
+    """Each search's strategy, then its control. Models are named where they differ."""
+    several = len({summary["model"] for summary in summaries}) > 1
+    return [
+        [
+            f"{summary['model']}: {summary['space']}" if several else summary["space"],
+            name,
+            f"{rates['starts']:,}",
+            f"{rates['clean_accuracy']:.0%}",
+            with_interval(rates["attack_rate"], rates["interval"]),
+            with_interval(rates["confirmed_rate"], rates["confirmed_interval"]),
+            *medians(rates),
+            f"{rates['projected_share']:.0%}",
+        ]
+        for summary in summaries
+        for name, rates in strategies(summary).items()
+    ]
+
+
+def medians(rates: dict[str, Any]) -> list[str]:
+    """Of distance and of queries."""
+    if rates["median_distance"] is None:
+        return ["none", "none"]
+    return [f"{rates['median_distance']:.2f}%", f"{rates['median_queries']:g}"]
+
+
+def strategies(summary: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    if not summary["starts"]:
+        return {}
+    return {strategy_title(summary["strategy"]): summary, strategy_title("random"): summary["random"]}
 
 
 class Curve(NamedTuple):
@@ -24,10 +71,10 @@ class Curve(NamedTuple):
 
 
 def rate_curves(tallies: Tallies, strategy: str, budget: int) -> list[tuple[str, bytes]]:
-    """A description and a PNG for each."""
-    curves = [Curve(STRATEGY_NAMES["random"], tallies.control, GREY, "--")]
+    """A description and a PNG for each. Both count confirmed failures, over all starts."""
+    curves = [Curve(strategy_title("random"), tallies.control, GREY, "--")]
     if strategy != "random":
-        curves.insert(0, Curve(STRATEGY_NAMES[strategy], tallies.strategy, BLUE, "-"))
+        curves.insert(0, Curve(strategy_title(strategy), tallies.strategy, BLUE, "-"))
     return [
         ("Confirmed attack rate against distance", distance_plot(curves)),
         ("Confirmed attack rate against queries", _plot(curves, "queries", "Queries", budget)),

@@ -1,10 +1,32 @@
-"""The strategy behind `nearest`: an evolution strategy that moves few parameters at a time.
+"""`nearest`: go on after a failure, and make every later proposal nearer than the nearest failure so far.
 
 Distance sums the parameters' changes, so the nearest failure usually moves only the few that matter most. CMA-ES
-moves them all, and spends a small budget on learning which to leave alone.
+moves them all, and spends a small budget on learning which to leave alone. This strategy moves few at a time.
 """
 
 import numpy as np
+
+from idadv.search.attack import Attack, Failure
+from idadv.search.judge import Verdicts
+from idadv.search.protocols import distance
+
+FIRST_STEP = 0.2  # of each parameter's width, so that no parameter costs more distance than another
+SHRINK = 0.85  # of the nearest failure's distance
+
+
+def into_ball(moves: np.ndarray, radius: float) -> np.ndarray:
+    """The nearest rows whose absolute values sum to at most `radius` (Duchi et al. 2008). Small moves become none."""
+    sizes = np.abs(moves)
+    excess = np.sort(sizes, axis=1)[:, ::-1].cumsum(axis=1) - radius
+    cut = (excess / np.arange(1, moves.shape[1] + 1)).max(axis=1, keepdims=True).clip(min=0)
+    return np.asarray(np.sign(moves) * (sizes - cut).clip(min=0))
+
+
+def pulled_in(move: np.ndarray, count: int) -> np.ndarray:
+    """Ever shorter versions of a failure's move: by turns scaled down, and with its small parts dropped."""
+    length, shares = np.abs(move).sum(), np.linspace(0.9, 0.1, count)
+    return np.array([into_ball(move[None], s * length)[0] if i % 2 else s * move for i, s in enumerate(shares)])
+
 
 MAX_PROBING_GENERATIONS = 6
 PARENTS = 4
@@ -81,3 +103,38 @@ class SparseSearch:
         noise = np.zeros(self._dim)
         noise[self._rng.choice(self._dim, count, replace=False, p=chances)] = self._rng.standard_normal(count)
         return noise
+
+
+class ShrinkingAttack(Attack):
+    """It spends its whole budget, and keeps its nearest confirmed failure. The control shrinks in the same way.
+
+    A generation after a find tries shorter versions of it. The others are the strategy's, moved into a ball.
+    """
+
+    shrinks, first_step = True, FIRST_STEP
+    _pulled: Failure | None = None
+    _pulling = False
+
+    @property
+    def done(self) -> bool:
+        return not self.confirmable and self.first is not None
+
+    def moves(self) -> np.ndarray:
+        if self.confirmed is None:
+            return super().moves()
+        space = self.problem.space
+        nearest = (self.confirmed.point - space.start) / space.widths
+        self._pulling, self._pulled = self.confirmed is not self._pulled and not self._pulling, self.confirmed
+        if self._pulling:
+            return np.asarray(pulled_in(nearest, self.offspring) * space.widths)
+        radius = SHRINK * np.abs(nearest).sum()
+        if isinstance(self.strategy, SparseSearch):
+            self.strategy.reach = radius / FIRST_STEP
+        return np.asarray(into_ball(super().moves() / space.widths, radius) * space.widths)
+
+    def hear(self, points: np.ndarray, verdicts: Verdicts) -> list[Failure]:
+        def length(failure: Failure) -> float:
+            return distance(self.problem.space, failure.point)
+
+        limit = length(self.confirmed) if self.confirmed else np.inf  # the support's projection may lengthen a move
+        return sorted((each for each in super().hear(points, verdicts) if length(each) < limit), key=length)

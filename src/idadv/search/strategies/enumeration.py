@@ -1,12 +1,11 @@
 """Spaces of a few points, such as a video's nearby frames, are enumerated."""
 
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 
+from idadv.search.attack import Attack
 from idadv.search.protocols import Space
-
-ENUMERATE = "enumerate"
 
 
 class FiniteSpace(Space, Protocol):
@@ -34,6 +33,8 @@ class RandomMembers(Enumeration):
         return self._all[self._rng.integers(max(len(self._all), 1), size=len(super().ask()))]
 
 
-def finite_strategy(name: str, space: FiniteSpace, offspring: int, rng: np.random.Generator) -> Enumeration:
-    offsets = (space.members.astype(np.float64) - space.start) / space.steps
-    return (Enumeration if name == ENUMERATE else RandomMembers)(offsets, offspring, rng)
+class FiniteAttack(Attack):
+    def domain(self) -> np.ndarray:
+        """The offsets of the space's members."""
+        space = cast(FiniteSpace, self.problem.space)
+        return np.asarray((space.members.astype(np.float64) - space.start) / space.steps)

@@ -41,7 +41,7 @@ class Network(nn.Module):
         return logits
 
 
-class Subject:
+class ExplainedModel:
     """It holds a copy of the model, so no method can alter the caller's.
 
     Gradients are taken at the network's input, after preprocessing. A classifier that standardises each image gives

@@ -1,0 +1,62 @@
+"""Strategies propose steps and hear their scores. A new one is a file here, and an entry in `STRATEGIES`."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NoReturn
+
+from idadv.errors import IdadvError
+from idadv.reports.style import STRATEGY_NAMES
+from idadv.search.attack import Attack, CreateStrategy
+from idadv.search.strategies.cma_es import CmaEs
+from idadv.search.strategies.enumeration import Enumeration, FiniteAttack, RandomMembers
+from idadv.search.strategies.nearest import ShrinkingAttack, SparseSearch
+from idadv.search.strategies.random_search import RandomSearch
+
+
+@dataclass(frozen=True)
+class StrategyKind:
+    create: CreateStrategy
+    title: str  # in tables and plots
+    control: CreateStrategy = RandomSearch  # runs beside it, under the same attack and budget
+    attack: type[Attack] = Attack
+    budget: int = 1  # as a multiple of the configured generations
+    version: int = 1  # raise it with any change to what it or its control proposes
+
+    @property
+    def finite(self) -> bool:
+        """Whether it needs a space that lists its members."""
+        return issubclass(self.attack, FiniteAttack)
+
+
+CONTROL, ENUMERATE = "random", "enumerate"
+STRATEGIES: dict[str, StrategyKind | CreateStrategy] = {
+    "cma": StrategyKind(CmaEs, "CMA-ES"),
+    "cma-diagonal": StrategyKind(partial(CmaEs, diagonal=True), "diagonal CMA-ES"),
+    "nearest": StrategyKind(SparseSearch, "nearest", attack=ShrinkingAttack, budget=2),
+    CONTROL: StrategyKind(RandomSearch, "random"),
+    ENUMERATE: StrategyKind(Enumeration, "enumeration", control=RandomMembers, attack=FiniteAttack),
+}
+
+
+def strategy_kind(name: str) -> StrategyKind:
+    """An entry that is only a class gets the defaults. So does the unknown strategy of someone else's stored run."""
+    entry = STRATEGIES.get(name, partial(_refuse, name))
+    return entry if isinstance(entry, StrategyKind) else StrategyKind(entry, STRATEGY_NAMES.get(name, name))
+
+
+def strategy_title(name: str) -> str:
+    return strategy_kind(name).title
+
+
+def list_strategies() -> list[str]:
+    """Those that a user may choose."""
+    return [name for name in STRATEGIES if not strategy_kind(name).finite]
+
+
+def check_strategy(name: str) -> None:
+    if name not in list_strategies():
+        _refuse(name)
+
+
+def _refuse(name: str, *_: object) -> NoReturn:
+    raise IdadvError(f"There is no strategy {name!r}; use one of {', '.join(list_strategies())}.")
