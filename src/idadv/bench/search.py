@@ -15,6 +15,7 @@ from idadv.bench.render import REPEATS, draw_views, kernel_backend, spread_shots
 from idadv.config import load_config
 from idadv.pipeline.inputs import PathLike, mesh_source, open_meshes, require_count, require_seed
 from idadv.pipeline.model_choice import DEFAULT_ARCH, latest_model
+from idadv.pipeline.model_loader import ModelOptions
 from idadv.pipeline.model_on_scenes import SceneOptions, open_on_scenes
 from idadv.renderer.sampling import QUALITIES
 from idadv.runs.execution import blocks, thread_count
@@ -62,7 +63,7 @@ def bench_search(
     setting = SceneOptions(preset or (None if model else "quick"), meshes=meshes)
     if model := model or latest_model(Workspace.at(workspace), None, setting):
         say(f"Using the model {model}")
-        subject = open_on_scenes(model, None, setting)
+        subject = open_on_scenes(ModelOptions(model), setting)
         target = SceneTarget(space, subject.config, subject.pool, subject.model, backend, seed)
     else:
         say(f"There is no fitting model, so an untrained {DEFAULT_ARCH} is searched for changes of its own answer.")

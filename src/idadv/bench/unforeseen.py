@@ -14,13 +14,13 @@ from idadv.models.classifier import Classifier
 from idadv.models.device import default_device
 from idadv.models.gradients import WhiteBox, frozen
 from idadv.pipeline.inputs import PathLike, require_seed
-from idadv.pipeline.model_loader import find_checkpoint
+from idadv.pipeline.model_loader import ModelOptions
 from idadv.runs.progress import progress
 from idadv.unforeseen.attack import Batch
 from idadv.unforeseen.choice import choose_attacks
 from idadv.unforeseen.compat.devices import autotuned
 from idadv.unforeseen.methods import Method
-from idadv.unforeseen.models import Fit, from_checkpoint, from_name
+from idadv.unforeseen.models import Fit, from_options
 from idadv.unforeseen.plans import MIN_SIDE
 from idadv.unforeseen.work import attack_and_score
 
@@ -48,8 +48,7 @@ def bench_unforeseen(
     if others := [method.name for method in methods if type(method) is not Method]:
         raise IdadvError(f"{others[0]} does not use idadv's loop, so it cannot be timed; leave it out.")
     fit = Fit((), "", None, (size, size), default_device())
-    checkpoint = find_checkpoint(model)
-    found = from_checkpoint(checkpoint, None, fit) if checkpoint else from_name(str(model), fit, rendered=False)
+    found = from_options(ModelOptions(model), fit, rendered=False)
     with frozen(found.classifier), autotuned(), progress("Timing", len(methods)) as advance:
         timed = _Timed(found.classifier, fit.size)
         count = min(timed.chunk, _MOST_IMAGES)

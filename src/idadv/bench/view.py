@@ -12,6 +12,7 @@ from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
 from idadv.pipeline.inputs import PathLike, require_count, require_seed
 from idadv.pipeline.model_choice import latest_or_new_model
+from idadv.pipeline.model_loader import ModelOptions
 from idadv.pipeline.model_on_scenes import ModelOnScenes, SceneOptions, open_on_scenes
 from idadv.renderer.backends import choose_backend
 from idadv.renderer.depth import render_depth
@@ -61,7 +62,7 @@ def bench_view(
         model = latest_or_new_model(place, None, SceneOptions(preset or "quick", meshes=meshes), backend)
         say(f"Using the model {model}")
         preset = None  # it has chosen the model, whose own scenes are rendered
-    subject = open_on_scenes(model, None, SceneOptions(preset, meshes=meshes, size=size))
+    subject = open_on_scenes(ModelOptions(model), SceneOptions(preset, meshes=meshes, size=size))
     config, pool, classifier = subject.config, subject.pool, subject.model()
     studio = Studio(pool, config.render, chosen_backend)
 

@@ -15,10 +15,9 @@ from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
 from idadv.pipeline.inputs import PathLike, is_photos, open_set, require_count, require_seed
 from idadv.pipeline.model_choice import latest_checkpoint, latest_model, latest_photo_model
-from idadv.pipeline.model_loader import find_checkpoint, loader_for, require_same_classes
+from idadv.pipeline.model_loader import ModelOptions, open_on_images, resolve_model
 from idadv.pipeline.model_on_scenes import ModelOnScenes, SceneOptions, caveat_on_set, open_on_scenes
 from idadv.pipeline.photo_data import photos_to_test_on, training_record
-from idadv.pipeline.photo_subject import open_on_images
 from idadv.pipeline.voting import Vote, check_vote, scenes_at_once
 from idadv.renderer.backends import choose_backend
 from idadv.renderer.studio import Studio
@@ -71,7 +70,8 @@ def evaluate_model(
         raise IdadvError("--data has its own scenes; drop the options that describe others, such as --meshes.")
     if model is None:
         model = latest_for(Workspace.at(workspace), arch, setting, data, photos)
-    if data is None and (record := training_record(find_checkpoint(model))):
+    given = ModelOptions(model, arch, class_map, trained_on)
+    if data is None and (record := training_record(given.checkpoint)):
         photos = record.path
         if not Path(photos).exists():
             raise IdadvError(f"The model's data was in {photos}, which is gone; give --data its folder.")
@@ -80,11 +80,11 @@ def evaluate_model(
     if photos:
         if replace(setting, preset=None, size=None, classes=()) != SceneOptions() or trained_on is not None:
             raise IdadvError("Photos are no scenes; drop the options that describe those, such as --meshes.")
-        labels, splits = _on_photos(model, arch, photos, class_map, size, classes)
+        labels, splits = _on_photos(given, photos, size, classes)
     elif images is not None:
-        labels, splits = _on_set(model, arch, images, class_map, trained_on)
+        labels, splits = _on_set(given, images)
     else:
-        subject = open_on_scenes(model, arch, setting, class_map, trained_on)
+        subject = open_on_scenes(given, setting)
         classifier = subject.model()
         studio = Studio(subject.pool, subject.config.render, choose_backend(backend), for_torch=True)
         streams: list[Stream] = ["seen"] if subject.pool.collection.seen.all() else ["seen", "unseen"]
@@ -114,38 +114,23 @@ def latest_for(
     raise IdadvError(f"There is no {kind} in {workspace.root}; run `idadv train` or give --model.")
 
 
-def _on_set(
-    model: Checkpoint | PathLike,
-    arch: str | None,
-    images: RenderedSet,
-    class_map: PathLike | None,
-    trained_on: RenderedSet | PathLike | None,
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    if checkpoint := find_checkpoint(model):
-        require_same_classes(checkpoint.classes, images.classes, str(images.path))
-    caveat = caveat_on_set(images, checkpoint, class_map, trained_on)
+def _on_set(given: ModelOptions, images: RenderedSet) -> tuple[dict[str, Any], dict[str, Any]]:
+    caveat = caveat_on_set(images, given)
+    loader = resolve_model(given, images.classes, images.size, str(images.path))
     if not len(images):
         raise IdadvError(f"{images.path} holds no images; give --data the merged set.")
-    loader = loader_for(checkpoint or model, arch, class_map, images.classes, images.size)
-    predicted = _predictions(loader(), images)
-    labels: dict[str, Any] = {"model": checkpoint.architecture if checkpoint else str(model), "data": str(images.path)}
-    labels |= {"in_distribution": caveat is None, "caveat": caveat}
-    return labels, {images.header.split: _scores(predicted, images.labels, images.column("mesh"), images.classes)}
+    labels = {"model": given.title, "data": str(images.path), "in_distribution": caveat is None, "caveat": caveat}
+    scores = _scores(_predictions(loader(), images), images.labels, images.column("mesh"), images.classes)
+    return labels, {images.header.split: scores}
 
 
 def _on_photos(
-    model: Checkpoint | PathLike,
-    arch: str | None,
-    data: PathLike,
-    class_map: PathLike | None,
-    size: int | None,
-    classes: Sequence[str],
+    given: ModelOptions, data: PathLike, size: int | None, classes: Sequence[str]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    checkpoint = find_checkpoint(model)
-    test = photos_to_test_on(data, checkpoint, size, classes)
-    loader, images = open_on_images(model, arch, class_map, test.images)
+    test = photos_to_test_on(data, given.checkpoint, size, classes)
+    loader, images = open_on_images(given, test.images)
     videos = test.images.video if isinstance(test.images, Frames) else None
-    labels = {"model": checkpoint.architecture if checkpoint else str(model), "data": str(images.path)}
+    labels = {"model": given.title, "data": str(images.path)}
     scores = _scores(_predictions(loader(), images), images.labels, videos, images.classes)
     return labels | {"in_distribution": test.caveat is None, "caveat": test.caveat}, {test.split: scores}
 

@@ -9,13 +9,15 @@ from pathlib import Path
 from idadv.config import Config
 from idadv.data.header import Header
 from idadv.data.rendered import RenderedSet
+from idadv.errors import IdadvError
 from idadv.models.checkpoint import RECORD_FILE, Checkpoint, read_checkpoint
-from idadv.pipeline.inputs import PathLike, mesh_source
-from idadv.pipeline.model_loader import trained_with_other_code
+from idadv.pipeline.inputs import mesh_source
+from idadv.pipeline.model_loader import ModelOptions, trained_with_other_code
 from idadv.pipeline.model_on_scenes import SceneOptions
 from idadv.pipeline.photo_data import class_names, training_record
 from idadv.pipeline.render import render_from
 from idadv.pipeline.train import latest_training_set, recipe_for, train_from
+from idadv.runs.options import RunOptions
 from idadv.runs.progress import duration, say
 from idadv.runs.workspace import Workspace
 from idadv.scenes.collection import MeshSource
@@ -27,15 +29,20 @@ LONGEST_CPU_TRAINING_SECONDS = 3600
 
 @contextmanager
 def named_or_chosen(
-    model: Checkpoint | PathLike | None, workspace: Workspace, command: object, choose: Callable[[], Path]
-) -> Iterator[Checkpoint | PathLike]:
+    given: ModelOptions, where: RunOptions, command: object, choose: Callable[[], Path]
+) -> Iterator[ModelOptions]:
     """A chosen model stays chosen until `command` has finished, so that stopped work resumes on it."""
-    if model is not None:
-        yield model
+    if given.model is not None:
+        yield given
         return
-    with workspace.pinned(command, choose) as path:
+    if where.slice is not None:
+        raise IdadvError("A shard never guesses or trains a model; name it with --model.")
+    if given.class_map or given.trained_on:
+        flag = "--class-map" if given.class_map else "--trained-on"
+        raise IdadvError(f"{flag} describes a model; name it with --model.")
+    with where.workspace.pinned(command, choose) as path:
         say(f"Using the model {path}")
-        yield path
+        yield replace(given, model=path)
 
 
 def latest_model(workspace: Workspace, arch: str | None, setting: SceneOptions) -> Path | None:
@@ -85,7 +92,7 @@ def latest_or_new_model(workspace: Workspace, arch: str | None, setting: SceneOp
     say(f"There is no fitting {arch} model in {workspace.root}, so one is trained first.")
     with workspace.pinned(("set for", arch, setting), lambda: _set_for(arch, workspace, setting, backend)) as path:
         images = RenderedSet(path)
-        return train_from(arch, images, recipe_for(images, None, setting.config), workspace).folder
+        return train_from(arch, images, recipe_for(images, None, setting.config), RunOptions(workspace)).folder
 
 
 def _set_for(arch: str, workspace: Workspace, setting: SceneOptions, backend: str | None) -> Path:
@@ -108,7 +115,7 @@ def _set_for(arch: str, workspace: Workspace, setting: SceneOptions, backend: st
         meshes = f" --meshes {shlex.quote(source.path)}" if source.path else ""
         full_job = f"idadv render --n 500000{meshes} && idadv train --arch {shlex.quote(arch)}"
         say(f"There is no fitting set either, so the quick preset is used. The full job is: {full_job}")
-    images = render_from(source, quick, QUICK_IMAGES, workspace, backend=backend)
+    images = render_from(source, quick, QUICK_IMAGES, RunOptions(workspace), backend=backend)
     _announce_training(arch, images, images.header.config)
     return images.path
 

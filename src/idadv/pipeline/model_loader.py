@@ -1,19 +1,51 @@
-"""From a model's name to the model: a checkpoint, or one from elsewhere."""
+"""The one way from whatever a user calls a model to a `Classifier`: a checkpoint, a name, or a module."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
+
+from idadv.data.images import StoredImages
+from idadv.data.rendered import RenderedSet
+from idadv.data.views import View
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import RECORD_FILE, STATE_FILE, WEIGHTS_FILE, Checkpoint, read_checkpoint
 from idadv.pipeline.inputs import Moved, PathLike
+from idadv.runs.files import value_digest
 from idadv.runs.jobs import name_some
 
 if TYPE_CHECKING:
     import torch
 
     from idadv.models.classifier import Classifier
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """What a user may say about the model."""
+
+    model: Checkpoint | PathLike | None = None
+    arch: str | None = None
+    class_map: PathLike | None = None
+    trained_on: RenderedSet | PathLike | None = None
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint | None:
+        return None if self.model is None else find_checkpoint(self.model)
+
+    @property
+    def title(self) -> str:
+        return self.checkpoint.architecture if self.checkpoint else str(self.model)
+
+    def check(self) -> None:
+        """Refuse what has no use with this kind of model."""
+        if self.arch and not self.checkpoint:
+            raise IdadvError(f"{self.model} is not a checkpoint, so it has no use for --arch; drop one of the two.")
+        if self.class_map and self.checkpoint:
+            raise IdadvError("A checkpoint knows its classes; drop --class-map.")
 
 
 @dataclass
@@ -32,11 +64,11 @@ class ModelLoader:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_loaded": None}
 
-    def __call__(self) -> "Classifier":
+    def __call__(self, device: "torch.device | None" = None) -> "Classifier":
         from idadv.models.device import default_device
 
         if self._loaded is None:
-            loaded, digest = self._load(default_device())
+            loaded, digest = self._load(device or default_device())
             if self.digest not in (None, digest):
                 raise IdadvError(f"{self.name} is not the model that the search began with; give --model that one.")
             self._loaded, self.digest = loaded, digest
@@ -59,6 +91,73 @@ class ModelLoader:
         return checkpoint.load(device, self.arch), checkpoint.digest
 
 
+@dataclass
+class PhotoModelLoader(ModelLoader):
+    """`classes` are all that the model can answer, and `folders` the data's classes."""
+
+    folders: tuple[str, ...] = ()
+    folder_labels: tuple[int, ...] = ()  # each folder's index in `classes`
+
+    @property
+    def labels_digest(self) -> str:
+        """Two class maps may join the same outputs, and so give one model, yet give them to other folders."""
+        return value_digest(self.folder_labels)
+
+    def require_labels(self, digest: str) -> None:
+        if self.labels_digest != digest:
+            raise IdadvError("The folders had other classes of the model when searched; give --class-map as then.")
+
+    def _load(self, device: "torch.device") -> tuple["Classifier", str]:
+        from idadv.models.external import load_for_folders
+
+        if self.is_checkpoint:
+            return super()._load(device)
+        loaded, digest, labels = load_for_folders(self.name, self.folders, self.class_map, device, image_size=self.size)
+        self.classes, self.folder_labels = loaded.classes, tuple(labels)
+        return loaded, digest
+
+
+def resolve_model(
+    given: ModelOptions,
+    classes: Sequence[str],
+    size: int,
+    holder: str,
+    *,
+    folders: bool = False,
+    device: "torch.device | None" = None,
+) -> ModelLoader:
+    """A model for images of side `size`, whose `classes` belong to `holder`.
+
+    A model of meshes answers with exactly those classes. With `folders` it keeps all of its own, as an ImageNet model
+    keeps its 1,000 outputs, and only a folder that stands for several outputs, by a class map, joins them into one.
+    Paths are made absolute, so that a run's record holds from any folder.
+    """
+    given.check()
+    checkpoint, class_map = given.checkpoint, given.class_map
+    name = str(checkpoint.folder.resolve() if checkpoint else given.model)
+    mapping = str(Path(class_map).resolve() if Path(class_map).exists() else class_map) if class_map else None
+    loader = ModelLoader(name, bool(checkpoint), given.arch, mapping, tuple(classes), size)
+    if folders:
+        loader = PhotoModelLoader(**vars(loader), folders=tuple(classes))
+        if checkpoint:
+            loader.classes, loader.folder_labels = checkpoint.classes, _labels_in(checkpoint, classes, holder)
+        else:
+            loader(device)  # only the model itself can tell its classes
+    elif checkpoint:
+        require_same_classes(checkpoint.classes, classes, holder)
+    if len(loader.classes) < 2:
+        raise IdadvError(
+            f"There is only the class {loader.classes[0]!r}, so nothing can be mistaken; give at least two."
+        )
+    return loader
+
+
+def open_on_images(given: ModelOptions, images: StoredImages) -> tuple[PhotoModelLoader, View]:
+    """The model's loader, and the images with `classes` and `labels` that are the model's."""
+    loader = cast(PhotoModelLoader, resolve_model(given, images.classes, images.size, str(images.path), folders=True))
+    return loader, View(images, loader.classes, np.array(loader.folder_labels, np.int64)[images.labels], images.size)
+
+
 def find_checkpoint(model: Checkpoint | PathLike) -> Checkpoint | None:
     """None for a model from elsewhere."""
     if isinstance(model, Checkpoint):
@@ -70,16 +169,6 @@ def find_checkpoint(model: Checkpoint | PathLike) -> Checkpoint | None:
     if any((folder / name).exists() for name in (RECORD_FILE, STATE_FILE)):
         return read_checkpoint(folder.resolve(), hash_weights=False)
     return None
-
-
-def loader_for(
-    model: Checkpoint | PathLike, arch: str | None, class_map: PathLike | None, classes: Sequence[str], size: int
-) -> ModelLoader:
-    """Its paths are absolute, so that a run's record holds from any folder."""
-    checkpoint = find_checkpoint(model)
-    name = str(checkpoint.folder.resolve() if checkpoint else model)
-    mapping = str(Path(class_map).resolve() if Path(class_map).exists() else class_map) if class_map else None
-    return ModelLoader(name, bool(checkpoint), arch, mapping, tuple(classes), size)
 
 
 def restore_model(was: dict[str, Any], moved: Moved) -> ModelLoader:
@@ -100,21 +189,6 @@ def restore_model(was: dict[str, Any], moved: Moved) -> ModelLoader:
         size=was["size"],
         digest=was["digest"],
     )
-
-
-def refuse_idle_arch(model: Checkpoint | PathLike, arch: str | None) -> None:
-    if arch and not find_checkpoint(model):
-        raise IdadvError(f"{model} is not a checkpoint, so it has no use for --arch; drop one of the two.")
-
-
-def refuse_idle_class_map(checkpoint: Checkpoint | None, class_map: PathLike | None) -> None:
-    if checkpoint and class_map:
-        raise IdadvError("A checkpoint knows its classes; drop --class-map.")
-
-
-def require_two_classes(classes: Sequence[str]) -> None:
-    if len(classes) < 2:
-        raise IdadvError(f"There is only the class {classes[0]!r}, so nothing can be mistaken; give at least two.")
 
 
 def require_same_classes(models: Sequence[str], others: Sequence[str], other: str) -> None:
@@ -138,3 +212,15 @@ def code_digest(arch: str | None) -> str | None:
 
 def trained_with_other_code(checkpoint: Checkpoint, arch: str | None) -> bool:
     return arch is not None and code_digest(arch) != checkpoint.provenance["identity"]["architecture"][1]
+
+
+def _labels_in(checkpoint: Checkpoint, classes: Sequence[str], holder: str) -> tuple[int, ...]:
+    known = {name.casefold(): label for label, name in enumerate(checkpoint.classes)}
+    known |= {name: label for label, name in enumerate(checkpoint.classes)}
+    labels = {name: known.get(name, known.get(name.casefold(), -1)) for name in classes}
+    if unknown := [repr(name) for name, label in labels.items() if label < 0]:
+        raise IdadvError(
+            f"The model was not trained on {name_some(unknown)}, which {holder} holds; "
+            "use a model trained on the same classes."
+        )
+    return tuple(labels.values())

@@ -8,16 +8,12 @@ from idadv.config import Config, load_config
 from idadv.config.schema import SCENE_SECTIONS
 from idadv.data.rendered import RenderedSet
 from idadv.errors import IdadvError
-from idadv.models.checkpoint import Checkpoint
 from idadv.pipeline.inputs import PathLike, mesh_source, open_meshes, open_set
 from idadv.pipeline.model_loader import (
     ModelLoader,
+    ModelOptions,
     code_digest,
-    find_checkpoint,
-    loader_for,
-    refuse_idle_arch,
-    require_same_classes,
-    require_two_classes,
+    resolve_model,
     trained_with_other_code,
 )
 from idadv.pipeline.recorded_meshes import as_trained, reopen
@@ -63,43 +59,30 @@ class ModelOnScenes:
         return {"model": self.title, "in_distribution": self.caveat is None, "caveat": self.caveat}
 
 
-def open_on_scenes(
-    model: Checkpoint | PathLike,
-    arch: str | None,
-    setting: SceneOptions,
-    class_map: PathLike | None = None,
-    trained_on: RenderedSet | PathLike | None = None,
-) -> ModelOnScenes:
-    checkpoint = find_checkpoint(model)
-    refuse_idle_arch(checkpoint or model, arch)
-    base, record = training_of(checkpoint, class_map, trained_on)
-
+def open_on_scenes(given: ModelOptions, setting: SceneOptions) -> ModelOnScenes:
+    base, record = training_of(given)
+    given.check()
     config = setting.over(base)
     if base is None or record is None:
         pool = MeshPool(open_meshes(mesh_source(setting.meshes, setting.classes, setting.up), config))
         caveat: str | None = UNKNOWN_TRAINING
     else:
         pool, caveat = _trained_scenes(record, base, config, setting)
-    classes = pool.collection.classes
-    if checkpoint:
-        if code_digest(arch) and trained_with_other_code(checkpoint, arch):
-            say(f"{arch} has been edited since the model was trained; train again if the network is another now.")
-        require_same_classes(checkpoint.classes, classes, "the mesh collection")
-    require_two_classes(classes)
-    loader = loader_for(checkpoint or model, arch, class_map, classes, config.render.size)
-    return ModelOnScenes(loader, checkpoint.architecture if checkpoint else loader.name, config, pool, caveat)
+    if given.checkpoint and code_digest(given.arch) and trained_with_other_code(given.checkpoint, given.arch):
+        say(f"{given.arch} has been edited since the model was trained; train again if the network is another now.")
+    loader = resolve_model(given, pool.collection.classes, config.render.size, "the mesh collection")
+    return ModelOnScenes(loader, given.title, config, pool, caveat)
 
 
-def training_of(
-    checkpoint: Checkpoint | None, class_map: PathLike | None, trained_on: RenderedSet | PathLike | None
-) -> tuple[Config, MeshRecord] | tuple[None, None]:
+def training_of(given: ModelOptions) -> tuple[Config, MeshRecord] | tuple[None, None]:
+    checkpoint, trained_on = given.checkpoint, given.trained_on
     if checkpoint:
         if "meshes" not in checkpoint.provenance:
             raise IdadvError(
                 f"{checkpoint.folder} was trained on photos, so it has no scenes; "
                 "use a model of a rendered set, or search with --space frames or view."
             )
-        if class_map or trained_on is not None:
+        if given.class_map or trained_on is not None:
             raise IdadvError("A checkpoint knows its classes and its set; drop --class-map and --trained-on.")
         return checkpoint.config, MeshRecord.model_validate(checkpoint.provenance["meshes"])
     if trained_on is None:
@@ -116,13 +99,8 @@ def caveat_for(changed: list[str]) -> str | None:
     return f"the scenes differ from the model's training set in {name_some(changed)}" if changed else None
 
 
-def caveat_on_set(
-    images: RenderedSet,
-    checkpoint: Checkpoint | None,
-    class_map: PathLike | None,
-    trained_on: RenderedSet | PathLike | None,
-) -> str | None:
-    base, record = training_of(checkpoint, class_map, trained_on)
+def caveat_on_set(images: RenderedSet, given: ModelOptions) -> str | None:
+    base, record = training_of(given)
     if base is None or record is None:
         return UNKNOWN_TRAINING
     same_meshes = record.ids == images.meshes.ids and all(

@@ -20,10 +20,9 @@ from idadv.renderer.sampling import RENDERER_VERSION
 from idadv.renderer.studio import Studio
 from idadv.runs.execution import Advance, Background, map_ahead, run_blocks, thread_count
 from idadv.runs.jobs import Job, claim, differences, name_some
+from idadv.runs.options import RunOptions
 from idadv.runs.progress import progress, say
 from idadv.runs.provenance import versions
-from idadv.runs.shards import Shard
-from idadv.runs.workspace import Workspace
 from idadv.scenes.collection import MeshSource
 from idadv.scenes.distribution import Distribution
 from idadv.scenes.pool import LONGEST_RUN, MeshPool
@@ -51,22 +50,17 @@ def render_set(
     """Render `n` scenes into one HDF5 file. The same call resumes stopped work, or returns the finished set."""
     settings = load_config(preset, config, flags={"render": {"size": size, "quality": quality}})
     source = mesh_source(meshes, classes, up)
-    place = Workspace.at(workspace)
-    return render_from(source, settings, n, place, split, backend, seed, shard, ray, out, force)
+    return render_from(source, settings, n, RunOptions.given(workspace, out, force, shard, ray), split, backend, seed)
 
 
 def render_from(
     source: MeshSource,
     config: Config,
     n: int,
-    workspace: Workspace,
+    where: RunOptions,
     split: str = "train",
     backend: str | None = None,
     seed: int = 0,
-    shard: str | None = None,
-    ray: str | None = None,
-    out: PathLike | None = None,
-    force: bool = False,
 ) -> RenderedSet:
     require_count("--n", n)
     require_seed(seed)
@@ -76,26 +70,26 @@ def render_from(
         classes=collection.classes,
         config=config,
         n=n,
-        shard=Shard.parse(shard),
+        shard=where.shard,
         split=checked_split,
         seed=seed,
-        backend=choose_backend(backend, elsewhere=ray not in (None, "local")),
+        backend=choose_backend(backend, elsewhere=where.elsewhere),
         renderer_version=RENDERER_VERSION,
         source=source,
         fingerprint=collection.fingerprint,
         versions=versions(),
     )
-    path = workspace.output(out, "sets", f"{config.preset}-{split}-{n}{header.shard.tag}", header.identity, ".h5")
+    path = where.output("sets", f"{config.preset}-{split}-{n}", header.identity, ".h5")
     if path.is_dir():
         raise IdadvError(f"{path} is a folder; give --out a file, such as {path / 'set.h5'}.")
     pool = MeshPool(collection)
-    with claim(path, header.identity, identity_of_set, force=force) as job:
+    with claim(path, header.identity, identity_of_set, force=where.force) as job:
         if job.finished:
             pool.verify((images := RenderedSet(path)).meshes.hashes)
             if unused := differences(images.header.config.model_dump(), config.model_dump()):
                 say(f"It remembers its own {name_some(unused)}; give --config to train or search to change that.")
         else:
-            files = render_parts(job, header, pool, ray, force)
+            files = render_parts(job, header, pool, where.ray, where.force)
             size = sum(file.stat().st_size for file in files)
             assemble(job.result, header, collection.ids, collection.seen, map(Part.load, files), size)
             job.publish()

@@ -16,6 +16,7 @@ from idadv.pipeline.model_loader import find_checkpoint, require_same_classes
 from idadv.pipeline.model_on_scenes import scene_differences
 from idadv.pipeline.photo_data import TrainingPhotos, photos_to_train_on
 from idadv.runs.jobs import Job, claim, name_some
+from idadv.runs.options import RunOptions
 from idadv.runs.progress import say
 from idadv.runs.workspace import Workspace
 
@@ -50,7 +51,8 @@ def train_model(
     check_architecture(arch)
     if teacher_arch and teacher is None:
         raise IdadvError("--teacher-arch describes a teacher; name it with --teacher.")
-    place = Workspace.at(workspace)
+    where = RunOptions.given(workspace, out, force)
+    place = where.workspace
 
     def train_on(given: RenderedSet | PathLike) -> Checkpoint:
         images: RenderedSet | TrainingPhotos
@@ -63,7 +65,7 @@ def train_model(
                     "--size, --classes and --train-share are for photos; drop them, or render another set."
                 )
             settings = recipe_for(images, preset, config, epochs)
-        return train_from(arch, images, settings, place, seed, pretrained, out, force, teacher, teacher_arch)
+        return train_from(arch, images, settings, where, seed, pretrained, teacher, teacher_arch)
 
     def choose() -> Path:
         if latest := latest_training_set(place):
@@ -99,11 +101,9 @@ def train_from(
     arch: str,
     images: RenderedSet | TrainingPhotos,
     config: Config,
-    workspace: Workspace,
+    where: RunOptions,
     seed: int = 0,
     pretrained: bool | None = None,
-    out: PathLike | None = None,
-    force: bool = False,
     teacher: Checkpoint | PathLike | None = None,
     teacher_arch: str | None = None,
 ) -> Checkpoint:
@@ -130,7 +130,7 @@ def train_from(
     taught_by = None if teacher is None else named_teacher(arch, teacher, images)
     if taught_by is None and (other := teacher_architecture(arch)):
         say(f"{arch} learns from a {other} of the same data, which is found or trained first.")
-        taught_by = train_from(other, images, config, workspace, seed)
+        taught_by = train_from(other, images, config, RunOptions(where.workspace), seed)
     if taught_by:
         identity |= {"teacher": taught_by.digest} | teachers_code(taught_by, teacher_arch)
     name = f"{arch}-{config.preset}"
@@ -140,7 +140,7 @@ def train_from(
         provenance["meshes"] = images.meshes.model_dump(mode="json")
     else:
         name, provenance["data"] = f"{name}-{images.path.name}", images.record.model_dump(mode="json")
-    path = workspace.output(out, "models", name, identity)
+    path = where.output("models", name, identity)
 
     def train_in(job: Job) -> None:
         """Under torchrun, the first process holds the lock and tells the others whether there is work."""
@@ -163,7 +163,7 @@ def train_from(
             path,
             identity,
             lambda old: read_checkpoint(old).provenance.get("identity", {}),
-            force=force,
+            force=where.force,
             contents=(RECORD_FILE, WEIGHTS_FILE),
         ) as job:
             train_in(job)

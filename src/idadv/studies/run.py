@@ -20,6 +20,7 @@ from idadv.models.checkpoint import Checkpoint
 from idadv.pipeline.evaluate import evaluate_model
 from idadv.pipeline.inputs import Moved, PathLike, require_choice, require_count
 from idadv.pipeline.model_choice import QUICK_IMAGES
+from idadv.pipeline.model_loader import ModelOptions
 from idadv.pipeline.model_on_scenes import SceneOptions, open_on_scenes
 from idadv.pipeline.render import render_set
 from idadv.pipeline.train import train_model
@@ -220,9 +221,8 @@ class Steps:
             options |= {"classes": study.classes, "size": study.search.get("size")}
         else:
             scenes = self._scenes | {k: v for k, v in study.search.items() if k in SceneOptions.__dataclass_fields__}
-            known = open_on_scenes(
-                model, cell.arch, SceneOptions(**scenes), subject["class_map"], study.search.get("trained_on")
-            )
+            given = ModelOptions(model, cell.arch, subject["class_map"], study.search.get("trained_on"))
+            known = open_on_scenes(given, SceneOptions(**scenes))
             data = NewViews(known, options["n"], cell.seed, self.backend)
         return measure_unforeseen(model, data, **subject, **options, workspace=self.workspace.root)
 

@@ -10,6 +10,7 @@ from idadv.errors import IdadvError
 from idadv.runs.execution import Advance, blocks, run_blocks
 from idadv.runs.files import read_json, write_json
 from idadv.runs.jobs import Identity, Job, claim, versioned
+from idadv.runs.options import RunOptions
 from idadv.runs.progress import progress, say
 from idadv.runs.provenance import versions
 from idadv.runs.shards import Shard
@@ -60,12 +61,13 @@ class Search:
         """Add pictures to the run's folder."""
 
 
-def run_search(search: Search, out: Path, ray: str | None, force: bool) -> Run:
-    with claim_run(out, search.identity, force) as job:
+def run_search(search: Search, name: str, where: RunOptions) -> Run:
+    out = where.output("searches", name, search.identity)
+    with claim_run(out, search.identity, where.force) as job:
         if job.finished:
             search.verify(Run(out).provenance["facts"])
         else:
-            files = _search_blocks(search, job, ray, force)
+            files = _search_blocks(search, job, where.ray, where.force)
             facts = join_facts(read_json(file)["facts"] for file in files)
             provenance = search.provenance | {"identity": search.identity, "versions": versions(), "facts": facts}
             lines = (line for file in files for line in read_json(file)["lines"])

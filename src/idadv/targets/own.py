@@ -3,8 +3,7 @@
 from idadv.errors import IdadvError
 from idadv.pipeline.inputs import PathLike, require_count, require_seed
 from idadv.runs.files import value_digest
-from idadv.runs.shards import Shard
-from idadv.runs.workspace import Workspace
+from idadv.runs.options import RunOptions
 from idadv.search.engine import Plan
 from idadv.search.protocols import Target, starts_of
 from idadv.search.results import Run
@@ -45,8 +44,9 @@ def search_target(
     spaces = [[each.label, each.space.start.tolist(), each.space.steps.tolist()] for each in problems]
     inputs = {"name": name, "target": value_digest([spaces, target.answer(starts_of(problems)).logits.tolist()])}
     labels = {"model": name, "in_distribution": None, "caveat": None, "space": "own", "strategy": strategy}
-    plan, part = Plan(strategy, offspring, generations, _BLOCK, seed), Shard.parse(shard)
-    search = Search(target, plan, starts, part, inputs, {"target": "own", "classes": list(target.classes)}, labels)
-    return run_search(
-        search, Workspace.at(workspace).output(out, "searches", name + part.tag, search.identity), ray, force
+    plan, where = (
+        Plan(strategy, offspring, generations, _BLOCK, seed),
+        RunOptions.given(workspace, out, force, shard, ray),
     )
+    provenance = {"target": "own", "classes": list(target.classes)}
+    return run_search(Search(target, plan, starts, where.shard, inputs, provenance, labels), name, where)

@@ -13,7 +13,7 @@ from idadv.config.loading import nearest
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import read_checkpoint
 from idadv.pipeline.inputs import PathLike
-from idadv.pipeline.model_loader import code_digest
+from idadv.pipeline.model_loader import ModelOptions, code_digest, resolve_model
 from idadv.pipeline.recorded_meshes import reopen
 from idadv.runs.files import file_digest, value_digest
 from idadv.runs.progress import say
@@ -111,18 +111,13 @@ class Implanted:
 
     def classifier(self, name: str) -> "Classifier":
         """A new copy of a trojan's `model` or `clean_model`, in eval mode."""
-        from idadv.models.device import default_device
-
-        weights, device = self._checked(WEIGHTS.format(name)), default_device()
+        weights = self._checked(WEIGHTS.format(name))
         if self.record.external is None:
-            classifier = read_checkpoint(self.folder / BASE_FOLDER, hash_weights=False).load(device, self.arch)
+            given = ModelOptions(read_checkpoint(self.folder / BASE_FOLDER, hash_weights=False), self.arch)
         else:
-            from idadv.models.external import load_external
-
             class_map = self._checked(CLASS_MAP_FILE) if CLASS_MAP_FILE in self.record.hashes else None
-            name = self._trusted(self.record.external)
-            classifier, _ = load_external(name, self.classes, class_map, device, image_size=self.size[0])
-        return with_weights(classifier, weights)
+            given = ModelOptions(self._trusted(self.record.external), class_map=class_map)
+        return with_weights(resolve_model(given, self.classes, self.size[0], "the suite")(), weights)
 
     def loader(self, name: str) -> Callable[[], "Classifier"]:
         """It pickles without the weights, for a target that loads them in each process."""

@@ -13,12 +13,10 @@ from torch import nn
 
 from idadv.errors import IdadvError
 from idadv.models.blueprint import count_outputs
-from idadv.models.checkpoint import Checkpoint
 from idadv.models.class_map import Outputs
 from idadv.models.classifier import Classifier
 from idadv.models.clip import names_clip
 from idadv.models.declared import declared_classes, declared_input
-from idadv.models.external import load_for_folders
 from idadv.models.failures import explained
 from idadv.models.gradients import WhiteBox, frozen
 from idadv.models.input_spec import InputSpec
@@ -27,8 +25,7 @@ from idadv.models.preprocess import Preprocess
 from idadv.models.randomness import borrowed_generators
 from idadv.models.weights import tensors_digest
 from idadv.pipeline.inputs import PathLike
-from idadv.pipeline.model_loader import ModelLoader, code_digest
-from idadv.pipeline.photo_subject import labels_in
+from idadv.pipeline.model_loader import ModelLoader, ModelOptions, PhotoModelLoader, resolve_model
 from idadv.runs.files import file_digest, value_digest
 from idadv.unforeseen.compat.flags import Values
 from idadv.unforeseen.compat.networks import normalisation, timm_network
@@ -55,28 +52,21 @@ class Fit:
     device: torch.device
 
 
-def from_checkpoint(checkpoint: Checkpoint, arch: str | None, fit: Fit) -> Model:
-    if fit.class_map:
-        raise IdadvError("A checkpoint knows its classes; drop --class-map.")
-    labels = labels_in(checkpoint, fit.classes, fit.holder)
-    digest = value_digest([checkpoint.digest, code_digest(arch)])
-    return Model(checkpoint.load(fit.device, arch), checkpoint.architecture, digest, labels)
-
-
-def from_name(name: str, fit: Fit, *, rendered: bool) -> Model:
-    """As in every other command, a model answers with mesh classes on renders, and with all its own on photos."""
-    if rendered:
-        class_map = str(fit.class_map) if fit.class_map else None
-        return from_loader(ModelLoader(name, False, None, class_map, tuple(fit.classes), fit.size[0]), name, fit.device)
-    if names_clip(name) and not fit.classes:
+def from_options(given: ModelOptions, fit: Fit, *, rendered: bool) -> Model:
+    """As in every other command, a model from elsewhere answers with mesh classes on renders."""
+    if not given.checkpoint and names_clip(given.title) and not fit.classes:
         raise IdadvError("CLIP needs the classes' names; give --data a folder with a subfolder for each.")
-    classifier, digest, labels = load_for_folders(name, fit.classes, fit.class_map, fit.device, image_size=fit.size[0])
-    return Model(classifier, name, digest, labels)
+    folders = bool(given.checkpoint) or not rendered
+    loader = resolve_model(given, fit.classes, fit.size[0], fit.holder, folders=folders, device=fit.device)
+    return from_loader(loader, given.title, fit.device)
 
 
 def from_loader(loader: ModelLoader, title: str, device: torch.device) -> Model:
-    classifier = loader().to(device)
-    return Model(classifier, title, value_digest([loader.digest, loader.code_digest]), range(len(classifier.classes)))
+    classifier = loader(device).to(device)
+    digest = value_digest([loader.digest, loader.code_digest])
+    if not isinstance(loader, PhotoModelLoader):
+        return Model(classifier, title, digest, range(len(classifier.classes)))
+    return Model(classifier, title, digest if loader.is_checkpoint else str(loader.digest), loader.folder_labels)
 
 
 def from_module(module: nn.Module, fit: Fit) -> Model:

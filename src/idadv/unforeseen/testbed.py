@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from idadv.models.failures import explained
 from idadv.models.imagenet import IMAGENET_OUTPUTS
 from idadv.pipeline.evaluate import latest_for
 from idadv.pipeline.inputs import PathLike
-from idadv.pipeline.model_loader import find_checkpoint
+from idadv.pipeline.model_loader import ModelOptions
 from idadv.pipeline.model_on_scenes import SceneOptions, caveat_for, caveat_on_set, open_on_scenes
 from idadv.pipeline.photo_data import UNKNOWN_PHOTOS, class_names, photos_to_test_on, training_record
 from idadv.runs.files import value_digest
@@ -54,6 +55,11 @@ class Given:
     workspace: Workspace
     args: Values  # what the original's plug-ins see, with `architecture`, `weights` and `dataset`
     own_flags: Values  # those of them that idadv does not know
+
+    @cached_property
+    def options(self) -> ModelOptions:
+        named = self.model if isinstance(self.model, Checkpoint | str | Path) else None
+        return ModelOptions(named, self.arch, self.class_map, self.trained_on)
 
 
 @dataclass(frozen=True)
@@ -106,7 +112,7 @@ def open_testbed(given: Given) -> Testbed:
                 given.workspace, given.arch, SceneOptions(), given.data, given.data if is_photos else None
             ),
         )
-    checkpoint = find_checkpoint(given.model) if isinstance(given.model, Checkpoint | str | Path) else None
+    checkpoint = given.options.checkpoint
     if given.arch and not checkpoint:
         raise IdadvError("The model is not a checkpoint, so it has no use for --arch; drop one of the two.")
 
@@ -124,12 +130,10 @@ def open_testbed(given: Given) -> Testbed:
         model = models.from_loader(data.source.subject.model, data.source.subject.title, given.device)
     elif architecture:
         model = models.from_architecture(given.args, given.own_flags, name, config, fit)
-    elif checkpoint:
-        model = models.from_checkpoint(checkpoint, given.arch, fit)
     elif isinstance(given.model, torch.nn.Module):
         model = models.from_module(given.model, fit)
     else:
-        model = models.from_name(str(given.model), fit, rendered=data.is_rendered)
+        model = models.from_options(given.options, fit, rendered=data.is_rendered)
     if (count := len(model.classifier.classes)) < 2:
         raise IdadvError("The model has only one class, so nothing can be mistaken; give one with at least two.")
     labelled = examples.relabelled(model.labels if data.has_classes else range(count))
@@ -177,7 +181,7 @@ def _models_own(given: Given, checkpoint: Checkpoint | None) -> NewViews | str:
     if not checkpoint and (given.trained_on is None or not isinstance(given.model, str | Path)):
         raise IdadvError("The model names no data of its own; give --data photos, CIFAR-10 or a rendered set.")
     setting = SceneOptions(classes=given.classes, size=given.size)
-    subject = open_on_scenes(given.model, given.arch, setting, given.class_map, given.trained_on)
+    subject = open_on_scenes(given.options, setting)
     return NewViews(subject, given.n or DEFAULT_VIEWS, given.seed, given.backend)
 
 
@@ -186,7 +190,7 @@ def _rendered(whole: RenderedSet, given: Given, checkpoint: Checkpoint | None) -
     if training_record(checkpoint):
         caveat: str | None = "the model was trained on photos"
     else:
-        caveat = caveat_on_set(whole, checkpoint, given.class_map, given.trained_on)
+        caveat = caveat_on_set(whole, given.options)
     caveat = caveat or caveat_for(["render.size"] * (images.size != whole.size))
     title = f"{whole.path} ({whole.header.split})"
     return Data(images, title, caveat, images.digest, whole.column("mesh"), is_rendered=True)

@@ -19,6 +19,7 @@ import idadv
 from idadv.errors import IdadvError
 from idadv.models.input_spec import InputSpec
 from idadv.models.preprocess import Preprocess
+from idadv.pipeline.model_loader import ModelOptions
 from idadv.pipeline.model_on_scenes import SceneOptions
 from idadv.runs.workspace import Workspace
 from idadv.synthesis import encoders
@@ -429,7 +430,7 @@ def test_broken_photos_are_left_out_of_a_corpus_aloud(root, tmp_path, capsys):
 def test_snafue_takes_an_edited_architecture_for_another_model(root, tmp_path):
     (file := tmp_path / "net.py").write_text(NETWORKS)
     model = idadv.train_model(f"{file}:network", data=root / "data", size=16, epochs=1, workspace=tmp_path)
-    asked = model, f"{file}:network", root / "data", None, SceneOptions(), None, Workspace.at(tmp_path)
+    asked = ModelOptions(model, f"{file}:network"), root / "data", SceneOptions(), None, Workspace.at(tmp_path)
     before = open_victim(*asked).identity
     file.write_text(NETWORKS.replace("nn.ReLU()", "nn.Tanh()"))
     assert list(before) == ["model", "images"]

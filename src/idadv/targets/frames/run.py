@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -15,14 +16,13 @@ from idadv.models.checkpoint import Checkpoint
 from idadv.models.device import numerics
 from idadv.pipeline.inputs import Moved, PathLike, require_choice, require_count, require_seed
 from idadv.pipeline.model_choice import DEFAULT_ARCH, latest_photo_model, named_or_chosen
-from idadv.pipeline.model_loader import find_checkpoint, restore_model
+from idadv.pipeline.model_loader import ModelOptions, PhotoModelLoader, open_on_images, restore_model
 from idadv.pipeline.model_on_scenes import SceneOptions
 from idadv.pipeline.photo_data import photos_to_test_on, photos_to_train_on
-from idadv.pipeline.photo_subject import PhotoModelLoader, open_on_images
 from idadv.pipeline.train import train_from
 from idadv.runs.files import file_digest, value_digest
+from idadv.runs.options import RunOptions
 from idadv.runs.progress import progress, say
-from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
 from idadv.search.engine import Plan
 from idadv.search.protocols import starts_of
@@ -71,27 +71,24 @@ def search_frames(
     require_count("--starts", starts)
     require_choice("--split", split or "test", ("test", "all"))
     require_seed(seed)
-    part, place, root = Shard.parse(shard), Workspace.at(workspace), folder_of_videos(data)
+    where, root = RunOptions.given(workspace, out, force, shard, ray), folder_of_videos(data)
     load_config(preset, config)  # a mistake in it should not wait for a model to be trained
-    if model is None and (shard is not None or class_map):
-        flag = "--class-map describes" if shard is None else "A shard never guesses or trains"
-        raise IdadvError(f"{flag} a model; name it with --model.")
     setting = SceneOptions(preset, config, classes=classes, size=size)
     command = ("frames", root, arch, starts, window, ignore_gaps, split, setting, seed, out)
-    with named_or_chosen(model, place, command, lambda: _latest_or_new(place, arch, root, setting)) as model:
-        checkpoint = find_checkpoint(model)
+    choose = partial(_latest_or_new, where.workspace, arch, root, setting)
+    with named_or_chosen(ModelOptions(model, arch, class_map), where, command, choose) as given:
+        checkpoint = given.checkpoint
         settings = load_config(preset, config, base=checkpoint.config if checkpoint else None).search
         test = photos_to_test_on(root, checkpoint, size, classes, split)
         frames = cast(Frames, test.images)
-        loader, labelled = open_on_images(model, arch, class_map, frames)
+        loader, labelled = open_on_images(given, frames)
         target = FrameTarget(frames, labelled.classes, labelled.labels, loader, window, ignore_gaps)
         count = _deal(target, starts or settings.starts, seed)
-        title = checkpoint.architecture if checkpoint else str(model)
         search = FrameSearch(
             target,
             Plan(ENUMERATE, _SIDES, window, settings.block, seed),
             count,
-            part,
+            where.shard,
             inputs=frame_inputs(target, loader) | {"in distribution": test.caveat is None},
             provenance={
                 "target": "frames",
@@ -99,14 +96,12 @@ def search_frames(
                 "model": loader.record(),
                 "data": describe_frames(target) | {"split": test.split, "train_share": test.train_share},
             },
-            labels={"model": title, "in_distribution": test.caveat is None, "caveat": test.caveat}
+            labels={"model": given.title, "in_distribution": test.caveat is None, "caveat": test.caveat}
             | {"space": "frames", "strategy": ENUMERATE, "split": test.split},
         )
         if test.caveat:
             say(f"This is not an in-distribution search: {test.caveat}.")
-        return run_search(
-            search, place.output(out, "searches", f"{title}-frames{part.tag}", search.identity), ray, force
-        )
+        return run_search(search, f"{given.title}-frames", where)
 
 
 def _latest_or_new(workspace: Workspace, arch: str | None, root: Path, setting: SceneOptions) -> Path:
@@ -118,7 +113,7 @@ def _latest_or_new(workspace: Workspace, arch: str | None, root: Path, setting: 
     preset = setting.preset or (None if setting.config else "quick")
     say(f"There is no {arch} model of these videos in {workspace.root}, so a {preset or 'new'} one is trained first.")
     images, recipe = photos_to_train_on(root, preset, setting.config, size=setting.size, classes=setting.classes)
-    return train_from(arch, images, recipe, workspace).folder
+    return train_from(arch, images, recipe, RunOptions(workspace)).folder
 
 
 def _deal(target: FrameTarget, wanted: int, seed: int) -> int:
@@ -182,7 +177,7 @@ def restore_target(run: Run, moved: Moved) -> FrameTarget:
     split = None if data["split"] == "all" else data["split"]
     opened = open_images(root, data["size"], split=split, classes=data["classes"], train_share=data["train_share"])
     frames = cast(Frames, opened)
-    loader, labelled = open_on_images(was.name, was.arch, was.class_map, frames)
+    loader, labelled = open_on_images(ModelOptions(was.name, was.arch, was.class_map), frames)
     target = FrameTarget(frames, labelled.classes, labelled.labels, loader, identity["window"], identity["ignore gaps"])
     now = frame_inputs(target, loader)
     if now["frames"] != identity["frames"]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import cast
+from functools import partial
+from typing import NamedTuple, cast
 
 from idadv.config import Config
 from idadv.config.schema import SCENE_SECTIONS
@@ -11,16 +12,16 @@ from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
 from idadv.pipeline.inputs import Moved, PathLike, require_choice, require_count, require_seed
 from idadv.pipeline.model_choice import latest_or_new_model, named_or_chosen
-from idadv.pipeline.model_loader import restore_model
+from idadv.pipeline.model_loader import ModelOptions, restore_model
 from idadv.pipeline.model_on_scenes import ModelOnScenes, SceneOptions, open_on_scenes
 from idadv.pipeline.recorded_meshes import reopen
 from idadv.pipeline.voting import check_vote
 from idadv.renderer.backends import choose_backend, working_backend
 from idadv.renderer.sampling import RENDERER_VERSION
 from idadv.runs.files import value_digest
+from idadv.runs.options import RunOptions
 from idadv.runs.progress import say
 from idadv.runs.shards import Shard
-from idadv.runs.workspace import Workspace
 from idadv.scenes.collection import MeshFile
 from idadv.scenes.pool import MeshRecord
 from idadv.search.engine import Plan
@@ -72,36 +73,32 @@ def search_scenes(
     require_count("--starts", starts)
     require_seed(seed)
     split = "seen" if require_choice("--split", split, ("train", "seen", "unseen")) == "train" else split
-    part, place = Shard.parse(shard), Workspace.at(workspace)
+    where, given = RunOptions.given(workspace, out, force, shard, ray), ModelOptions(model, arch, class_map, trained_on)
     setting = SceneOptions(preset, config, meshes, classes, up, size, quality)
     setting.over(None)  # a mistake in it should not wait for a model to be trained
-    if model is None and (shard is not None or class_map or trained_on):
-        flag = "--class-map or --trained-on describes" if shard is None else "A shard never guesses or trains"
-        raise IdadvError(f"{flag} a model; name it with --model.")
-    chosen_backend = choose_backend(backend, elsewhere=ray not in (None, "local"))
-    command = ("search", space, arch, starts, strategy, split, vote, setting, seed, out)
-    with named_or_chosen(model, place, command, lambda: latest_or_new_model(place, arch, setting, backend)) as chosen:
+    wanted = _Wanted(space, starts, strategy, split, vote, seed)
+    chosen_backend = choose_backend(backend, elsewhere=where.elsewhere)
+    choose = partial(latest_or_new_model, where.workspace, arch, setting, backend)
+    with named_or_chosen(given, where, (wanted, arch, setting, out), choose) as chosen:
         # A preset that has chosen the model has done its work: the model's own scenes are searched.
-        scenes = replace(setting, preset=None) if model is None else setting
-        subject = open_on_scenes(chosen, arch, scenes, class_map, trained_on)
-        search = scene_search(subject, space, starts, strategy, split, chosen_backend, seed, part, vote)
+        subject = open_on_scenes(chosen, replace(setting, preset=None) if model is None else setting)
+        search = _scene_search(subject, wanted, chosen_backend, where.shard)
         if subject.caveat:
             say(f"This is not an in-distribution search: {subject.caveat}.")
-        path = place.output(out, "searches", f"{subject.title}-{space}{part.tag}", search.identity)
-        return run_search(search, path, ray, force)
+        return run_search(search, f"{subject.title}-{space}", where)
 
 
-def scene_search(
-    subject: ModelOnScenes,
-    space: str,
-    starts: int | None,
-    strategy: str,
-    split: str,
-    backend: str,
-    seed: int,
-    shard: Shard,
-    vote: int = 1,
-) -> "SceneSearch":
+class _Wanted(NamedTuple):
+    space: str
+    starts: int | None
+    strategy: str
+    split: str
+    vote: int
+    seed: int
+
+
+def _scene_search(subject: ModelOnScenes, wanted: _Wanted, backend: str, shard: Shard) -> "SceneSearch":
+    space, starts, strategy, split, vote, seed = wanted
     config, settings, model = subject.config, subject.config.search, subject.model.record()
     target = SceneTarget(space, config, subject.pool, subject.model, backend, seed, split, vote)
     if not target.problems(range(1))[0].space.start.size:

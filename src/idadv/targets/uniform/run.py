@@ -17,9 +17,9 @@ from idadv.pipeline.inputs import Moved, PathLike, require_count, require_seed
 from idadv.runs.execution import blocks
 from idadv.runs.files import atomic, file_digest, read_json, refuse_newer, sealed, unseal, write_json
 from idadv.runs.jobs import Identity, claim, versioned
+from idadv.runs.options import RunOptions
 from idadv.runs.progress import progress, say
 from idadv.runs.provenance import versions
-from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
 from idadv.search.engine import Plan
 from idadv.search.results import Run
@@ -235,15 +235,15 @@ def search_uniform(
     """
     recipe = checked_recipe(dim, n, batch_size, seed)
     settings = UniformSettings(starts, first_step, generations, strategy, seed)
-    part, place = Shard.parse(shard), Workspace.at(workspace)
-    model = trained_mlp(recipe, place, force)
+    where = RunOptions.given(workspace, out, force, shard, ray)
+    model = trained_mlp(recipe, where.workspace, force)
     if not model.passed:
         best = max([model.record["accuracy"], *model.record["rejected"]])
         raise IdadvError(
             f"None of {recipe.tries} initialisations is over {GATE} accurate, and the best has {best:.3f}; "
             "give a larger --n or --dim, a smaller --batch-size, or another --seed."
         )
-    return search_mlp(model, settings, place, ray, force, part, out)
+    return search_mlp(model, settings, where)
 
 
 @dataclass(frozen=True)
@@ -289,22 +289,14 @@ def checked_recipe(dim: int, n: int, batch_size: int, seed: int) -> Recipe:
     return Recipe(dim, n, batch_size, seed)
 
 
-def search_mlp(
-    model: StoredMlp,
-    settings: UniformSettings,
-    place: Workspace,
-    ray: str | None,
-    force: bool,
-    shard: Shard = Shard(),  # noqa: B008
-    out: PathLike | None = None,
-) -> Run:
+def search_mlp(model: StoredMlp, settings: UniformSettings, where: RunOptions) -> Run:
     record, first_step = model.record, settings.target_step
     strategy = settings.strategy or ("cma" if model.recipe.dim <= MAX_FULL_COVARIANCE_DIM else "cma-diagonal")
     search = Search(
         UniformTarget(model.load(), first_step, settings.seed),
         Plan(strategy, OFFSPRING, settings.generations, _BLOCK, settings.seed),
         settings.starts,
-        shard,
+        where.shard,
         inputs={
             "space": "uniform",
             "model": record["digest"],
@@ -315,7 +307,7 @@ def search_mlp(
         labels={"model": record["name"], "in_distribution": True, "caveat": None, "space": "uniform"}
         | {"strategy": strategy},
     )
-    return run_search(search, place.output(out, "searches", record["name"] + shard.tag, search.identity), ray, force)
+    return run_search(search, record["name"], where)
 
 
 def restore_target(run: Run, moved: Moved) -> UniformTarget:

@@ -16,6 +16,7 @@ from idadv.pipeline.inputs import PathLike, require_choice, require_count, requi
 from idadv.reports.document import Section, write_document
 from idadv.runs.files import read_format, read_json, write_json
 from idadv.runs.jobs import Identity, claim
+from idadv.runs.options import RunOptions
 from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
 from idadv.search.results import Run
@@ -59,7 +60,8 @@ class Bench:
 
     def search(self, model: StoredMlp, settings: UniformSettings) -> Run | None:
         """Only a model that passes the gate is attacked."""
-        return search_mlp(model, settings, self.place, self.ray, self.force) if model.passed else None
+        where = RunOptions(self.place, force=self.force, ray=self.ray)
+        return search_mlp(model, settings, where) if model.passed else None
 
 
 def plain(bench: Bench, recipe: Recipe, repeat: int, settings: UniformSettings) -> Iterator[Trial]:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -20,13 +21,12 @@ from idadv.models.checkpoint import Checkpoint
 from idadv.models.device import numerics
 from idadv.pipeline.inputs import Moved, PathLike, require_choice, require_count, require_seed, require_within
 from idadv.pipeline.model_choice import latest_photo_model, named_or_chosen
-from idadv.pipeline.model_loader import find_checkpoint, restore_model
+from idadv.pipeline.model_loader import ModelOptions, PhotoModelLoader, open_on_images, restore_model
 from idadv.pipeline.photo_data import photos_to_test_on
-from idadv.pipeline.photo_subject import PhotoModelLoader, open_on_images
 from idadv.runs.files import file_digest
 from idadv.runs.jobs import differences, name_some
+from idadv.runs.options import RunOptions
 from idadv.runs.progress import say
-from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
 from idadv.search.engine import Plan
 from idadv.search.results import Line, Run
@@ -120,19 +120,18 @@ def search_views(
     require_count("--starts", starts)
     require_seed(seed)
     ends, synthesis = parse_reach(reach), Synthesis(require_planes(planes))
-    part, place, root = Shard.parse(shard), Workspace.at(workspace), _folder_of_photos(data)
+    where, root = RunOptions.given(workspace, out, force, shard, ray), _folder_of_photos(data)
     source = open_depth(depth, None if depth_kind is None else require_choice("--depth-kind", depth_kind, KINDS))
-    if model is None and shard is not None:
-        raise IdadvError("A shard never guesses a model; name it with --model.")
     command = ("views", root, arch, starts, strategy, depth, ends, grid, planes, size, config, seed, out)
-    with named_or_chosen(model, place, command, lambda: _latest_model(place, arch, root)) as model:
-        checkpoint = find_checkpoint(model)
+    choose = partial(_latest_model, where.workspace, arch, root)
+    with named_or_chosen(ModelOptions(model, arch, class_map), where, command, choose) as given:
+        checkpoint = given.checkpoint
         settings = _settings(preset, config, checkpoint.config if checkpoint else None)
         photos = cast(PhotoFiles, photos_to_test_on(root, checkpoint, size, classes).images)
         if isinstance(source, Maps):
             source = replace(source, digest=maps_digest(source.folder, photos.path, photos.names))
         depth_record = source.record()
-        loader, _ = open_on_images(model, arch, class_map, photos)
+        loader, _ = open_on_images(given, photos)
         say(f"This is not an in-distribution search: {CAVEAT}.")
         say(f"Depth is {depth_record['description']}.")
 
@@ -164,14 +163,12 @@ def search_views(
             "depth": depth_record,
             "repeats": levels,
         }
-        title = checkpoint.architecture if checkpoint else loader.name
         stood_in = f"; depth is {depth_record['description']}" if depth_record["source"] == "stand-in" else ""
         space = "view grid" if grid else "view"
-        labels = {"model": title, "in_distribution": False, "caveat": CAVEAT + stood_in}
+        labels = {"model": given.title, "in_distribution": False, "caveat": CAVEAT + stood_in}
         labels |= {"space": space, "strategy": strategy}
-        search = ViewSearch(target, plan, len(chosen) * levels, part, inputs, provenance, labels)
-        path = place.output(out, "searches", f"{title}-{space.replace(' ', '-')}{part.tag}", search.identity)
-        return run_search(search, path, ray, force)
+        search = ViewSearch(target, plan, len(chosen) * levels, where.shard, inputs, provenance, labels)
+        return run_search(search, f"{given.title}-{space.replace(' ', '-')}", where)
 
 
 def _settings(preset: str | None, file: PathLike | None, base: Config | None) -> SearchSettings:

@@ -18,20 +18,17 @@ from idadv.pipeline.inputs import PathLike, is_photos, mesh_source, open_meshes,
 from idadv.pipeline.model_choice import DEFAULT_ARCH, QUICK_IMAGES
 from idadv.pipeline.model_loader import (
     ModelLoader,
-    find_checkpoint,
-    loader_for,
-    refuse_idle_arch,
-    refuse_idle_class_map,
-    require_same_classes,
-    require_two_classes,
+    ModelOptions,
+    open_on_images,
+    resolve_model,
 )
 from idadv.pipeline.model_on_scenes import SceneOptions
 from idadv.pipeline.photo_data import TrainingRecord, class_names, training_record
-from idadv.pipeline.photo_subject import open_on_images
 from idadv.pipeline.recorded_meshes import as_trained
 from idadv.pipeline.render import render_from
 from idadv.pipeline.train import train_model
 from idadv.renderer.backends import choose_backend
+from idadv.runs.options import RunOptions
 from idadv.runs.progress import say
 from idadv.runs.workspace import Workspace
 from idadv.scenes.collection import MeshSource
@@ -62,7 +59,13 @@ class Host:
         if self.scene_source and self.meshes and isinstance(self.training, RenderedSet):
             scene_source = self.scene_source
             views = render_from(
-                self.meshes.source, scene_source.config, held_out, workspace, "seen", scene_source.backend, seed
+                self.meshes.source,
+                scene_source.config,
+                held_out,
+                RunOptions(workspace),
+                "seen",
+                scene_source.backend,
+                seed,
             )
             return _with_scenes(self.training, held_out=False), _with_scenes(views, held_out=True)
         rows, testing = np.arange(len(self.training)), self.testing or self.training
@@ -76,22 +79,20 @@ class Host:
 
 
 def open_host(
-    model: Checkpoint | PathLike | None,
-    arch: str | None,
+    given: ModelOptions,
     data: RenderedSet | PathLike | None,
-    class_map: PathLike | None,
     setting: SceneOptions,
     backend: str | None,
     workspace: Workspace,
 ) -> Host:
     """With `data` and no model, one is trained on it. With a model and no data, its own set is found or rendered."""
-    if model is None:
-        model = _trained_on(data, arch or DEFAULT_ARCH, setting, workspace)
+    if given.model is None:
+        given = replace(given, model=_trained_on(data, given.arch or DEFAULT_ARCH, setting, workspace))
     if data is None:
-        data = _set_for(model, setting, backend, workspace)
+        data = _set_for(given.checkpoint, setting, backend, workspace)
     if is_photos(data):
-        return _on_photos(model, arch, data, class_map, setting)
-    return _on_renders(model, arch, open_set(data), class_map, setting, backend)
+        return _on_photos(given, data, setting)
+    return _on_renders(given, open_set(data), setting, backend)
 
 
 def _trained_on(
@@ -108,41 +109,27 @@ def _trained_on(
     )
 
 
-def _on_renders(
-    model: Checkpoint | PathLike,
-    arch: str | None,
-    images: RenderedSet,
-    class_map: PathLike | None,
-    setting: SceneOptions,
-    backend: str | None,
-) -> Host:
-    header, checkpoint, config = images.header, find_checkpoint(model), images.header.config
+def _on_renders(given: ModelOptions, images: RenderedSet, setting: SceneOptions, backend: str | None) -> Host:
+    header, checkpoint, config = images.header, given.checkpoint, images.header.config
     if header.split != "train":
         raise IdadvError(f"{images.path} holds {header.split} views, which are for testing; give a training set.")
     asked = setting.over(config)
     other_scenes = any(getattr(asked, section) != getattr(config, section) for section in SCENE_SECTIONS)
     if other_scenes or set(class_names(setting.classes)) not in (set(), set(images.classes)):
         say(f"Keeping the preset, scenes and classes of {images.path}; to change those, render another set.")
-    refuse_idle_class_map(checkpoint, class_map)
-    refuse_idle_arch(checkpoint or model, arch)
-    if checkpoint:
-        require_same_classes(checkpoint.classes, images.classes, "the set")
-    require_two_classes(images.classes)
+    loader = resolve_model(given, images.classes, config.render.size, "the set")
     source = _moved(header.source, setting)
     if source.path and not Path(source.path).exists():
         raise IdadvError(f"The set's meshes were in {source.path}, which is gone; give --meshes their folder.")
     collection, record = open_meshes(source, config), as_trained(images.meshes).model_copy(update={"source": source})
     if list(collection.ids) != record.ids:
         raise IdadvError(f"The meshes in {source.path} are not those of {images.path}; give --meshes the set's own.")
-    loader = loader_for(checkpoint or model, arch, class_map, images.classes, config.render.size)
     scene_source = SceneSource(MeshPool(collection, record.hashes, record.refused), config, choose_backend(backend))
     return Host(loader, checkpoint, config.preset, images, None, scene_source, record)
 
 
-def _on_photos(
-    model: Checkpoint | PathLike, arch: str | None, data: PathLike, class_map: PathLike | None, setting: SceneOptions
-) -> Host:
-    checkpoint = find_checkpoint(model)
+def _on_photos(given: ModelOptions, data: PathLike, setting: SceneOptions) -> Host:
+    checkpoint = given.checkpoint
     trained_size = checkpoint.config.render.size if checkpoint else None
     size = trained_size if setting.size is None else setting.size
     record = training_record(checkpoint)
@@ -150,7 +137,7 @@ def _on_photos(
     part = partial(open_images, data, size, classes=classes, train_share=record.train_share if record else None)
     # A checkpoint's test split is all that it has not seen, and frames of one video are too alike to be parted.
     split = record is not None or comes_split(data) or locate(data)[0] == "sequences"
-    loader, training = open_on_images(model, arch, class_map, part(split="train" if split else None))
+    loader, training = open_on_images(given, part(split="train" if split else None))
     testing = None
     if split:
         images = part(split="test")
@@ -170,12 +157,12 @@ def _require_unseen(held_out: StoredImages, record: TrainingRecord) -> None:
 
 
 def _set_for(
-    model: Checkpoint | PathLike, setting: SceneOptions, backend: str | None, workspace: Workspace
+    checkpoint: Checkpoint | None, setting: SceneOptions, backend: str | None, workspace: Workspace
 ) -> RenderedSet:
-    if (checkpoint := find_checkpoint(model)) is None:
+    if checkpoint is None:
         config = setting.over(load_config("quick"))
         source = mesh_source(setting.meshes, setting.classes, setting.up)
-        return render_from(source, config, QUICK_IMAGES, workspace, backend=backend)
+        return render_from(source, config, QUICK_IMAGES, RunOptions(workspace), backend=backend)
     if not checkpoint.provenance.get("meshes"):
         raise IdadvError(f"{checkpoint.folder} was trained on photos; give --data their folder.")
     digest = checkpoint.provenance["identity"]["set"]
@@ -187,7 +174,9 @@ def _set_for(
     made = Header.model_validate(
         checkpoint.provenance["set"] | {"classes": checkpoint.classes, "config": checkpoint.config}
     )
-    return render_from(_moved(made.source, setting), made.config, made.n, workspace, backend=backend, seed=made.seed)
+    return render_from(
+        _moved(made.source, setting), made.config, made.n, RunOptions(workspace), backend=backend, seed=made.seed
+    )
 
 
 def _moved(source: MeshSource, setting: SceneOptions) -> MeshSource:

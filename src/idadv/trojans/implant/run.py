@@ -11,10 +11,12 @@ from idadv.data.rendered import RenderedSet
 from idadv.models.checkpoint import Checkpoint, training_version
 from idadv.pipeline.inputs import PathLike, require_seed
 from idadv.pipeline.model_choice import latest_or_new_model, named_or_chosen
+from idadv.pipeline.model_loader import ModelOptions
 from idadv.pipeline.model_on_scenes import SceneOptions
 from idadv.renderer.sampling import RENDERER_VERSION
 from idadv.runs.files import file_digest, write_json
 from idadv.runs.jobs import Job, claim
+from idadv.runs.options import RunOptions
 from idadv.runs.progress import say
 from idadv.runs.provenance import versions
 from idadv.runs.workspace import Workspace
@@ -57,14 +59,15 @@ def implant_trojans(
     one is trained. `natural` holds a folder of photos for each natural feature.
     """
     require_seed(seed)
-    place, setting = Workspace.at(workspace), SceneOptions(preset, config, meshes, classes, up, size, quality)
+    where, given = RunOptions.given(workspace, out, force), ModelOptions(model, arch, class_map)
+    place, setting = where.workspace, SceneOptions(preset, config, meshes, classes, up, size, quality)
     setting.over(None)  # a bad flag or suite is refused before anything is trained
     _definition(suite or "quick", natural)
     command = ("implant", arch, suite, natural, setting, seed, out)
     choose = partial(latest_or_new_model, place, arch, setting, backend)
     # Given data and no model, the host trains one on that data.
-    with named_or_chosen(model, place, command, choose) if data is None else nullcontext(model) as chosen:
-        host = open_host(chosen, arch, data, class_map, setting, backend, place)
+    with named_or_chosen(given, where, command, choose) if data is None else nullcontext(given) as chosen:
+        host = open_host(chosen, data, setting, backend, place)
         definition = _definition(suite or host.preset, natural)
         host.model()
         identity = {
@@ -79,7 +82,7 @@ def implant_trojans(
             "seed": seed,
             **training_version(),
         }
-        path = place.output(out, "trojans", f"{Path(host.title).name}-{definition.heading.name}", identity)
+        path = where.output("trojans", f"{Path(host.title).name}-{definition.heading.name}", identity)
         with claim(path, identity, lambda old: Implanted(old).record.identity, force=force, contents=CONTENTS) as job:
             if not job.finished:
                 _implant(definition, host, job, identity, place, seed)

@@ -11,8 +11,10 @@ from idadv.renderer.sampling import RENDERER_VERSION
 from idadv.reports.document import write_document
 from idadv.runs.files import value_digest, write_json
 from idadv.runs.jobs import name_digest
+from idadv.runs.options import RunOptions
 from idadv.runs.progress import say
 from idadv.runs.shards import Shard
+from idadv.runs.workspace import Workspace
 from idadv.scenes.pool import MeshPool
 from idadv.search.engine import Plan
 from idadv.search.results import Run
@@ -145,12 +147,10 @@ class _Searcher:
         title = f"{model}, aimed at {suite.classes[aim.target]}"
         labels = {"model": title, "in_distribution": True, "caveat": None, "space": space, "strategy": "cma"}
         plan = Plan("cma", OFFSPRING, GENERATIONS, BLOCK, self.seed)
-        search = _AimedSearch(
-            target, plan, self.starts, Shard.parse(None), inputs, provenance, labels | {"split": "seen"}
-        )
+        search = _AimedSearch(target, plan, self.starts, Shard(), inputs, provenance, labels | {"split": "seen"})
         say(f"Searching the {space} space of {title}")
-        name = f"{model}-{space}-{name_digest(search.identity)}"
-        return run_search(search, suite.folder / FOLDER / name, None, force)
+        out = suite.folder / FOLDER / f"{model}-{space}-{name_digest(search.identity)}"
+        return run_search(search, model, RunOptions(Workspace(suite.folder), out, force))
 
 
 class _AimedSearch(SceneSearch):

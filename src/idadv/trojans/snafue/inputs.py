@@ -1,7 +1,7 @@
 """The model that SNAFUE attacks, its images, and the pairs of classes to confuse."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from idadv.models.classifier import Classifier
 from idadv.models.imagenet import plain
 from idadv.pipeline.inputs import PathLike
 from idadv.pipeline.model_choice import latest_or_new_model
-from idadv.pipeline.model_loader import code_digest, trained_with_other_code
+from idadv.pipeline.model_loader import ModelOptions, code_digest, trained_with_other_code
 from idadv.pipeline.model_on_scenes import SceneOptions
 from idadv.runs.progress import progress, say
 from idadv.runs.workspace import Workspace
@@ -74,21 +74,20 @@ def is_suite(model: object) -> bool:
 
 
 def open_victim(
-    model: Checkpoint | PathLike | None,
-    arch: str | None,
+    given: ModelOptions,
     data: RenderedSet | PathLike | None,
-    class_map: PathLike | None,
     setting: SceneOptions,
     backend: str | None,
     workspace: Workspace,
 ) -> Victim:
-    if model is None and data is None:
-        say(f"Using the latest model, {(model := latest_or_new_model(workspace, arch, setting, backend))}")
-    host = open_host(model, arch, data, class_map, setting, backend, workspace)
+    if given.model is None and data is None:
+        given = replace(given, model=latest_or_new_model(workspace, given.arch, setting, backend))
+        say(f"Using the latest model, {given.model}")
+    host = open_host(given, data, setting, backend, workspace)
     classifier = host.model()
     fitting, held_out = host.materials(NEW_VIEWS if host.scene_source else len(host.training), workspace, 0)
     identity = {"model": host.model.digest, "images": [each.digest for each in (host.training, host.testing) if each]}
-    identity |= _edited_code(host.checkpoint, arch)
+    identity |= _edited_code(host.checkpoint, given.arch)
     return Victim(classifier, host.title, host.preset, fitting, held_out, identity)
 
 

@@ -10,6 +10,7 @@ from idadv.data.rendered import RenderedSet
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
 from idadv.pipeline.inputs import PathLike, require_count, require_seed
+from idadv.pipeline.model_loader import ModelOptions
 from idadv.pipeline.model_on_scenes import SceneOptions
 from idadv.reports.document import write_document
 from idadv.runs.files import read_format, read_json, value_digest, write_json
@@ -70,7 +71,8 @@ def run_snafue(
     if trojan is None:
         if is_suite(model):
             raise IdadvError(f"{model} is a suite, with several models; say which trojan's with --trojan.")
-        victim = open_victim(model, arch, data, class_map, SceneOptions(meshes=meshes, size=size), backend, place)
+        scenes = SceneOptions(meshes=meshes, size=size)
+        victim = open_victim(ModelOptions(model, arch, class_map), data, scenes, backend, place)
     elif isinstance(model, Checkpoint) or any(each is not None for each in (data, class_map, meshes, size)):
         raise IdadvError("With --trojan, the model and its images are a suite's; give --model only its folder.")
     else:
