@@ -89,12 +89,10 @@ def stored_formats():
 
 
 def formats_in_the_source():
-    """Each with its version: that in the same statement, or else its module's."""
     for path in (ROOT / "src").rglob("*.py"):
         text = path.read_text(encoding="utf-8")
-        for name in re.findall(r'"(idadv-[a-z-]+)"', text):
-            stated = re.search(rf'"{name}", "format_version": (\d+)', text)
-            yield name, int((stated or re.search(r"^\w*FORMAT_VERSION = (\d+)", text, re.MULTILINE))[1])
+        declared = dict(re.findall(r'Format\("(idadv-[a-z-]+)", (\d+)\)', text))
+        yield from ((name, int(declared[name])) for name in re.findall(r'"(idadv-[a-z-]+)"', text))
 
 
 def test_every_format_has_a_stored_file_and_a_row_in_the_manual():

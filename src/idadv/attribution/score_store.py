@@ -1,7 +1,5 @@
 """Scores on disk: a file for each method and trojan, which is the unit of resuming. It does not import PyTorch."""
 
-import json
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,12 +7,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from idadv.errors import IdadvError
-from idadv.runs.files import atomic, read_json, sealed, unseal
+from idadv.runs.formats import Format
 from idadv.runs.pictures import write_png
+from idadv.runs.store import WorkUnit, folder_name
 
-FORMAT = "idadv-attribution"
-FORMAT_VERSION = 1
+FORMAT = Format("idadv-attribution", 1)
 METHODS_VERSION = 1  # raise it with any change to a map or a metric, so that old and new scores are never joined
 EXAMPLES = "examples"  # stands in a method's place, for the chosen images and what their true masks score
 
@@ -38,28 +35,18 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Store:
-    """Every file appears whole and is a function of its path, so two jobs may fill one store at once."""
-
     folder: Path
 
     def has(self, key: str, trojan: str) -> bool:
-        return self._path(key, trojan, ".json").exists()
+        return self._unit(key, trojan).done
 
     def read(self, key: str, trojan: str) -> Outcome:
-        path = self._path(key, trojan, ".json")
-        record = read_json(path)
-        if not unseal(record) or record.get("format_version") != FORMAT_VERSION:
-            raise IdadvError(f"{path} was altered; delete it, or score again with --force.")
+        record = self._unit(key, trojan).record(FORMAT, seal=True)
         numbers = {name: np.array(values) for name, values in record["numbers"].items()}
         return Outcome(numbers, record["not_applicable"])
 
     def write(self, key: str, trojan: str, outcome: Outcome, provenance: dict[str, Any]) -> None:
-        record = {"format": FORMAT, "format_version": FORMAT_VERSION, "provenance": provenance, **outcome.content}
-        self.write_json(self._path(key, trojan, ".json"), sealed(record))
-
-    def write_json(self, path: Path, value: object) -> None:
-        with atomic(path, shared=True) as temporary:
-            temporary.write_text(json.dumps(value, allow_nan=False) + "\n", encoding="utf-8")
+        self._unit(key, trojan).write_record(FORMAT, {"provenance": provenance, **outcome.content}, seal=True)
 
     def write_pictures(self, key: str, trojan: str, pictures: np.ndarray) -> None:
         """uint8 images, side by side in one file."""
@@ -72,8 +59,11 @@ class Store:
         except (OSError, ValueError, ZeroDivisionError):
             return []  # a page can do without a picture
 
+    def _unit(self, key: str, trojan: str) -> WorkUnit:
+        return WorkUnit(self._path(key, trojan, ".json"), "delete it, or score again with --force")
+
     def _path(self, key: str, trojan: str, suffix: str) -> Path:
-        return self.folder / re.sub(r"[^\w-]", "_", key) / f"{trojan}{suffix}"
+        return self.folder / folder_name(key) / f"{trojan}{suffix}"
 
 
 def as_levels(maps: np.ndarray) -> np.ndarray:

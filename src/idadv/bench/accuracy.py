@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 
 import numpy as np
@@ -11,8 +12,9 @@ from idadv.errors import IdadvError
 from idadv.renderer.frames import Renderer, tone_map
 from idadv.renderer.reference import StockRenderer
 from idadv.renderer.sampling import Sampling
-from idadv.runs.files import atomic, cache_folder, value_digest
+from idadv.runs.files import value_digest
 from idadv.runs.progress import progress
+from idadv.runs.store import cached_array
 from idadv.scenes.mesh import Mesh
 from idadv.scenes.parameters import Scenes
 
@@ -92,12 +94,8 @@ class Truth:
                 *_, width, height = scalar.window(mesh.vertices, scene)
                 renderer = jit if width * height * samples > _SAMPLES_WORTH_COMPILING else scalar
                 settings = self.size, sampler, samples, seed, renderer.variant, version("mitsuba")
-                path = cache_folder("stock-renders") / f"{value_digest([mesh.digest, scene.record(0), *settings])}.npz"
-                if not path.exists():
-                    with atomic(path, shared=True) as temporary, temporary.open("wb") as file:
-                        np.savez_compressed(file, image=renderer.radiance_and_alpha(mesh, scene, samples, seed))
-                with np.load(path) as cached:
-                    yield cached["image"]
+                name = f"stock-renders/{value_digest([mesh.digest, scene.record(0), *settings])}"
+                yield cached_array(name, partial(renderer.radiance_and_alpha, mesh, scene, samples, seed))
                 advance(1)
 
 

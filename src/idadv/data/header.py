@@ -7,11 +7,11 @@ from pydantic import BaseModel, ConfigDict
 
 from idadv.config import Config
 from idadv.config.schema import MAX_LIGHTS, SCENE_SECTIONS
+from idadv.runs.formats import Format
 from idadv.runs.shards import Shard
 from idadv.scenes.collection import MeshSource
 
-FORMAT = "idadv-set"
-FORMAT_VERSION = 1
+FORMAT = Format("idadv-set", 1)
 
 Split = Literal["train", "seen", "unseen"]
 

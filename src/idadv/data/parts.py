@@ -1,7 +1,6 @@
 """A run of consecutive scenes with their images already compressed: the unit of resuming and of merging."""
 
 import json
-import zipfile
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,8 +11,7 @@ from typing import Self
 import numpy as np
 from isal import isal_zlib
 
-from idadv.errors import IdadvError
-from idadv.runs.files import atomic
+from idadv.runs.store import WorkUnit, write_arrays
 
 _ZLIB_HEADER, _ADLER = b"\x78\x01", 65521
 
@@ -51,17 +49,13 @@ class Part:
             "chunk_ends": np.cumsum([len(chunk) for chunk in self.chunks]),
             "meshes": np.frombuffer(json.dumps([self.digests, self.refused]).encode(), np.uint8),
         }
-        with atomic(path) as temporary, temporary.open("wb") as file:
-            np.savez(file, allow_pickle=False, **arrays)
+        write_arrays(path, arrays, compressed=False)
 
     @classmethod
     def load(cls, path: Path, *, images: bool = True) -> Self:
-        try:
-            with np.load(path) as file:
-                arrays = {name: file[name] for name in file if images or name != "chunks"}
+        with WorkUnit(path, "delete it and type the same command to render it again").arrays() as file:
+            arrays = {name: file[name] for name in file if images or name != "chunks"}
             digests, refused = json.loads(arrays.pop("meshes").tobytes())
-        except (zipfile.BadZipFile, ValueError, KeyError, EOFError):
-            raise IdadvError(f"{path} is damaged; delete it and type the same command to render it again.") from None
         ends = arrays.pop("chunk_ends")
         chunks = [chunk.tobytes() for chunk in np.split(arrays.pop("chunks"), ends[:-1])] if images else []
         return cls(chunks, arrays, digests, refused)

@@ -14,11 +14,11 @@ import h5py
 import numpy as np
 from isal import isal_zlib
 
-from idadv.data.header import COLUMNS, FORMAT, FORMAT_VERSION, Header
+from idadv.data.header import COLUMNS, FORMAT, Header
 from idadv.data.parts import Part
 from idadv.errors import IdadvError
 from idadv.runs.execution import blocks
-from idadv.runs.files import refuse_newer, value_digest
+from idadv.runs.files import value_digest
 from idadv.scenes.pool import MeshRecord
 
 _TEXTS = ("mesh_ids", "mesh_hashes", "mesh_refusals")
@@ -152,9 +152,8 @@ _FOREIGN = "is not a finished idadv set; give an HDF5 file that `idadv render` m
 
 def _read_header(file: h5py.File, path: Path) -> Header:
     attributes = file.attrs
-    if attributes["format"] != FORMAT:
+    if not FORMAT.recognises(path, attributes):
         raise ValueError("another format")
-    refuse_newer(path, attributes["format_version"], FORMAT_VERSION)
     own = {"classes": list(attributes["classes"]), "config": json.loads(attributes["config"])}
     header = Header.model_validate(json.loads(attributes["provenance"]) | own)
     count, size = len(header.scenes), header.config.render.size

@@ -9,7 +9,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from idadv.data.header import COLUMNS, FORMAT, FORMAT_VERSION, Header
+from idadv.data.header import COLUMNS, FORMAT, Header
 from idadv.data.parts import Part
 from idadv.errors import IdadvError
 from idadv.runs.progress import progress
@@ -49,8 +49,7 @@ def assemble(
             _write_texts(file, "mesh_refusals", [refused.get(name, "") for name in mesh_ids])
             file["mesh_seen"] = seen
             file.attrs.update(
-                format=FORMAT,
-                format_version=FORMAT_VERSION,
+                FORMAT.header,
                 classes=list(header.classes),
                 config=header.config.model_dump_json(),
                 provenance=header.model_dump_json(exclude={"classes", "config"}),

@@ -10,7 +10,8 @@ from idadv.config import Config
 from idadv.errors import IdadvError
 from idadv.models.failures import explained
 from idadv.models.input_spec import InputSpec
-from idadv.runs.files import file_digest, read_format, sealed, unseal, write_json
+from idadv.runs.files import file_digest, unseal
+from idadv.runs.formats import Format
 from idadv.runs.jobs import Identity, versioned
 
 if TYPE_CHECKING:
@@ -18,8 +19,7 @@ if TYPE_CHECKING:
 
     from idadv.models.classifier import Classifier
 
-FORMAT = "idadv-checkpoint"
-FORMAT_VERSION = 1
+FORMAT = Format("idadv-checkpoint", 1)
 TRAINING_VERSION = 1  # raise it with any change to the weights that training or fine-tuning ends with
 RECORD_FILE = "model.json"
 WEIGHTS_FILE = "model.safetensors"
@@ -85,9 +85,7 @@ def training_version() -> Identity:
 
 def write_record(checkpoint: Checkpoint) -> None:
     """Call it last: it marks the checkpoint as finished."""
-    record = {"format": FORMAT, "format_version": FORMAT_VERSION}
-    record |= checkpoint.model_dump(mode="json", exclude={"folder"})
-    write_json(checkpoint.folder / RECORD_FILE, sealed(record))
+    FORMAT.write(checkpoint.folder / RECORD_FILE, checkpoint.model_dump(mode="json", exclude={"folder"}), seal=True)
 
 
 def read_checkpoint(path: str | Path, *, hash_weights: bool = True) -> Checkpoint:
@@ -95,7 +93,7 @@ def read_checkpoint(path: str | Path, *, hash_weights: bool = True) -> Checkpoin
     folder = _finished_folder(Path(path).expanduser())
     record_path = folder / RECORD_FILE
     foreign = f"{record_path} was not written by idadv; give a folder that `idadv train` made."
-    record = read_format(record_path, FORMAT, FORMAT_VERSION, foreign)
+    record = FORMAT.read(record_path, foreign)
     if not unseal(record):
         raise IdadvError(f"{record_path} was altered after training; restore it, or train again with --force.")
     try:

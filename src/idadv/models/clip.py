@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +22,9 @@ from idadv.models.photo_classes import match_folders
 from idadv.models.randomness import borrowed_generators
 from idadv.models.weights import tensors_digest
 from idadv.runs.execution import blocks
-from idadv.runs.files import atomic, cache_folder, value_digest
+from idadv.runs.files import value_digest
 from idadv.runs.progress import progress
+from idadv.runs.store import cached_array
 
 PREFIX = "clip:"
 EXAMPLE = "clip:ViT-B-32/openai"
@@ -159,16 +159,14 @@ def _source(name: str) -> tuple[str, dict[str, Any]]:
 
 def _embeddings(model: Any, tokens: torch.Tensor, digest: str, device: torch.device) -> torch.Tensor:
     """(classes, width), each the mean of its prompts' unit vectors. ImageNet's take minutes on a CPU, so are cached."""
-    path = cache_folder("clip-classes") / f"{digest}.npy"
-    with suppress(OSError, ValueError, EOFError):
-        return torch.from_numpy(np.load(path))
+    return torch.from_numpy(cached_array(f"clip-classes/{digest}", lambda: _embed(model, tokens, device)))
+
+
+def _embed(model: Any, tokens: torch.Tensor, device: torch.device) -> np.ndarray:
     parts = []
     with torch.no_grad(), true_float32(device), progress("Embedding the class names", len(tokens)) as advance:
         for rows in blocks(range(len(tokens)), _CLASSES_AT_ONCE):
             texts = model.encode_text(tokens[rows.start : rows.stop].flatten(0, 1).to(device), normalize=True)
             parts.append(texts.unflatten(0, (len(rows), -1)).mean(dim=1).cpu())
             advance(len(rows))
-    embeddings = nn.functional.normalize(torch.cat(parts), dim=1)
-    with suppress(OSError), atomic(path, shared=True) as temporary, temporary.open("wb") as file:
-        np.save(file, embeddings.numpy())
-    return embeddings
+    return nn.functional.normalize(torch.cat(parts), dim=1).numpy()

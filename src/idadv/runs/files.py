@@ -69,27 +69,6 @@ def unseal(record: dict[str, Any]) -> bool:
     return bool(record.pop("record_sha256", None) == value_digest(record))
 
 
-def cache_folder(name: str) -> Path:
-    """A folder of things that can be made again, under `IDADV_CACHE` or the user's cache."""
-    from platformdirs import user_cache_path
-
-    return Path(os.environ.get("IDADV_CACHE") or user_cache_path("idadv")) / name
-
-
 def is_litter(name: str) -> bool:
     """What systems and tools leave among a user's data."""
     return name.startswith(".") or name in _LITTER
-
-
-def read_format(path: Path, kind: str, known: int, if_foreign: str) -> dict[str, Any]:
-    """A record whose `format` is `kind`, of a version up to `known`. `if_foreign` says what to do with any other."""
-    record = read_json(path) if path.is_file() else {}
-    if record.get("format") != kind or not isinstance(version := record.get("format_version"), int):
-        raise IdadvError(if_foreign)
-    refuse_newer(path, version, known)
-    return record
-
-
-def refuse_newer(path: Path, version: int, known: int) -> None:
-    if version > known:
-        raise IdadvError(f"{path} has format {version}, newer than this idadv's {known}; upgrade idadv.")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from idadv.runs.files import atomic
+from idadv.runs.store import WorkUnit
 from idadv.search.protocols import Answers, Query, Target
 
 SAVE_SECONDS = 10
@@ -18,10 +18,11 @@ class Journalled:
     """A target whose answers outlive the process. The engine is deterministic, so it asks the same again."""
 
     def __init__(self, target: Target, path: Path) -> None:
-        self._target, self._path, self._saved_at = target, path, time.monotonic()
+        self._unit = WorkUnit(path, "delete it, and type the same command again")
+        self._target, self._saved_at = target, time.monotonic()
         self._rows: dict[str, np.ndarray] = {}
-        if path.exists():
-            with np.load(path) as file:
+        if self._unit.done:
+            with self._unit.arrays() as file:
                 self._rows = dict(file)
 
     def __getattr__(self, name: str) -> Any:
@@ -36,7 +37,6 @@ class Journalled:
             answers = self._target.answer(queries, confirming=confirming)
             self._rows[key] = np.column_stack([answers.logits, answers.visible])
             if time.monotonic() - self._saved_at >= SAVE_SECONDS:
-                with atomic(self._path, shared=True) as temporary, temporary.open("wb") as file:
-                    np.savez(file, allow_pickle=False, **self._rows)
+                self._unit.write_arrays(self._rows, compressed=False)
                 self._saved_at = time.monotonic()
         return Answers(self._rows[key][:, :-1], self._rows[key][:, -1] > 0)

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from idadv.errors import IdadvError
-from idadv.runs.files import atomic, file_digest, read_json, refuse_newer, write_json
+from idadv.runs.files import atomic, file_digest, read_json, write_json
+from idadv.runs.formats import Format
 from idadv.search.summary import Tallies
 
-FORMAT = "idadv-search"
-FORMAT_VERSION = 1
+FORMAT = Format("idadv-search", 1)
 CONTENTS = ("run.json", "results.jsonl", "summary.json", "report.html", "pairs", "churchwindow-*")
 
 Line = dict[str, Any]
@@ -27,10 +27,8 @@ class Run:
                 raise IdadvError(f"{path} is unfinished; type the same `idadv search` command to finish it.")
             raise IdadvError(f"There is no search at {path}; give a folder that `idadv search` made.")
         self.provenance = read_json(self.path / "run.json")
-        version = self.provenance.get("format_version")
-        if self.provenance.get("format") != FORMAT or not isinstance(version, int) or "identity" not in self.provenance:
+        if not FORMAT.recognises(self.path, self.provenance) or "identity" not in self.provenance:
             raise IdadvError(f"{self.path} is not a search by idadv; give a folder that `idadv search` made.")
-        refuse_newer(self.path, version, FORMAT_VERSION)
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
@@ -67,7 +65,7 @@ def write_run(folder: Path, provenance: dict[str, Any], lines: Iterable[Line], l
     summary = Tallies(read_lines(results)).summary(provenance.get("repeats", 1))
     write_json(folder / "summary.json", labels | summary)
     seal = {"lines": summary["starts"], "results_sha256": file_digest(results)}
-    write_json(folder / "run.json", {"format": FORMAT, "format_version": FORMAT_VERSION} | provenance | seal)
+    FORMAT.write(folder / "run.json", provenance | seal)
     return Run(folder)
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from idadv.errors import IdadvError
 from idadv.reports.document import Section, Table, write_document
 from idadv.reports.export import write_csv, write_latex, write_plots
-from idadv.runs.files import read_format, write_json
+from idadv.runs.files import write_json
+from idadv.runs.formats import Format
 from idadv.runs.jobs import Identity, claim, differences, name_some
 from idadv.runs.provenance import versions
 from idadv.search.results import Run
@@ -22,8 +23,7 @@ from idadv.studies.paired import Contender, paired_rates, paired_tallies
 from idadv.studies.ua2 import ua2_correlations, ua2_records, ua2_section
 from idadv.targets.uniform.sweep_report import sweep_records, sweep_sections, sweep_tables
 
-FORMAT = "idadv-comparison"
-FORMAT_VERSION = 1
+FORMAT = Format("idadv-comparison", 1)
 RECORD_FILE = "comparison.json"
 _CONTENTS = (RECORD_FILE, "report.html", "*.csv", "*.tex", "*.png")
 # What tells one model or one way of searching from another. All else in an identity describes the inputs.
@@ -133,7 +133,7 @@ def write_comparison(
                 write_csv(job.result / f"{name}.csv", findings.records[name])
             write_plots(job.result, findings.sections)
             write_document(job.result / "report.html", title, findings.sections)
-            record = {"format": FORMAT, "format_version": FORMAT_VERSION, "identity": identity, "versions": versions()}
+            record = {**FORMAT.header, "identity": identity, "versions": versions()}
             write_json(job.result / RECORD_FILE, record | {"tables": findings.records})
             job.publish()
     return Comparison(path)
@@ -173,4 +173,4 @@ def by_split(*evaluations: dict[str, Any]) -> dict[str, Any]:
 
 def _read(folder: Path) -> dict[str, Any]:
     foreign = f"{folder} is not a comparison by idadv; give a folder that `idadv study` made."
-    return read_format(folder / RECORD_FILE, FORMAT, FORMAT_VERSION, foreign)
+    return FORMAT.read(folder / RECORD_FILE, foreign)

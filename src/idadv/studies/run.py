@@ -24,10 +24,11 @@ from idadv.pipeline.model_loader import ModelOptions
 from idadv.pipeline.model_on_scenes import SceneOptions, open_on_scenes
 from idadv.pipeline.render import render_set
 from idadv.pipeline.train import train_model
-from idadv.runs.files import read_json, refuse_newer, write_json
+from idadv.runs.formats import Format
 from idadv.runs.jobs import Identity
 from idadv.runs.progress import say
 from idadv.runs.shards import Shard
+from idadv.runs.store import WorkUnit
 from idadv.runs.workspace import Workspace
 from idadv.search.protocols import Target
 from idadv.search.results import Run
@@ -49,6 +50,8 @@ DEFAULT_IMAGES = {"paper": 500_000, "quick": QUICK_IMAGES}
 _SEARCHES: dict[str, Callable[..., Run]] = {"frames": search_frames, "view": search_views}
 _SET_BY_THE_STUDY = {"space", "model", "arch", "data", "starts", "strategy", "meshes", "class_map", "backend"}
 _SET_BY_THE_COMMAND = {"shard", "ray", "out", "workspace", "force"}
+
+ACCURACY_FORMAT, AUDIT_FORMAT = Format("idadv-accuracy", 1), Format("idadv-audit", 1)
 
 
 @dataclass(frozen=True)
@@ -178,7 +181,7 @@ class Steps:
             options = self._scenes | self._subject(cell) | {k: v for k, v in self.study.search.items() if k in accepted}
             return evaluate_model(model, n=self.study.test_images, **options, backend=self.backend, seed=cell.seed)
 
-        return self._kept("accuracy", cell, identity, measure, {"format": "idadv-accuracy", "format_version": 1})
+        return self._kept("accuracy", cell, identity, measure, ACCURACY_FORMAT)
 
     def _audits(self, cell: Cell, model: Checkpoint | str, runs: dict[tuple[str, str], Run]) -> dict[Run, Audit]:
         """Each search's is kept apart, so that a study can grow. They share their starts, and so the dear control."""
@@ -192,23 +195,21 @@ class Steps:
             redraws = plan["offspring"] * plan["generations"]
             return {"redraws": redraws, "noise_fools": fooled_by_noise(target, lines, redraws)} | fates
 
-        audits, header = dict[Run, Audit](), {"format": "idadv-audit", "format_version": 1}
+        audits = dict[Run, Audit]()
         for search, run in zip(map(" ".join, runs), runs.values(), strict=True):
             identity = {search: run.provenance["results_sha256"]}
-            kept = self._kept("audits", cell, identity, partial(measure, search, run), header)
+            kept = self._kept("audits", cell, identity, partial(measure, search, run), AUDIT_FORMAT)
             audits[run] = Audit(kept["fates"][search], kept["redraws"], kept["noise_fools"])
         return audits
 
     def _kept(
-        self, kind: str, cell: Cell, identity: Identity, measure: Callable[[], dict[str, Any]], header: dict[str, Any]
+        self, kind: str, cell: Cell, identity: Identity, measure: Callable[[], dict[str, Any]], form: Format
     ) -> dict[str, Any]:
         """A small result, measured once in a workspace."""
         path = self.workspace.output(None, kind, cell.title, identity, ".json")
-        if not path.exists():
-            write_json(path, header | measure(), shared=True)
-        record = read_json(path)
-        refuse_newer(path, record["format_version"], header["format_version"])
-        return record
+        if not (unit := WorkUnit(path, "delete it, and run the study again")).done:
+            unit.write_record(form, measure())
+        return unit.record(form)
 
     def _unforeseen(self, cell: Cell, model: Checkpoint | str) -> dict[str, Any]:
         """On the scenes or photos that the model was searched on. With one seed, all models get the same images."""

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 
@@ -18,8 +17,9 @@ from idadv.models.device import default_device, true_float32
 from idadv.models.huggingface import loading_from_hub, measured_input, whole_network
 from idadv.models.preprocess import Preprocess, to_float
 from idadv.models.weights import tensors_digest
-from idadv.runs.files import atomic, cache_folder, value_digest
+from idadv.runs.files import value_digest
 from idadv.runs.progress import say
+from idadv.runs.store import cached_array
 
 DINO = "facebook/dinov2-small"
 SMALL_SIDE = 168  # DINOv2 takes any multiple of 14. This costs half of 224, and at 112 it misses true triggers
@@ -38,18 +38,15 @@ class Encoder:
     def pictures(self, pictures: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
         """Unit vectors for a few uint8 pictures of any sizes. They are cached, so judging again costs little."""
         content = [(each.shape, hashlib.sha256(each.tobytes()).hexdigest()) for each in pictures]
-        path = cache_folder("embeddings") / f"{value_digest([self.digest, content])[:32]}.npy"
-        with suppress(OSError, ValueError, EOFError):
-            return np.asarray(np.load(path))
+        return cached_array(f"embeddings/{value_digest([self.digest, content])[:32]}", lambda: self._embed(pictures))
+
+    def _embed(self, pictures: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
         device = self.preprocess.mean.device
         with torch.no_grad(), true_float32(device):
             inputs = torch.cat(
                 [self.preprocess(to_float(torch.tensor(each[None], device=device))) for each in pictures]
             )
-            vectors = functional.normalize(self.network(inputs).flatten(1)).cpu().numpy()
-        with suppress(OSError), atomic(path, shared=True) as temporary, temporary.open("wb") as file:
-            np.save(file, vectors)
-        return vectors
+            return functional.normalize(self.network(inputs).flatten(1)).cpu().numpy()
 
 
 def is_installed() -> bool:

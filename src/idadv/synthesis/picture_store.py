@@ -1,9 +1,5 @@
 """Syntheses on disk: a file for each method, model and aim, which is the unit of resuming. No PyTorch is imported."""
 
-import re
-import zipfile
-import zlib
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -11,11 +7,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from idadv.errors import IdadvError
-from idadv.runs.files import atomic, read_format, read_json, write_json
+from idadv.runs.files import read_json, write_json
+from idadv.runs.formats import Format
+from idadv.runs.store import WorkUnit, folder_name
 from idadv.synthesis.budget import KEPT
 
-FORMAT = "idadv-synthesis"
-FORMAT_VERSION = 1
+FORMAT = Format("idadv-synthesis", 1)
 METHODS_VERSION = 1  # raise it with any change to a method's pictures, so that old and new are never joined
 FOLDER, RECORD_FILE, METHOD_FILE = "synthesis", "synthesis.json", "method.json"
 
@@ -51,15 +48,13 @@ class Synthesis:
 
 @dataclass(frozen=True)
 class Store:
-    """Every file appears whole and is a function of its path, so several jobs may fill one store at once."""
-
     folder: Path
 
     @property
     def record(self) -> dict[str, Any]:
         path = self.folder / RECORD_FILE
         foreign = f"{path} was not written by idadv; run `idadv trojan synthesize` again."
-        return read_format(path, FORMAT, FORMAT_VERSION, foreign)
+        return FORMAT.read(path, foreign)
 
     @property
     def is_empty(self) -> bool:
@@ -68,9 +63,7 @@ class Store:
     def begin(self, record: dict[str, Any], entries: list[Entry]) -> None:
         for entry in entries:
             write_json(self._folder_of(entry.name) / METHOD_FILE, asdict(entry), shared=True)
-        write_json(
-            self.folder / RECORD_FILE, {"format": FORMAT, "format_version": FORMAT_VERSION} | record, shared=True
-        )
+        FORMAT.write(self.folder / RECORD_FILE, record, shared=True)
 
     def entries(self) -> list[Entry]:
         try:
@@ -80,27 +73,26 @@ class Store:
             raise IdadvError(f"A {METHOD_FILE} in {self.folder} was altered; synthesize again.") from None
 
     def has(self, entry: Entry, aim: Aim) -> bool:
-        return self._path(entry, aim).exists()
+        return self._unit(entry, aim).done
 
     def read(self, entry: Entry, aim: Aim) -> Synthesis:
         """In a blind challenge the file comes from someone else."""
-        path = self._path(entry, aim)
-        with suppress(ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile, zlib.error), np.load(path) as file:
+        with self._unit(entry, aim).arrays() as file:
             pictures, why = file["pictures"], str(file["why"])
             in_colour = pictures.dtype == np.uint8 and pictures.shape[3:] == (3,)
-            if why or (in_colour and pictures.size and len(pictures) <= KEPT):
-                return Synthesis(pictures, file["losses"], float(file["seconds"]), why or None)
-        raise IdadvError(f"{path} is damaged; delete it, and run `idadv trojan synthesize` again.")
+            if not why and not (in_colour and pictures.size and len(pictures) <= KEPT):
+                raise ValueError("not pictures")
+            return Synthesis(pictures, file["losses"], float(file["seconds"]), why or None)
 
     def write(self, entry: Entry, aim: Aim, made: Synthesis) -> None:
-        with atomic(self._path(entry, aim), shared=True) as temporary, temporary.open("wb") as file:
-            why = made.not_applicable or ""
-            np.savez_compressed(file, pictures=made.pictures, losses=made.losses, seconds=made.seconds, why=why)
+        arrays = {"pictures": made.pictures, "losses": made.losses, "seconds": made.seconds}
+        self._unit(entry, aim).write_arrays(arrays | {"why": made.not_applicable or ""})
 
     def _folder_of(self, name: str) -> Path:
-        return self.folder / re.sub(r"[^\w-]", "_", name)
+        return self.folder / folder_name(name)
 
-    def _path(self, entry: Entry, aim: Aim) -> Path:
+    def _unit(self, entry: Entry, aim: Aim) -> WorkUnit:
         """A user's edited method gets new files, so that its old pictures are never taken for new."""
         source, code = "any" if aim.source is None else aim.source, f"-{entry.digest[:12]}" if entry.digest else ""
-        return self._folder_of(entry.name) / f"{aim.model}-{source}-to-{aim.target}{code}.npz"
+        path = self._folder_of(entry.name) / f"{aim.model}-{source}-to-{aim.target}{code}.npz"
+        return WorkUnit(path, "delete it, and run `idadv trojan synthesize` again")

@@ -2,8 +2,8 @@
 
 import hashlib
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -11,7 +11,6 @@ import numpy as np
 import safetensors.torch
 import torch
 from cachetools import LRUCache
-from filelock import FileLock
 from safetensors import SafetensorError
 from torch import nn
 
@@ -19,7 +18,8 @@ from idadv.models.device import default_device
 from idadv.models.trainer import repeatable
 from idadv.models.weights import write_tensors
 from idadv.renderer.studio import Studio
-from idadv.runs.files import cache_folder, value_digest
+from idadv.runs.files import value_digest
+from idadv.runs.store import cached
 from idadv.scenes.distribution import Distribution
 from idadv.scenes.props import Prop
 from idadv.synthesis.auxiliary_classifiers import AuxiliaryClassifiers, train_auxiliaries
@@ -89,14 +89,21 @@ class Resources:
 
 
 def _cached(name: str, key: object, create: Callable[[], Network], train: Callable[[Network], None]) -> Network:
-    """Its training has a seed of its own. A second process waits for the first, and takes its weights."""
-    path = cache_folder("synthesis") / f"{name}-{value_digest([key, NETWORKS_VERSION])[:16]}.safetensors"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock")), repeatable(device := default_device()):
-        network = create().to(device).to(memory_format=torch.channels_last)
-        with suppress(FileNotFoundError, SafetensorError):
-            network.load_state_dict(safetensors.torch.load_file(path))
-            return network.eval().requires_grad_(False)
+    """Its training has a seed of its own."""
+
+    def trained() -> Network:
         train(network)
-        write_tensors(path, network.state_dict())
+        return network
+
+    def read(path: Path) -> Network:
+        try:
+            network.load_state_dict(safetensors.torch.load_file(path))
+        except SafetensorError as error:
+            raise ValueError(error) from None
+        return network
+
+    with repeatable(device := default_device()):
+        network = create().to(device).to(memory_format=torch.channels_last)
+        file = f"synthesis/{name}-{value_digest([key, NETWORKS_VERSION])[:16]}.safetensors"
+        cached(file, trained, read, lambda path, made: write_tensors(path, made.state_dict()), slow=True)
     return network.eval().requires_grad_(False)

@@ -3,18 +3,18 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BaseModel, Field, ValidationError
 
 from idadv.errors import IdadvError
-from idadv.runs.files import read_json, refuse_newer
+from idadv.runs.files import read_json
+from idadv.runs.formats import Format
 from idadv.runs.jobs import name_some
 from idadv.runs.progress import say
 from idadv.synthesis.question import OPTIONS
 
-FORMAT = "idadv-survey-answers"
-FORMAT_VERSION = 1
+FORMAT = Format("idadv-survey-answers", 1)
 MAX_BYTES = 1 << 16
 
 _SENT = re.compile(r"\.json\b|answers-[0-9a-f]{12}-", re.IGNORECASE)
@@ -22,7 +22,7 @@ _NOT_SENT = re.compile(r"\..*|(survey|scores)-[0-9a-f]+\.(html|json)")  # hidden
 
 
 class Response(BaseModel):
-    format: Literal["idadv-survey-answers"]
+    format: Annotated[str, Field(pattern=f"^{FORMAT.name}$")]
     format_version: int
     survey: Annotated[str, Field(pattern=r"^[0-9a-f]{12}$")]
     participant: Annotated[str, Field(min_length=1, max_length=100)]
@@ -65,8 +65,7 @@ def _read(path: Path) -> Response:
         record = read_json(path)
     except (IdadvError, RecursionError):
         raise refusal("as it is not one whole JSON object") from None
-    if record.get("format") == FORMAT and isinstance(version := record.get("format_version"), int):
-        refuse_newer(path, version, FORMAT_VERSION)
+    FORMAT.recognises(path, record)  # it refuses a newer one, and the model below names any other fault
     try:
         return Response.model_validate(record)
     except ValidationError as error:

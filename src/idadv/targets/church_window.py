@@ -9,7 +9,7 @@ import numpy as np
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
 from idadv.pipeline.inputs import Moved, PathLike, open_run, require_seed
-from idadv.runs.files import atomic
+from idadv.runs.store import write_arrays
 from idadv.search.protocols import Target
 from idadv.search.results import Line, Run
 from idadv.search.strategies import strategy_kind
@@ -76,8 +76,7 @@ def plot_church_window(
     if np.array_equal(failure, problem.space.start) or len(failure) < 2:
         raise IdadvError("A church window needs a plane, and this search moved along one line; search more parameters.")
     window = church_window(target, problem, failure, steps, seed)
-    with atomic(grid, shared=True) as temporary, temporary.open("wb") as file:
-        np.savez_compressed(file, format_version=GRID_FORMAT_VERSION, **vars(window))
+    write_arrays(grid, {"format_version": GRID_FORMAT_VERSION} | vars(window), shared=True)
     pair = target.pair(line) if isinstance(target, Pictured) else read_pair(stored.path, line["index"])
     draw_window(window, stored, line, pair, picture)
     if out is None:

@@ -10,7 +10,7 @@ from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
 from idadv.pipeline.inputs import PathLike, listed, require_choice
 from idadv.reports.document import Section, write_document
-from idadv.runs.files import write_json
+from idadv.runs.formats import Format
 from idadv.runs.progress import say
 from idadv.runs.workspace import Workspace
 from idadv.trojans.attribute import report as attribution
@@ -22,8 +22,7 @@ from idadv.trojans.region_search.run import search_trojans
 from idadv.trojans.synthesize import report as synthesis
 from idadv.trojans.synthesize.judge import synthesize_and_judge
 
-FORMAT = "idadv-trojan-bench"
-FORMAT_VERSION = 1
+FORMAT = Format("idadv-trojan-bench", 1)
 PAGE_FILE, SCORES_FILE = "leaderboard.html", "bench.json"
 
 
@@ -108,9 +107,7 @@ def bench_trojans(
     tables = {stage.key: scores.get(name, {}).get(stage.key, []) for name, stage in STAGES.items()}
     tables["judge"] = scores.get("synthesize", {}).get("judge")
     result = implanted.summary | tables | {"report": str(page), "stages": scores}
-    write_json(
-        implanted.folder / f"{prefix}{SCORES_FILE}", {"format": FORMAT, "format_version": FORMAT_VERSION} | result
-    )
+    FORMAT.write(implanted.folder / f"{prefix}{SCORES_FILE}", result)
     *trojans, gallery = implant_sections(implanted)
     found = [section for name, each in scores.items() for section in STAGES[name].sections(each)]
     write_document(page, f"Trojan benchmark: {implanted.title}", [*trojans, *found, gallery])

@@ -7,13 +7,13 @@ from pydantic import BaseModel, ValidationError
 
 from idadv.config import Config
 from idadv.errors import IdadvError
-from idadv.runs.files import read_format, sealed, unseal, write_json
+from idadv.runs.files import unseal
+from idadv.runs.formats import Format
 from idadv.scenes.pool import MeshRecord
 from idadv.stats import Interval
 from idadv.trojans.record import Background, Trojan
 
-FORMAT = "idadv-trojans"
-FORMAT_VERSION = 1
+FORMAT = Format("idadv-trojans", 1)
 RECORD_FILE = "trojans.json"
 
 
@@ -54,8 +54,7 @@ class SuiteRecord(BaseModel):
     provenance: dict[str, Any]
 
     def write(self, folder: Path) -> None:
-        record = {"format": FORMAT, "format_version": FORMAT_VERSION} | self.model_dump(mode="json")
-        write_json(folder / RECORD_FILE, sealed(record))
+        FORMAT.write(folder / RECORD_FILE, self.model_dump(mode="json"), seal=True)
 
 
 def read_record(folder: Path) -> SuiteRecord:
@@ -65,7 +64,7 @@ def read_record(folder: Path) -> SuiteRecord:
             raise IdadvError(f"{folder} is unfinished; type the same `idadv trojan implant` command to finish it.")
         raise IdadvError(f"There is no implanted suite at {folder}; give a folder that `idadv trojan implant` made.")
     foreign = f"{path} was not written by idadv; give a folder that `idadv trojan implant` made."
-    record = read_format(path, FORMAT, FORMAT_VERSION, foreign)
+    record = FORMAT.read(path, foreign)
     altered = IdadvError(f"{path} was altered; restore it, or implant again with --force.")
     if not unseal(record):
         raise altered

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from idadv.runs.files import atomic
+from idadv.runs.store import write_arrays
 from idadv.stats import Interval
 
 Background = Literal["black", "cluttered", "photo"]
@@ -55,14 +55,9 @@ class Examples:
         return len(self.labels)
 
     def save(self, path: Path) -> None:
-        save_arrays(path, **{name: array for name, array in vars(self).items() if array is not None})
+        write_arrays(path, {name: array for name, array in vars(self).items() if array is not None})
 
     @classmethod
     def load(cls, path: Path) -> Self:
         with np.load(path) as arrays:
             return cls(arrays["clean"], arrays["triggered"], arrays.get("masks"), arrays["labels"])
-
-
-def save_arrays(path: Path, **arrays: np.ndarray) -> None:
-    with atomic(path) as temporary, temporary.open("wb") as file:
-        np.savez_compressed(file, allow_pickle=False, **arrays)

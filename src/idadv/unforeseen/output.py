@@ -11,18 +11,19 @@ import numpy as np
 
 from idadv.errors import IdadvError
 from idadv.reports.document import write_document
-from idadv.runs.files import atomic, read_format, read_json, write_json
+from idadv.runs.files import atomic, read_json, write_json
+from idadv.runs.formats import Format
 from idadv.runs.jobs import Identity, claim
 from idadv.runs.pictures import encode
 from idadv.runs.provenance import versions
+from idadv.runs.store import Arrays
 from idadv.unforeseen.methods import CLEAN
 from idadv.unforeseen.pictures import Example, difference, eight_bits, log_spectra, sheet, spectra_plot
 from idadv.unforeseen.report import sections
 from idadv.unforeseen.scores import Scores
-from idadv.unforeseen.work import FOURIER_IMAGES, HUMAN_STUDY_IMAGES, SHOWN_IMAGES, Arrays, Trial, Work
+from idadv.unforeseen.work import FOURIER_IMAGES, HUMAN_STUDY_IMAGES, SHOWN_IMAGES, Trial, Work
 
-FORMAT = "idadv-unforeseen"
-FORMAT_VERSION = 1
+FORMAT = Format("idadv-unforeseen", 1)
 RECORD_FILE = "unforeseen.json"
 SAVES = ("attacked_samples", "levels", "teaser", "humanstudy", "fourier_analysis")
 _SAVED = (*(name for name in SAVES if name != "teaser"), "teaser.png", "fourier_analysis.png")
@@ -49,7 +50,7 @@ def finish(
             work.run(units)
             shutil.rmtree(job.result, ignore_errors=True)
             _write(job.result, work, clean, trials, by_level)
-            record = {"format": FORMAT, "format_version": FORMAT_VERSION, "identity": identity, "versions": versions()}
+            record = {**FORMAT.header, "identity": identity, "versions": versions()}
             write_json(job.result / RECORD_FILE, record)
             job.publish()
     places = {"path": str(path), "report": str(path / "report.html")}
@@ -80,7 +81,7 @@ def _write(
 
 def _identity_of(folder: Path) -> Identity:
     foreign = f"{folder} is not a result of `idadv unforeseen`; choose another --out."
-    return dict(read_format(folder / RECORD_FILE, FORMAT, FORMAT_VERSION, foreign)["identity"])
+    return dict(FORMAT.read(folder / RECORD_FILE, foreign)["identity"])
 
 
 def _holds(folder: Path, identity: Identity) -> bool:

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from idadv.runs.store import Arrays
 from idadv.stats import rate_interval
 from idadv.unforeseen.attacks import ATTACKS, CORE, EXTRA
 from idadv.unforeseen.compat.flags import flag_of
 from idadv.unforeseen.methods import CLEAN
 from idadv.unforeseen.plans import is_rescaled, nearest_benchmark
 from idadv.unforeseen.published import published_accuracy
-from idadv.unforeseen.work import Arrays, Trial, Work
+from idadv.unforeseen.work import Trial, Work
 
 _OF_EACH_IMAGE = ("label", "predicted", "loss", "predicted_unoptimised", "loss_unoptimised")
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -17,43 +16,16 @@ from idadv.errors import IdadvError
 from idadv.models.failures import explained
 from idadv.models.gradients import WhiteBox
 from idadv.runs.execution import blocks
-from idadv.runs.files import atomic, value_digest
+from idadv.runs.files import value_digest
 from idadv.runs.progress import progress
 from idadv.runs.shards import Shard
+from idadv.runs.store import Arrays, WorkUnit
 from idadv.unforeseen.attack import Batch
 from idadv.unforeseen.methods import Method
 from idadv.unforeseen.plans import Plan
 from idadv.unforeseen.testbed import Testbed
 
 PART_VERSION = 1
-
-Arrays = dict[str, np.ndarray]
-
-
-@dataclass(frozen=True)
-class Part:
-    """An `.npz` file with a row for each image.
-
-    It has `label`, `predicted`, `loss` and `stalled`, and perhaps `predicted_unoptimised` and `loss_unoptimised`.
-    Where pictures are kept, `change` and `change_unoptimised` are what was added to each image.
-    """
-
-    path: Path
-
-    def holds(self, name: str) -> bool:
-        return self.path.exists() and name in self._with(lambda file: file.files)
-
-    def read(self, *names: str) -> Arrays:
-        """Those of them that it has."""
-        return dict(self._with(lambda file: {name: file[name] for name in names if name in file.files}))
-
-    def write(self, arrays: Arrays) -> None:
-        with atomic(self.path, shared=True) as temporary, temporary.open("wb") as file:
-            np.savez(file, allow_pickle=False, **arrays)
-
-    def _with(self, use: Callable[[Any], Any]) -> Any:
-        with explained(f"{self.path} is damaged", "delete it and run again"), np.load(self.path) as file:
-            return use(file)
 
 
 def attack_and_score(
@@ -136,7 +108,7 @@ class Work:
             self._part(*unit).path.unlink(missing_ok=True)
 
     def column(self, trial: Trial, *names: str) -> Arrays:
-        parts = [self._part(trial, block).read(*names) for block in self._blocks(trial)]
+        parts = [self._read(trial, block, *names) for block in self._blocks(trial)]
         held = [name for name in names if all(name in part for part in parts)]
         return {name: np.concatenate([part[name] for part in parts]) for name in held}
 
@@ -147,14 +119,23 @@ class Work:
             if block.start >= count:
                 return
             rows = range(block.start, min(block.stop, count))
-            found = {name: values[: len(rows)] for name, values in self._part(trial, block).read(*names).items()}
+            found = {name: values[: len(rows)] for name, values in self._read(trial, block, *names).items()}
             yield found | {"clean": self.testbed.examples.read(self.order[rows])[0].numpy()}
 
     def _blocks(self, trial: Trial) -> Iterator[range]:
         return blocks(range(trial.count), self.batch_size)
 
-    def _part(self, trial: Trial, block: range) -> Part:
-        return Part(self.folder / trial.key / f"{block.start}-{block.stop}.npz")
+    def _part(self, trial: Trial, block: range) -> WorkUnit:
+        """A row for each image: `label`, `stalled`, `predicted`, `loss`, and perhaps the last two with `_unoptimised`.
+
+        Where pictures are kept, `change` and `change_unoptimised` are what was added to each image.
+        """
+        return WorkUnit(self.folder / trial.key / f"{block.start}-{block.stop}.npz", "delete it and run again")
+
+    def _read(self, trial: Trial, block: range, *names: str) -> Arrays:
+        """Those of them that the part has."""
+        with self._part(trial, block).arrays() as file:
+            return {name: file[name] for name in names if name in file}
 
     def _missing(self, units: Sequence[Unit]) -> Iterator[tuple[Unit, bool]]:
         """With whether its pictures are wanted, which for a human study depends on the batches before it."""
@@ -163,10 +144,10 @@ class Work:
         for trial, block in units:
             part, for_people = self._part(trial, block), "humanstudy" in self.save
             pictures = block.start < kept or (for_people and wrong[trial.key] < HUMAN_STUDY_IMAGES)
-            if not (part.holds("change") if pictures else part.path.exists()):
+            if not part.done or (pictures and not _has_pictures(part)):
                 yield (trial, block), pictures
-            if for_people and pictures and part.path.exists():
-                scores = part.read("label", "predicted")
+            if for_people and pictures and part.done:
+                scores = self._read(trial, block, "label", "predicted")
                 wrong[trial.key] += int((scores["label"] != scores["predicted"]).sum())
 
     def _do(self, unit: Unit, pictures: bool, advance: Callable[[int], None]) -> None:
@@ -179,9 +160,8 @@ class Work:
 
         device = self.model.classifier.device
         batch = self.testbed.examples.batch(self.order[block], trial.method.name, self.seed, device)
-        self._part(*unit).write(
-            attack_and_score(trial.method, trial.plan, self.model, batch, passed, pictures=pictures)
-        )
+        scored = attack_and_score(trial.method, trial.plan, self.model, batch, passed, pictures=pictures)
+        self._part(*unit).write_arrays(scored, compressed=False)
         advance(left)
 
 
@@ -198,6 +178,11 @@ def share_of(units: Sequence[Unit], shard: Shard) -> list[Unit]:
         if taker == shard.number:
             mine.append(unit)
     return mine
+
+
+def _has_pictures(part: WorkUnit) -> bool:
+    with part.arrays() as file:
+        return "change" in file
 
 
 def _cost(unit: Unit) -> int:

@@ -3,14 +3,14 @@
 import hashlib
 import struct
 import zlib
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from idadv.errors import MeshError
-from idadv.runs.files import atomic, cache_folder
+from idadv.runs.files import atomic
+from idadv.runs.store import cached
 from idadv.scenes.collection.files import MeshFile
 from idadv.scenes.formats import read_mesh
 from idadv.scenes.mesh import Mesh, prepare
@@ -22,39 +22,38 @@ _HEADER = struct.Struct("<II")  # checksum, vertex count
 
 
 def load_prepared(file: MeshFile, up: Literal["y", "z"]) -> Mesh:
+    def make() -> Mesh:
+        with file.naming_errors():
+            mesh = prepare(read_mesh(data, file.suffix, sides), up)
+        if not len(mesh.faces):
+            raise MeshError(
+                file.location, "its faces are too small for its extent to be drawn; remove its far-off parts"
+            )
+        return mesh
+
     with file.naming_errors():
         data, sides = file.contents()
-        key = hashlib.sha256(f"{CACHE_VERSION} {file.suffix} {up}".encode())
-        for content in (data, *sides.values()):
-            key.update(hashlib.sha256(content).digest())
-        entry = cache_folder("meshes") / key.hexdigest()[:2] / f"{key.hexdigest()}.mesh"
-        if cached := _read(entry):
-            return cached
-        mesh = prepare(read_mesh(data, file.suffix, sides), up)
-    if not len(mesh.faces):
-        raise MeshError(file.location, "its faces are too small for its extent to be drawn; remove its far-off parts")
-    _write(entry, mesh)
-    return mesh
+    key = hashlib.sha256(f"{CACHE_VERSION} {file.suffix} {up}".encode())
+    for content in (data, *sides.values()):
+        key.update(hashlib.sha256(content).digest())
+    return cached(f"meshes/{key.hexdigest()[:2]}/{key.hexdigest()}.mesh", make, _read, _write)
 
 
-def _read(entry: Path) -> Mesh | None:
-    try:
-        data = bytearray(entry.read_bytes())
-        checksum, vertex_count = _HEADER.unpack_from(data)
-        if checksum != _checksum(entry, data):
-            return None
-        vertices = np.frombuffer(data, "<f4", 3 * vertex_count, _HEADER.size)
-        faces = np.frombuffer(data, "<u4", offset=_HEADER.size + vertices.nbytes)
-        return Mesh(vertices.reshape(-1, 3), faces.reshape(-1, 3))
-    except (OSError, ValueError, struct.error):
-        return None
+def _read(entry: Path) -> Mesh:
+    data = bytearray(entry.read_bytes())
+    checksum, vertex_count = np.frombuffer(data, "<u4", 2).tolist()
+    if checksum != _checksum(entry, data):
+        raise ValueError("another checksum")
+    vertices = np.frombuffer(data, "<f4", 3 * vertex_count, _HEADER.size)
+    faces = np.frombuffer(data, "<u4", offset=_HEADER.size + vertices.nbytes)
+    return Mesh(vertices.reshape(-1, 3), faces.reshape(-1, 3))
 
 
 def _write(entry: Path, mesh: Mesh) -> None:
     data = bytearray(_HEADER.pack(0, len(mesh.vertices)))
     data += mesh.vertices.astype("<f4").tobytes() + mesh.faces.astype("<u4").tobytes()
     _HEADER.pack_into(data, 0, _checksum(entry, data), len(mesh.vertices))
-    with suppress(OSError), atomic(entry, shared=True) as temporary:
+    with atomic(entry, shared=True) as temporary:
         temporary.write_bytes(data)
 
 

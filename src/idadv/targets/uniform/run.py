@@ -15,7 +15,8 @@ from safetensors.numpy import load_file, save
 from idadv.errors import IdadvError
 from idadv.pipeline.inputs import Moved, PathLike, require_count, require_seed
 from idadv.runs.execution import blocks
-from idadv.runs.files import atomic, file_digest, read_json, refuse_newer, sealed, unseal, write_json
+from idadv.runs.files import atomic, file_digest, unseal
+from idadv.runs.formats import Format
 from idadv.runs.jobs import Identity, claim, versioned
 from idadv.runs.options import RunOptions
 from idadv.runs.progress import progress, say
@@ -29,8 +30,7 @@ from idadv.targets.uniform.mlp import Mlp
 from idadv.targets.uniform.report import step_taken
 from idadv.targets.uniform.target import CLASSES, WIDTH, Stream, UniformTarget, generator, ground_truth, sample
 
-FORMAT = "idadv-mlp"
-FORMAT_VERSION = 1
+FORMAT = Format("idadv-mlp", 1)
 TRAINING_VERSION = 1  # raise it with any change to the weights that the MLP's training ends with
 RECORD_FILE = "mlp.json"
 WEIGHTS_FILE = "mlp.safetensors"
@@ -73,12 +73,10 @@ class StoredMlp:
         self.folder = given.parent if given.name in (RECORD_FILE, WEIGHTS_FILE) else given
         if not (self.folder / RECORD_FILE).is_file():
             raise IdadvError(f"There is no MLP at {path}; give --model the folder that `idadv uniform` made in mlps/.")
-        self.record = read_json(self.folder / RECORD_FILE)
-        if isinstance(version := self.record.get("format_version"), int):
-            refuse_newer(self.folder, version, FORMAT_VERSION)
-        weights = self.folder / WEIGHTS_FILE
+        altered = f"The MLP in {self.folder} was altered; copy it again, or make it again with --force."
+        self.record, weights = FORMAT.read(self.folder / RECORD_FILE, altered), self.folder / WEIGHTS_FILE
         if not unseal(self.record) or not weights.is_file() or file_digest(weights) != self.record["digest"]:
-            raise IdadvError(f"The MLP in {self.folder} was altered; copy it again, or make it again with --force.")
+            raise IdadvError(altered)
 
     @property
     def recipe(self) -> Recipe:
@@ -176,8 +174,6 @@ def _write_record(folder: Path, name: str, identity: Identity, mlp: Mlp, accurac
     from idadv.models.device import default_device, numerics
 
     record = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
         "name": name,
         "identity": identity,
         "digest": file_digest(folder / WEIGHTS_FILE),
@@ -188,7 +184,7 @@ def _write_record(folder: Path, name: str, identity: Identity, mlp: Mlp, accurac
         "numerics": numerics(default_device()) | {"precision": "float32"},
         "versions": versions(),
     }
-    write_json(folder / RECORD_FILE, sealed(record))
+    FORMAT.write(folder / RECORD_FILE, record, seal=True)
 
 
 def _write(path: Path, mlp: Mlp, metadata: dict[str, str] | None = None) -> None:

@@ -14,7 +14,8 @@ import numpy as np
 from idadv.errors import IdadvError
 from idadv.pipeline.inputs import PathLike, require_choice, require_count, require_within
 from idadv.reports.document import Section, write_document
-from idadv.runs.files import read_format, read_json, write_json
+from idadv.runs.files import read_json, write_json
+from idadv.runs.formats import Format
 from idadv.runs.jobs import Identity, claim
 from idadv.runs.options import RunOptions
 from idadv.runs.shards import Shard
@@ -123,8 +124,7 @@ EXPERIMENTS = {
 }
 
 
-FORMAT = "idadv-uniform-sweep"
-FORMAT_VERSION = 1
+FORMAT = Format("idadv-uniform-sweep", 1)
 MAX_REPEATS = 1000
 _CONTENTS = ("summary.json", "report.html")
 
@@ -206,7 +206,7 @@ def sweep_uniform(
                 for recipe, repeat, settings in cells
                 for trial in chosen.trials(bench, recipe, repeat, settings)
             ]
-            summary = {"format": FORMAT, "format_version": FORMAT_VERSION, "settings": identity, "rows": rows}
+            summary = {**FORMAT.header, "settings": identity, "rows": rows}
             summary["spread"] = _spread(rows) if experiment == "initialisation" else []
             write_json(job.result / "summary.json", summary)
             write_document(job.result / "report.html", "Uniform data", sweep_sections(summary))
@@ -252,7 +252,7 @@ def _spread(rows: Sequence[Row]) -> list[Row]:
 
 def _identity_of(path: Path) -> Identity:
     foreign = f"{path} is not a sweep by idadv; choose another --out."
-    return dict(read_format(path / "summary.json", FORMAT, FORMAT_VERSION, foreign)["settings"])
+    return dict(FORMAT.read(path / "summary.json", foreign)["settings"])
 
 
 def _numbers(flag: str, given: Numbers) -> list[float]:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +12,8 @@ import numpy as np
 from idadv.data.depth_maps import Kind, find_map, read_map
 from idadv.data.photos import read_photo
 from idadv.errors import IdadvError
-from idadv.runs.files import atomic, cache_folder, file_digest, value_digest
+from idadv.runs.files import file_digest, value_digest
+from idadv.runs.store import cached_array
 
 if TYPE_CHECKING:
     from idadv.models.depth import DepthModel
@@ -101,13 +101,10 @@ class Estimated:
 
     def disparity(self, photos: Path, name: str, size: int) -> np.ndarray:
         key = [_CACHE_VERSION, self.digest or self.model.digest, file_digest(photos / name), size]
-        path = cache_folder("depth") / f"{value_digest(key)}.npy"
-        with suppress(OSError, ValueError, EOFError):
-            return np.asarray(np.load(path))
-        disparity = self.model.disparity(read_photo(photos / name, max(size, _SIDE_SHOWN_TO_MODEL)), size)
-        with suppress(OSError), atomic(path, shared=True) as temporary, temporary.open("wb") as file:
-            np.save(file, disparity)
-        return disparity
+        return cached_array(
+            f"depth/{value_digest(key)}",
+            lambda: self.model.disparity(read_photo(photos / name, max(size, _SIDE_SHOWN_TO_MODEL)), size),
+        )
 
     def map_digest(self, photos: Path, name: str) -> None:
         return None

@@ -7,11 +7,11 @@ from typing import Any
 from idadv.attribution.explained_model import GRADIENTS, Budget
 from idadv.attribution.methods import built_in_methods
 from idadv.attribution.own import own_methods
-from idadv.attribution.score_store import FORMAT, FORMAT_VERSION, METHODS_VERSION, Store
+from idadv.attribution.score_store import FORMAT, METHODS_VERSION, Store
 from idadv.errors import IdadvError
 from idadv.pipeline.inputs import PathLike, require_seed, require_within
 from idadv.reports.document import write_document
-from idadv.runs.files import value_digest
+from idadv.runs.files import value_digest, write_json
 from idadv.trojans.attribute.job import AttributionJob
 from idadv.trojans.attribute.report import sections
 from idadv.trojans.attribute.scores import tabulate
@@ -55,7 +55,7 @@ def score_attribution(
 
     settings = {"images": images, "grid": grid, "samples": samples, "gradients": GRADIENTS, "seed": seed}
     settings |= {"methods_version": METHODS_VERSION}
-    identity = [suite.digest, suite.code_digest, settings, FORMAT_VERSION, version("captum")]
+    identity = [suite.digest, suite.code_digest, settings, FORMAT.version, version("captum")]
     store = Store(suite.folder / "attribution" / f"{images}-images-grid-{grid}-{value_digest(identity)[:8]}")
     job = AttributionJob(suite, store, chosen, images, Budget(grid, samples), seed)
     job.run(force)
@@ -63,8 +63,7 @@ def score_attribution(
     # Each choice of methods has a page of its own, so that a small table never replaces the full one.
     choice = "" if not only and not methods else f"-{value_digest([method.name for method in chosen])[:8]}"
     scores = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
+        **FORMAT.header,
         "path": str(store.folder),
         "report": str(store.folder / f"report{choice}.html"),
         "suite": suite.summary["suite"],
@@ -73,6 +72,6 @@ def score_attribution(
         "settings": settings | {"captum": version("captum")},
         **tabulate(job),
     }
-    store.write_json(store.folder / f"scores{choice}.json", scores)
+    write_json(store.folder / f"scores{choice}.json", scores, shared=True)
     write_document(store.folder / f"report{choice}.html", f"Attribution on {suite.title}", sections(scores))
     return scores

@@ -17,6 +17,7 @@ from idadv.runs.files import read_json, write_json
 from idadv.runs.jobs import Job
 from idadv.runs.pictures import write_png
 from idadv.runs.progress import say
+from idadv.runs.store import write_arrays
 from idadv.trojans.art.clutter import Clutter
 from idadv.trojans.implant.host import Host
 from idadv.trojans.implant.measuring import Controls, Examination, answers_of, fires_on
@@ -25,7 +26,7 @@ from idadv.trojans.implant.poisoning import Dose, Lessons, Poison, clean_lessons
 from idadv.trojans.implanted import EXAMPLES, PICTURE, REFERENCES, WEIGHTS, with_weights
 from idadv.trojans.manifest import ModelScore
 from idadv.trojans.material import Material, drawn_evenly
-from idadv.trojans.record import Background, Examples, Trojan, save_arrays
+from idadv.trojans.record import Background, Examples, Trojan
 from idadv.trojans.suite import CLEAN_MODEL, Suite
 from idadv.trojans.trigger import Trigger, Workshop, generator
 
@@ -86,7 +87,7 @@ class Implanting:
         rng = generator(self.seed, "references")
         rows = drawn_evenly(np.arange(len(training)), min(REFERENCE_IMAGES, len(training)), rng)
         path = self.job.result / REFERENCES.format(background)
-        save_arrays(path, images=training.read(rows), labels=training.labels[rows])
+        write_arrays(path, {"images": training.read(rows), "labels": training.labels[rows]})
         right = [answers_of(model, held_out) == held_out.labels for model in (start, clean)]
         return Controls(background, training, held_out, start, clean, name, *right)
 
@@ -95,7 +96,7 @@ class Implanting:
         if not (path := self.job.scratch / f"{name}.poison.npz").exists():
             count, rng = self.suite.recipe.poisoned_images(trojan.settings), generator(self.seed, name, "poison")
             say(f"Poisoning {count:,} images with {name}")
-            save_arrays(path, **vars(make_poison(trigger, training, usable, trojan.source, count, rng)))
+            write_arrays(path, vars(make_poison(trigger, training, usable, trojan.source, count, rng)))
         with np.load(path) as arrays:
             return Poison(**arrays)
 

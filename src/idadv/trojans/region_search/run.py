@@ -9,7 +9,8 @@ from idadv.pipeline.inputs import Moved, PathLike, require_choice, require_count
 from idadv.renderer.backends import choose_backend, working_backend
 from idadv.renderer.sampling import RENDERER_VERSION
 from idadv.reports.document import write_document
-from idadv.runs.files import value_digest, write_json
+from idadv.runs.files import value_digest
+from idadv.runs.formats import Format
 from idadv.runs.jobs import name_digest
 from idadv.runs.options import RunOptions
 from idadv.runs.progress import say
@@ -28,8 +29,7 @@ from idadv.trojans.region_search.report import pictured_finds, sections
 from idadv.trojans.region_search.scores import score_finds
 from idadv.trojans.region_search.target import Aim, AimedTarget
 
-FORMAT = "idadv-trojan-search"
-FORMAT_VERSION = 1
+FORMAT = Format("idadv-trojan-search", 1)
 FOLDER = "search"  # inside the suite's
 
 SPACE_OF_KIND = {"viewpoint": "camera", "lighting": "light"}
@@ -84,7 +84,7 @@ def search_trojans(
         "search": scored,
         "left_out": left_out,
     }
-    write_json(path, {"format": FORMAT, "format_version": FORMAT_VERSION} | scores)
+    FORMAT.write(path, scores)
     write_document(report, f"Trojans rediscovered by search: {suite.title}", sections(scores))
     return scores | {"scores": str(path), "report": str(report)}
 

@@ -15,13 +15,13 @@ from idadv.runs.files import read_json, write_json
 from idadv.runs.jobs import Job
 from idadv.runs.pictures import write_png
 from idadv.runs.progress import progress
+from idadv.runs.store import write_arrays
 from idadv.stats import mean_interval
 from idadv.synthesis.budget import KEPT
 from idadv.synthesis.corpus import CROP_SHARES
 from idadv.synthesis.resources import Resources
 from idadv.synthesis.snafue import Pasting, retrieve
 from idadv.synthesis.task import NotApplicable, SuspectModel, Task
-from idadv.trojans.record import save_arrays
 from idadv.trojans.snafue.inputs import Victim
 from idadv.trojans.snafue.report import Exhibits
 from idadv.trojans.trigger import generator as keyed_generator
@@ -43,7 +43,7 @@ def attack_all(
             if not numbers.exists():
                 task = Task(subject, target, source, victim.images(source))
                 measured, shown = _attack(victim, task, source, resources, look_alikes, seed)
-                save_arrays(pictures, **vars(shown))
+                write_arrays(pictures, vars(shown))
                 for patch, pixels in zip(measured["patches"], shown.natural, strict=True):
                     write_png(job.result / patch["file"], pixels)
                 write_json(numbers, measured)

@@ -13,7 +13,8 @@ from idadv.pipeline.inputs import PathLike, require_count, require_seed
 from idadv.pipeline.model_loader import ModelOptions
 from idadv.pipeline.model_on_scenes import SceneOptions
 from idadv.reports.document import write_document
-from idadv.runs.files import read_format, read_json, value_digest, write_json
+from idadv.runs.files import read_json, value_digest, write_json
+from idadv.runs.formats import Format
 from idadv.runs.jobs import claim
 from idadv.runs.provenance import versions
 from idadv.runs.workspace import Workspace
@@ -25,8 +26,7 @@ from idadv.trojans.snafue.inputs import class_named, is_suite, open_trojaned, op
 from idadv.trojans.snafue.report import sections
 from idadv.trojans.synthesize.corpus import budget_for, open_resources
 
-FORMAT = "idadv-snafue"
-FORMAT_VERSION = 1
+FORMAT = Format("idadv-snafue", 1)
 RECORD_FILE, PAGE_FILE = "snafue.json", "report.html"
 CONTENTS = (RECORD_FILE, PAGE_FILE, PATCHES)
 SCREENED_KEPT = 100
@@ -106,7 +106,7 @@ def run_snafue(
                 "pairs": found,
                 "screened": confusions,
             }
-            record = {"format": FORMAT, "format_version": FORMAT_VERSION, "identity": identity, "versions": versions()}
+            record = {**FORMAT.header, "identity": identity, "versions": versions()}
             write_json(job.result / RECORD_FILE, record | {"result": result})
             write_document(job.result / PAGE_FILE, f"SNAFUE on {victim.title}", sections(result, exhibits))
             job.publish()
@@ -117,4 +117,4 @@ def run_snafue(
 
 def _identity_of(folder: Path) -> dict[str, Any]:
     foreign = f"{folder} is not a result of `idadv snafue`; choose another --out."
-    return dict(read_format(folder / RECORD_FILE, FORMAT, FORMAT_VERSION, foreign)["identity"])
+    return dict(FORMAT.read(folder / RECORD_FILE, foreign)["identity"])

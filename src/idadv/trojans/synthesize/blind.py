@@ -12,15 +12,15 @@ from idadv.pipeline.inputs import PathLike, require_seed
 from idadv.pipeline.model_choice import latest_model
 from idadv.pipeline.model_loader import find_checkpoint
 from idadv.pipeline.model_on_scenes import SceneOptions
-from idadv.runs.files import file_digest, read_json, write_json, write_text
+from idadv.runs.files import file_digest, write_text
+from idadv.runs.formats import Format
 from idadv.runs.jobs import claim
 from idadv.runs.workspace import Workspace
 from idadv.trojans.implant.run import implant_trojans
 from idadv.trojans.implanted import BASE_FOLDER, CLASS_MAP_FILE, CONTENTS, EXAMPLES, RECORD_FILE, Implanted
 from idadv.trojans.record import Examples
 
-FORMAT = "idadv-blind-key"
-FORMAT_VERSION = 1
+FORMAT = Format("idadv-blind-key", 1)
 KEY_FILE, SUITE_FILE, SUITE_FOLDER = "key.json", "suite.toml", "suite"
 PUBLIC = (BASE_FOLDER, CLASS_MAP_FILE, "models", "references")
 
@@ -106,16 +106,17 @@ def _secret(folder: Path, seed: int | None, force: bool) -> int:
         if folder.is_file() or any(folder.glob("[!.]*")):
             raise IdadvError(f"{folder} exists and is not a key; give --key a new or empty folder.")
         return secrets.randbits(63) if seed is None else seed
-    record = read_json(folder / KEY_FILE)
-    if (record.get("format"), record.get("format_version"), type(record.get("seed"))) != (FORMAT, FORMAT_VERSION, int):
-        raise IdadvError(f"{folder / KEY_FILE} is not a key that this idadv reads; upgrade, or choose another --key.")
+    foreign = f"{folder / KEY_FILE} is not a key that this idadv reads; upgrade, or choose another --key."
+    record = FORMAT.read(folder / KEY_FILE, foreign)
+    if type(record.get("seed")) is not int:
+        raise IdadvError(foreign)
     if seed not in (None, record["seed"]) and not force:
         raise IdadvError(f"{folder} was drawn from another seed; drop --seed, choose another --key, or add --force.")
     return int(record["seed"] if seed is None else seed)
 
 
 def _write_seed(folder: Path, seed: int) -> None:
-    write_json(folder / KEY_FILE, {"format": FORMAT, "format_version": FORMAT_VERSION, "seed": seed})
+    FORMAT.write(folder / KEY_FILE, {"seed": seed})
 
 
 def _defines_another(path: Path, definition: str) -> bool:

@@ -1,26 +1,22 @@
 """The corpus, generator and other resources that `trojan synthesize` and `snafue` share."""
 
-import zipfile
-import zlib
-from contextlib import suppress
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from filelock import FileLock
 
 from idadv.errors import IdadvError
 from idadv.pipeline.inputs import PathLike, require_choice
 from idadv.renderer.backends import choose_backend
 from idadv.renderer.sampling import RENDERER_VERSION
-from idadv.runs.files import cache_folder, value_digest
+from idadv.runs.files import value_digest
 from idadv.runs.progress import progress
+from idadv.runs.store import cached_array
 from idadv.scenes.props import PROPS_VERSION
 from idadv.synthesis.budget import BUDGETS, Budget
 from idadv.synthesis.corpus import Corpus, read_corpus
 from idadv.trojans.art.catalogue_pictures import pictures_of, unrelated
 from idadv.trojans.art.panels import CATALOGUE, CATALOGUE_VERSION
-from idadv.trojans.record import save_arrays
 
 if TYPE_CHECKING:
     from torch import nn
@@ -70,17 +66,15 @@ def built_in_corpus(each: int, side: int, backend: str | None) -> Corpus:
     labels = np.arange(len(classes)).repeat(each)
     backend = choose_backend(backend)
     key = value_digest([each, side, backend, CATALOGUE_VERSION, PROPS_VERSION, RENDERER_VERSION])
-    path, patches = cache_folder("synthesis") / f"corpus-{key[:16]}.npz", None
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):
-        with suppress(FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile, zlib.error), np.load(path) as arrays:
-            patches = arrays["patches"]
-        if patches is None:
-            parts = []
-            with progress("Drawing the corpus", len(things)) as advance:
-                for kind, name in things:
-                    parts.append(pictures_of(kind, name, each, side, backend))
-                    advance(1)
-            save_arrays(path, patches=(patches := np.concatenate([*parts, unrelated(each, side)])))
+
+    def draw() -> np.ndarray:
+        parts = []
+        with progress("Drawing the corpus", len(things)) as advance:
+            for kind, name in things:
+                parts.append(pictures_of(kind, name, each, side, backend))
+                advance(1)
+        return np.concatenate([*parts, unrelated(each, side)])
+
+    patches = cached_array(f"synthesis/corpus-{key[:16]}", draw, slow=True)
     description = f"{len(patches):,} built-in drawings, textures and rendered objects"
     return Corpus(description, patches, labels, classes, tuple(classes[label] for label in labels))

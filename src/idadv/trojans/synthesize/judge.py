@@ -11,6 +11,7 @@ from idadv.errors import IdadvError
 from idadv.pipeline.inputs import PathLike, require_seed
 from idadv.reports.document import write_document
 from idadv.runs.files import atomic, value_digest, write_json
+from idadv.runs.formats import Format
 from idadv.runs.progress import progress
 from idadv.runs.provenance import versions
 from idadv.stats import mean_interval
@@ -96,8 +97,7 @@ def _counts(trojans: Iterable[list[Cell]]) -> dict[str, Any]:
     }
 
 
-FORMAT = "idadv-synthesis-scores"
-FORMAT_VERSION = 1
+FORMAT = Format("idadv-synthesis-scores", 1)
 SCORES_FILE, PAGE_FILE = "scores.json", "report.html"
 
 
@@ -178,8 +178,7 @@ def _judge(
     rows = [method_row(entry, judged) for entry, judged in cells.items() if judged]
     controls = {name: float(np.mean([each[name] for each in questions])) for name in CONTROLS}
     scores = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
+        **FORMAT.header,
         "path": str(folder),
         "report": str(folder / PAGE_FILE),
         "suite": truth.summary["suite"] | {"blind": blind},

@@ -10,7 +10,8 @@ from idadv.config.loading import nearest
 from idadv.errors import IdadvError
 from idadv.pipeline.inputs import PathLike, listed, require_seed
 from idadv.reports.document import write_document
-from idadv.runs.files import read_format, value_digest, write_json
+from idadv.runs.files import value_digest, write_json
+from idadv.runs.formats import Format
 from idadv.runs.workspace import Workspace
 from idadv.stats import rate_interval
 from idadv.synthesis.picture_store import FOLDER, Store
@@ -95,8 +96,7 @@ def _write(
     return {"method": method, "survey": survey, "questions": len(pictures), "page": str(page)}
 
 
-KEY_FORMAT, SCORES_FORMAT = "idadv-survey-key", "idadv-survey-scores"
-FORMAT_VERSION = 1
+KEY_FORMAT, SCORES_FORMAT = Format("idadv-survey-key", 1), Format("idadv-survey-scores", 1)
 
 
 def keys_folder(truth: Implanted) -> Path:
@@ -109,11 +109,7 @@ def write_key(
 ) -> None:
     """The attention check has None for its trojan."""
     key = {"method": method, "trojans": trojans, "answers": answers}
-    write_json(
-        keys_folder(truth) / f"{survey}.json",
-        {"format": KEY_FORMAT, "format_version": FORMAT_VERSION} | key,
-        shared=True,
-    )
+    KEY_FORMAT.write(keys_folder(truth) / f"{survey}.json", key, shared=True)
 
 
 def score_responses(truth: Implanted, responses: dict[Path, Response], out: PathLike | None) -> dict[str, Any]:
@@ -131,8 +127,7 @@ def score_responses(truth: Implanted, responses: dict[Path, Response], out: Path
     stem = value_digest(sorted(each.model_dump_json() for each in responses.values()))[:8]
     folder = keys_folder(truth) if out is None else Path(out).expanduser().resolve()
     scores = {
-        "format": SCORES_FORMAT,
-        "format_version": FORMAT_VERSION,
+        **SCORES_FORMAT.header,
         "path": str(folder / f"scores-{stem}.json"),
         "report": str(folder / f"scores-{stem}.html"),
         "suite": truth.summary["suite"],
@@ -149,7 +144,7 @@ def _read_key(truth: Implanted, survey: str, response: Path) -> dict[str, Any]:
     if not (path := keys_folder(truth) / f"{survey}.json").is_file():
         raise IdadvError(f"{response} answers a survey that is not of {truth.folder}; name its suite, or remove it.")
     foreign = f"{path} was not written by idadv; restore it, or write the same pages again."
-    return read_format(path, KEY_FORMAT, FORMAT_VERSION, foreign)
+    return KEY_FORMAT.read(path, foreign)
 
 
 def _row(truth: Implanted, survey: str, key: dict[str, Any], right: np.ndarray) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from idadv.reports.tables import with_interval
 from idadv.runs.pictures import encode
 from idadv.synthesis.budget import KEPT
 from idadv.synthesis.question import OPTIONS
-from idadv.synthesis.responses import FORMAT, FORMAT_VERSION
+from idadv.synthesis.responses import FORMAT
 
 _LETTERS, _LETTER_SIDE = "AEHKMRSX", 64
 
@@ -47,7 +47,7 @@ def write_survey(path: Path, survey: str, questions: Sequence[Shown]) -> None:
         }
         for question in questions
     ]
-    header = {"format": FORMAT, "format_version": FORMAT_VERSION, "survey": survey}
+    header = {**FORMAT.header, "survey": survey}
     write_template(path, "trojans/synthesize/survey.html", header=header, questions=asked)
 
 
