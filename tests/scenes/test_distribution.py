@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from idadv.config import load_config
+from idadv.config.scene_parameters import columns_of
 from idadv.scenes.distribution import Distribution
 from idadv.scenes.parameters import Scenes, camera_axes, light_axes
 
@@ -104,7 +105,8 @@ def test_ranges_of_no_width_still_hold_their_draws():
 
 def test_widths_are_those_of_the_design():
     np.testing.assert_allclose(PAPER.camera_widths, [16] * 3 + [2.4] * 3 + [2] * 3 + [65])
-    np.testing.assert_allclose(PAPER.light_widths, [16] * 3 + [2.4] * 3 + [4.9] * 2 + [1] * 3)
+    light_widths = [PAPER.width(each) for each in columns_of("light") for _ in each.names]
+    np.testing.assert_allclose(light_widths, [16] * 3 + [2.4] * 3 + [4.9] * 2 + [1] * 3)
 
 
 def test_a_lights_axes_do_not_jump_where_it_turns_through_the_horizontal():

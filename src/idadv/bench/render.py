@@ -149,7 +149,7 @@ def kernel_backend(asked: str | None) -> str:
 
 def draw_views(pool: MeshPool, config: Config, n: int, seed: int) -> tuple[np.ndarray, Scenes]:
     """`n` scenes and their meshes: a few views of each, the classes taking turns."""
-    scenes = Distribution(config.camera, config.lights).sample(seed, "seen", 0, n)
+    scenes = Distribution.of(config).sample(seed, "seen", 0, n)
     return pool.draw(seed, "seen", 0, -(-n // VIEWS_A_MESH)).repeat(VIEWS_A_MESH)[:n], scenes
 
 
@@ -167,7 +167,7 @@ def _sparse_overhead(studio: Studio, config: Config, count: int, seed: int) -> d
     for stream in ("seen", "unseen") if not pool.collection.seen.all() else ("seen",):
         met |= set(pool.draw(seed, stream, 0, count).tolist())
     meshes = np.random.default_rng(seed).permutation(sorted(met))[:count].repeat(_SPARSE_VIEWS)
-    scenes = Distribution(config.camera, config.lights).sample(seed, "seen", 0, len(meshes))
+    scenes = Distribution.of(config).sample(seed, "seen", 0, len(meshes))
     deque(studio.groups(meshes, scenes), 0)  # reads the files, and compiles
     found = overhead_of(lambda: deque(studio.groups(meshes, scenes), 0), studio)
     return found | {"overhead_meshes": len(meshes) // _SPARSE_VIEWS, "overhead_views": _SPARSE_VIEWS}

@@ -117,7 +117,7 @@ def _shots(subject: ModelOnScenes, n: int, seed: int) -> Iterator[tuple[int, Sce
     config, pool = subject.config, subject.pool
     for some in blocks(range(n), max(_DEPTH_PIXELS_AT_ONCE // config.render.size**2, 1)):
         meshes = pool.draw(seed, "seen", some.start, some.stop).tolist()
-        scenes = Distribution(config.camera, config.lights).sample(seed, "seen", some.start, some.stop)
+        scenes = Distribution.of(config).sample(seed, "seen", some.start, some.stop)
         yield from [
             (mesh, scenes[[row]], render_depth(pool.load(mesh), scenes[[row]], config.render.size)[0])
             for row, mesh in enumerate(meshes)

@@ -11,6 +11,7 @@ from charset_normalizer import from_bytes
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from idadv.config.scene_parameters import SCALARS
 from idadv.config.schema import Config
 from idadv.errors import IdadvError
 
@@ -102,7 +103,7 @@ def _explain(problem: ErrorDetails, values: Mapping[str, Any]) -> str:
         valid = [limit if end == problem["input"] else end for end in value] if isinstance(value, list) else limit
         reason += f"; the nearest valid value is {valid}"
     elif problem["type"] in ("tuple_type", "missing", "too_long", "model_type"):
-        example = _preset("paper")[path[0]]
+        example = _preset("paper")[path[0]] | {key: list(each.limits) for key, each in SCALARS.items()}
         reason = f"it should look like {example[path[1]]}" if len(path) > 1 else f"it should be a table, [{key}]"
     return f"{stated} is not possible: {reason}."
 

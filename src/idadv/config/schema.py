@@ -1,8 +1,19 @@
 """Every setting, with its valid range. The values are in `presets/`."""
 
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    create_model,
+    model_serializer,
+    model_validator,
+)
+
+from idadv.config.scene_parameters import SCALARS, Group
 
 MAX_LIGHTS = 4
 MAX_IMAGE_SIZE = 2048
@@ -32,7 +43,30 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class CameraRanges(Settings):
+class _Ranges(Settings):
+    @model_serializer(mode="wrap")
+    def _without_unset_scalars(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Identities are hashes of this, and a new scalar must change none that was released."""
+        return {key: value for key, value in serialise(self).items() if value is not None}
+
+
+def _with_scalars(group: Group) -> type[_Ranges]:
+    fields: dict[str, Any] = {}
+    for key, each in SCALARS.items():
+        if each.group == group:
+            end = Annotated[float, Field(ge=each.limits[0], le=each.limits[1])]
+            fields[key] = (Annotated[tuple[end, end], Ordered] | None, None)
+    return create_model(f"_{group}_scalars", __base__=_Ranges, **fields)
+
+
+if TYPE_CHECKING:
+    _CameraScalars = _Ranges
+    _LightScalars = _Ranges
+else:
+    _CameraScalars, _LightScalars = _with_scalars("camera"), _with_scalars("light")
+
+
+class CameraRanges(_CameraScalars):
     radius: Annotated[tuple[Length, Length], Ordered]
     look_at_factor: Annotated[float, Field(ge=0, le=1)]
     up_centre: tuple[float, float, float]
@@ -46,7 +80,7 @@ class CameraRanges(Settings):
         return self
 
 
-class LightRanges(Settings):
+class LightRanges(_LightScalars):
     count: Annotated[tuple[LightCount, LightCount], Ordered]
     radius: Annotated[tuple[Length, Length], Ordered]
     look_at_factor: Annotated[float, Field(ge=0, le=1)]

@@ -10,12 +10,13 @@ from idadv.config.schema import MAX_LIGHTS, SCENE_SECTIONS
 from idadv.runs.formats import Format
 from idadv.runs.shards import Shard
 from idadv.scenes.collection import MeshSource
+from idadv.scenes.distribution import Distribution
 
 FORMAT = Format("idadv-set", 1)
 
 Split = Literal["train", "seen", "unseen"]
 
-COLUMNS: dict[str, tuple[tuple[int, ...], type]] = {
+_COLUMNS: dict[str, tuple[tuple[int, ...], type]] = {
     "labels": ((), np.int64),
     "camera": ((10,), np.float32),
     "lights": ((MAX_LIGHTS, 11), np.float32),
@@ -48,6 +49,11 @@ class Header(BaseModel):
             | self.config.model_dump(mode="json", include={"preset", *SCENE_SECTIONS})
             | {"mesh collection": self.fingerprint}
         )
+
+    @property
+    def columns(self) -> dict[str, tuple[tuple[int, ...], type]]:
+        """The shape of a row, and the type, of each array beside the images."""
+        return _COLUMNS | {each.key: ((), np.float32) for each in Distribution.of(self.config).scalars}
 
     @property
     def scenes(self) -> range:

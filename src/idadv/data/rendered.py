@@ -14,7 +14,7 @@ import h5py
 import numpy as np
 from isal import isal_zlib
 
-from idadv.data.header import COLUMNS, FORMAT, Header
+from idadv.data.header import FORMAT, Header
 from idadv.data.parts import Part
 from idadv.errors import IdadvError
 from idadv.runs.execution import blocks
@@ -102,7 +102,7 @@ class RenderedSet:
         """The set as it was assembled, for merging."""
         for rows in blocks(range(len(self)), max(_PART_BYTES // (3 * self.size**2), 1)):
             with self._opened() as file:
-                columns = {name: file[name][rows.start : rows.stop] for name in COLUMNS}
+                columns = {name: file[name][rows.start : rows.stop] for name in self.header.columns}
             yield Part(self._compressed(np.array(rows)), columns, self.meshes.hashes, self.meshes.refused)
 
     def _compressed(self, indices: np.ndarray) -> list[bytes]:
@@ -157,7 +157,7 @@ def _read_header(file: h5py.File, path: Path) -> Header:
     own = {"classes": list(attributes["classes"]), "config": json.loads(attributes["config"])}
     header = Header.model_validate(json.loads(attributes["provenance"]) | own)
     count, size = len(header.scenes), header.config.render.size
-    shapes = {"images": (size, size, 3)} | {name: shape for name, (shape, _) in COLUMNS.items()}
+    shapes = {"images": (size, size, 3)} | {name: shape for name, (shape, _) in header.columns.items()}
     if any(file[name].shape != (count, *shape) or file[name].external for name, shape in shapes.items()):
         raise ValueError("other arrays")
     if len({len(file[name]) for name in (*_TEXTS, "mesh_seen")}) > 1 or file["images"].id.get_num_chunks() != count:

@@ -9,7 +9,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from idadv.data.header import COLUMNS, FORMAT, Header
+from idadv.data.header import FORMAT, Header
 from idadv.data.parts import Part
 from idadv.errors import IdadvError
 from idadv.runs.progress import progress
@@ -28,7 +28,7 @@ def assemble(
     # Through a Python file, a full disk is an OSError with its number, and the data can be synced.
     with path.open("w+b") as raw:
         with h5py.File(raw, "w", libver=("v110", "v110")) as file, progress("Assembling", count) as advance:
-            images, done = _create_arrays(file, count, header.config.render.size), 0
+            images, done = _create_arrays(file, header), 0
             for part in parts:
                 for row, chunk in enumerate(part.chunks, done):
                     images.id.write_direct_chunk((row, 0, 0, 0), chunk)
@@ -58,8 +58,9 @@ def assemble(
         os.fsync(raw.fileno())
 
 
-def _create_arrays(file: h5py.File, count: int, size: int) -> h5py.Dataset:
-    for name, (shape, dtype) in COLUMNS.items():
+def _create_arrays(file: h5py.File, header: Header) -> h5py.Dataset:
+    count, size = len(header.scenes), header.config.render.size
+    for name, (shape, dtype) in header.columns.items():
         file.create_dataset(name, (count, *shape), dtype)
     image, rows = (size, size, 3), max(count, 1)
     return file.create_dataset(

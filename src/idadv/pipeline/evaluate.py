@@ -147,7 +147,7 @@ def _predictions(classifier: "Classifier", images: StoredImages) -> np.ndarray:
 def _on_new_views(
     classifier: "Classifier", subject: ModelOnScenes, studio: Studio, stream: Stream, n: int, seed: int, vote: int
 ) -> dict[str, Any]:
-    distribution, collection = Distribution(subject.config.camera, subject.config.lights), subject.pool.collection
+    distribution, collection = Distribution.of(subject.config), subject.pool.collection
     meshes, predicted = np.empty(n, int), np.empty(n, int)
     with progress(f"Evaluating on {stream} meshes", n) as advance:
         for block in blocks(range(n), _SCENES_AT_ONCE):

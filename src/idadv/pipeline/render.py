@@ -122,7 +122,7 @@ class PartRenderer:
         header, collection, studio, began = self.header, self.pool.collection, self.studio, time.monotonic()
         draws = header.seed, header.split, block.start, block.stop
         meshes = self.pool.draw(*draws)
-        scenes = Distribution(header.config.camera, header.config.lights).sample(*draws)
+        scenes = Distribution.of(header.config).sample(*draws)
         chunks, coverage = [b""] * len(block), np.zeros(len(block), np.float32)
 
         def store(batch: tuple[np.ndarray, Bands]) -> int:
@@ -135,7 +135,7 @@ class PartRenderer:
         threads = min(thread_count(), _MOST_COMPRESSORS)
         for count in map_ahead(store, studio.bands(meshes, scenes), threads, ahead=threads):
             advance(count)
-        columns = vars(scenes) | {"labels": collection.labels[meshes], "mesh": meshes, "coverage": coverage}
+        columns = scenes.columns | {"labels": collection.labels[meshes], "mesh": meshes, "coverage": coverage}
         shown = {name: self.pool.digests[name] for name in (collection.ids[mesh] for mesh in np.unique(meshes))}
         return Part(chunks, columns, shown, dict(self.pool.refused)), time.monotonic() - began
 

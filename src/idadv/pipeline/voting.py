@@ -1,6 +1,6 @@
 """Classify a scene by several nearby views of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -49,7 +49,7 @@ class Vote:
         offsets = np.random.default_rng(0).standard_normal((self.views, len(widths))) * SPREAD * widths
         offsets[0] = 0
         same = scenes[np.repeat(np.arange(len(scenes)), self.views)]
-        moved = Scenes(same.camera + np.tile(offsets, (len(scenes), 1)), same.lights, same.light_count)
+        moved = replace(same, camera=same.camera + np.tile(offsets, (len(scenes), 1)))
         return self.distribution.project(moved, keep_lights=True)
 
 

@@ -1,20 +1,28 @@
 """The distribution of cameras and lights: drawing from it, membership of it, and the way back into it."""
 
+import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from idadv.config.schema import MAX_LIGHTS, CameraRanges, LightRanges
-from idadv.scenes.parameters import COLOUR, FOV, LOOK_AT, POSITION, SIZE, UP, Scenes
+from idadv.config.scene_parameters import SCALARS, Parameter, columns_of
+from idadv.config.schema import MAX_LIGHTS, CameraRanges, Config, LightRanges
+from idadv.scenes.parameters import LOOK_AT, POSITION, Scenes
 
 Stream = Literal["train", "seen", "unseen", "seen starts", "unseen starts"]
 STREAMS: tuple[Stream, ...] = ("train", "seen", "unseen", "seen starts", "unseen starts")
 
+# Released sets depend on this number, so each scalar draws from a stream of its own.
 _DRAWS = 56  # for each scene: 10 for the camera, 44 for lights, 1 for their count, and a multiple of Philox's 4
 _ROUNDING = 5e-7  # relative; a few float32 steps
 
 Ends = tuple[float | np.ndarray, float | np.ndarray]
+
+
+_CAMERA, _LIGHT = columns_of("camera"), columns_of("light")
 
 
 @dataclass(frozen=True)
@@ -24,46 +32,41 @@ class Distribution:
     camera: CameraRanges
     lights: LightRanges
 
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        return cls(config.camera, config.lights)
+
+    @cached_property
+    def scalars(self) -> list[Parameter]:
+        """Those that have a range."""
+        return [each for each in SCALARS.values() if self._setting(each) is not None]
+
     def sample(self, seed: int, stream: Stream, start: int, stop: int) -> Scenes:
         """Scenes `start` to `stop`. Each depends on seed, stream and its own index alone."""
-        bits = np.random.Philox(np.random.SeedSequence([seed, STREAMS.index(stream)])).advance(start * _DRAWS // 4)
-        draws = (bits.random_raw((stop - start, _DRAWS)) >> np.uint64(11)) * 2.0**-53
+        key = [seed, STREAMS.index(stream)]
+        draws = _uniform(key, start, stop, _DRAWS)
         camera, lights = draws[:, :10].copy(), draws[:, 10:54].reshape(-1, MAX_LIGHTS, 11).copy()
-
-        camera[:, POSITION] = _on_shell(camera[:, POSITION], self.camera.radius)
-        radius = np.linalg.norm(camera[:, POSITION], axis=1, keepdims=True)
-        camera[:, LOOK_AT] *= self.camera.look_at_factor * radius
-        camera[:, UP] = _between(camera[:, UP], self._up)
-        camera[:, FOV] = _between(camera[:, FOV], self.camera.fov)
-
-        lights[..., POSITION] = _on_shell(lights[..., POSITION], self.lights.radius)
-        lights[..., LOOK_AT] *= self.lights.look_at_factor * radius[..., None]
-        lights[..., SIZE] = _between(lights[..., SIZE], self.lights.size)
-        lights[..., COLOUR] = _between(lights[..., COLOUR], self.lights.colour)
+        for each, values, ends in self._bounded(camera, lights):
+            values[:] = (_on_shell if each.shape == "shell" else _between)(values, ends)
+        scalars = {}
+        for each in self.scalars:
+            own = _uniform([*key, zlib.crc32(each.key.encode())], start, stop, 4)[:, 0]
+            scalars[each.key] = _between(own, self._ends(each))
 
         fewest, most = self.lights.count
         count = fewest + (draws[:, 54] * (most - fewest + 1)).astype(int)
         lights[np.arange(MAX_LIGHTS) >= count[:, None]] = 0
-        return self.project(Scenes(camera, lights, count))  # rounding to float32 may have crossed an edge
+        return self.project(Scenes(camera, lights, count, scalars))  # rounding to float32 may have crossed an edge
 
     def contains(self, scenes: Scenes) -> np.ndarray:
         """(N,) bool, exact for the float32 values. Only a range of no width is allowed a rounding error."""
-        camera, lights = scenes.camera.astype(np.float64), scenes.lights.astype(np.float64)
-        radius = np.linalg.norm(camera[:, POSITION], axis=1, keepdims=True)
-        good_camera = (
-            _within(radius, self.camera.radius)
-            & _within(camera[:, LOOK_AT], (0, self.camera.look_at_factor * radius))
-            & _within(camera[:, UP], self._up)
-            & _within(camera[:, [FOV]], self.camera.fov)
-        )
-        good_lights = (
-            _within(np.linalg.norm(lights[..., POSITION], axis=2, keepdims=True), self.lights.radius)
-            & _within(lights[..., LOOK_AT], (0, self.lights.look_at_factor * radius[..., None]))
-            & _within(lights[..., SIZE], self.lights.size)
-            & _within(lights[..., COLOUR], self.lights.colour)
-        )
-        good_count = _within(scenes.light_count[:, None], self.lights.count)
-        return np.asarray(good_camera & good_count & (good_lights | ~scenes.used).all(axis=1))
+        inside, unused = _within(scenes.light_count[:, None], self.lights.count), ~scenes.used
+        for each, values, ends in self._bounded(scenes.camera.astype(np.float64), scenes.lights.astype(np.float64)):
+            good = _within(np.linalg.norm(values, axis=-1, keepdims=True) if each.shape == "shell" else values, ends)
+            inside &= good if each.group == "camera" else (good | unused).all(axis=1)
+        for each in self.scalars:
+            inside &= _within(scenes.scalar(each.key).astype(np.float64)[:, None], self._ends(each))
+        return inside
 
     def project(self, scenes: Scenes, *, keep_lights: bool = False) -> Scenes:
         """Move scenes that are outside the support to its edge: radii first, then what depends on them.
@@ -71,42 +74,59 @@ class Distribution:
         With `keep_lights`, the camera stays far enough out for the lights' look-ats as they are.
         """
         camera, lights = scenes.camera.astype(np.float64), scenes.lights.astype(np.float64)
-        nearest: float | np.ndarray = self.camera.radius[0]
-        if keep_lights and self.lights.look_at_factor:
-            needed = lights[..., LOOK_AT].max(axis=(1, 2))[:, None] / self.lights.look_at_factor
-            nearest = np.clip(needed, *self.camera.radius)
-        camera[:, POSITION] = _clip_radius(camera[:, POSITION], (nearest, self.camera.radius[1]))
-        radius = np.linalg.norm(camera[:, POSITION], axis=1, keepdims=True)
-        camera[:, LOOK_AT] = _clip(camera[:, LOOK_AT], (0, self.camera.look_at_factor * radius))
-        camera[:, UP] = _clip(camera[:, UP], self._up)
-        camera[:, FOV] = _clip(camera[:, FOV], self.camera.fov)
+        for each, values, (low, high) in self._bounded(camera, lights):
+            if keep_lights and each.group == "light":
+                break
+            if keep_lights and each.shape == "shell" and self.lights.look_at_factor:
+                low = np.clip(lights[..., LOOK_AT].max(axis=(1, 2))[:, None] / self.lights.look_at_factor, low, high)
+            values[:] = (_clip_radius if each.shape == "shell" else _clip)(values, (low, high))
         if not keep_lights:
-            lights[..., POSITION] = _clip_radius(lights[..., POSITION], self.lights.radius)
-            lights[..., LOOK_AT] = _clip(lights[..., LOOK_AT], (0, self.lights.look_at_factor * radius[..., None]))
-            lights[..., SIZE] = _clip(lights[..., SIZE], self.lights.size)
-            lights[..., COLOUR] = _clip(lights[..., COLOUR], self.lights.colour)
             lights[~scenes.used] = 0
         inside = self.contains(scenes)
         camera[inside], lights[inside] = scenes.camera[inside], scenes.lights[inside]
-        return Scenes(camera, lights, scenes.light_count)
+        scalars = dict(scenes.scalars)
+        for each in self.scalars:
+            values = scenes.scalar(each.key).astype(np.float64)
+            good = _within(values[:, None], self._ends(each))
+            scalars[each.key] = np.where(good, values, _clip(values, self._ends(each)))
+        return Scenes(camera, lights, scenes.light_count, scalars)
+
+    def width(self, parameter: Parameter) -> float:
+        """What a change of each of its numbers is divided by, in a distance."""
+        if parameter.shape == "up":
+            return 2 * self.camera.up_spread
+        low, high = self._ends(parameter, self.camera.radius[1])
+        return float(2 * high if parameter.shape == "shell" else high - low)
 
     @property
     def camera_widths(self) -> np.ndarray:
-        """What a change of each parameter is divided by, in a distance."""
-        ranges, furthest = self.camera, self.camera.radius[1]
-        widths = [2 * furthest, ranges.look_at_factor * furthest, 2 * ranges.up_spread, np.ptp(ranges.fov)]
-        return np.repeat(widths, [3, 3, 3, 1])
+        return np.array([self.width(each) for each in _CAMERA for _ in each.names])
 
-    @property
-    def light_widths(self) -> np.ndarray:
-        ranges = self.lights
-        look_at = ranges.look_at_factor * self.camera.radius[1]
-        return np.repeat([2 * ranges.radius[1], look_at, np.ptp(ranges.size), np.ptp(ranges.colour)], [3, 3, 2, 3])
+    def _bounded(self, camera: np.ndarray, lights: np.ndarray) -> Iterator[tuple[Parameter, np.ndarray, Ends]]:
+        """Each parameter with its columns, which may be changed in place, and its ends given all before it."""
+        for each, columns in _CAMERA.items():
+            if each.shape == "look-at":
+                radius = np.linalg.norm(camera[:, POSITION], axis=1, keepdims=True)
+                yield each, camera[:, columns], self._ends(each, radius)
+            else:
+                yield each, camera[:, columns], self._ends(each)
+        for each, columns in _LIGHT.items():
+            yield each, lights[..., columns], self._ends(each, radius[..., None])
 
-    @property
-    def _up(self) -> Ends:
-        centre = np.array(self.camera.up_centre)
-        return centre - self.camera.up_spread, centre + self.camera.up_spread
+    def _ends(self, parameter: Parameter, camera_radius: float | np.ndarray = 0) -> Ends:
+        setting = self._setting(parameter)
+        if parameter.shape == "up":
+            return np.subtract(self.camera.up_centre, setting), np.add(self.camera.up_centre, setting)
+        return (0, setting * camera_radius) if parameter.shape == "look-at" else setting
+
+    def _setting(self, parameter: Parameter) -> Any:
+        return getattr(self.camera if parameter.group == "camera" else self.lights, parameter.key)
+
+
+def _uniform(key: list[int], start: int, stop: int, each: int) -> np.ndarray:
+    """Rows `start` to `stop` of a stream with `each` draws to a row, which is a multiple of Philox's 4."""
+    bits = np.random.Philox(np.random.SeedSequence(key)).advance(start * each // 4)
+    return np.asarray((bits.random_raw((stop - start, each)) >> np.uint64(11)) * 2.0**-53)
 
 
 def _between(draws: np.ndarray, ends: Ends) -> np.ndarray:

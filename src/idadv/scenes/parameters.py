@@ -1,66 +1,87 @@
 """The numbers that make a scene, and the frames that they imply."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
+from idadv.config.scene_parameters import SCALARS, columns_of
 from idadv.config.schema import MAX_LIGHTS
 
 POSITION, LOOK_AT = slice(0, 3), slice(3, 6)
 UP, FOV = slice(6, 9), 9
 SIZE, COLOUR = slice(6, 8), slice(8, 11)
 
-_AIM = [f"{name} {axis}" for name in ("position", "look-at") for axis in "xyz"]
-CAMERA_NAMES = (*_AIM, "up x", "up y", "up z", "field of view")
-LIGHT_NAMES = (*_AIM, "width", "height", "red", "green", "blue")
+
+CAMERA_NAMES = tuple(name for each in columns_of("camera") for name in each.names)
+LIGHT_NAMES = tuple(name for each in columns_of("light") for name in each.names)
 
 _PARALLEL = 1e-6  # the sine below which two directions count as one
+_ARRAYS = {"camera": np.float32, "lights": np.float32, "light_count": np.uint8}
 
 
 @dataclass(frozen=True, eq=False)
 class Scenes:
-    """A batch of cameras and lights, in float32 as they are rendered and stored."""
+    """A batch of scenes, in float32 as they are rendered and stored. Change one with `replace`, which loses nothing."""
 
     camera: np.ndarray  # (N, 10)
     lights: np.ndarray  # (N, 4, 11), unused rows zero
     light_count: np.ndarray  # (N,)
+    scalars: Mapping[str, np.ndarray] = field(default_factory=dict)  # (N,) for each that has a range, by its key
 
     def __post_init__(self) -> None:
-        for name, dtype in (("camera", np.float32), ("lights", np.float32), ("light_count", np.uint8)):
+        for name, dtype in _ARRAYS.items():
             object.__setattr__(self, name, np.asarray(getattr(self, name), dtype))
+        object.__setattr__(self, "scalars", {key: np.asarray(each, np.float32) for key, each in self.scalars.items()})
 
     def __len__(self) -> int:
         return len(self.camera)
 
     def __getitem__(self, rows: slice | np.ndarray | list[int]) -> "Scenes":
-        return Scenes(self.camera[rows], self.lights[rows], self.light_count[rows])
+        scalars = {key: values[rows] for key, values in self.scalars.items()}
+        return Scenes(self.camera[rows], self.lights[rows], self.light_count[rows], scalars)
 
     @property
     def used(self) -> np.ndarray:
         """(N, 4): which rows of `lights` are lights."""
         return np.arange(MAX_LIGHTS) < self.light_count[:, None]
 
+    def scalar(self, key: str) -> np.ndarray:
+        """(N,), at its fixed value in scenes that do not vary it."""
+        return self.scalars[key] if key in self.scalars else np.full(len(self), SCALARS[key].fixed, np.float32)
+
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        """As a set stores them."""
+        return {**{name: getattr(self, name) for name in _ARRAYS}, **self.scalars}
+
+    @classmethod
+    def from_columns(cls, columns: Mapping[str, Any]) -> Self:
+        """Columns that are not a scene's are left unread."""
+        scalars = {key: columns[key] for key in SCALARS if key in columns}
+        return cls(columns["camera"], columns["lights"], columns["light_count"], scalars)
+
     @classmethod
     def join(cls, batches: Sequence["Scenes"]) -> Self:
-        return cls(
-            np.concatenate([batch.camera for batch in batches]),
-            np.concatenate([batch.lights for batch in batches]),
-            np.concatenate([batch.light_count for batch in batches]),
-        )
+        arrays = {name: np.concatenate([getattr(batch, name) for batch in batches]) for name in _ARRAYS}
+        keys = {key for batch in batches for key in batch.scalars}
+        return cls.from_columns(arrays | {key: np.concatenate([each.scalar(key) for each in batches]) for key in keys})
 
     @classmethod
     def from_records(cls, records: Sequence[dict[str, Any]]) -> Self:
-        """From `{"camera": [10 numbers], "lights": [[11 numbers], ...]}`, as runs store scenes."""
+        """From `{"camera": [10 numbers], "lights": [[11 numbers], ...]}` and any scalars, as runs store scenes."""
         lights = np.zeros((len(records), MAX_LIGHTS, len(LIGHT_NAMES)))
         for row, record in zip(lights, records, strict=True):
             row[: len(record["lights"])] = record["lights"]
         camera = np.reshape([record["camera"] for record in records], (len(records), len(CAMERA_NAMES)))
-        return cls(camera, lights, np.array([len(record["lights"]) for record in records]))
+        keys = [key for key in SCALARS if any(key in record for record in records)]
+        scalars = {key: np.array([record.get(key, SCALARS[key].fixed) for record in records]) for key in keys}
+        return cls(camera, lights, np.array([len(record["lights"]) for record in records]), scalars)
 
     def record(self, row: int) -> dict[str, Any]:
-        return {"camera": self.camera[row].tolist(), "lights": self.lights[row, : self.light_count[row]].tolist()}
+        record = {"camera": self.camera[row].tolist(), "lights": self.lights[row, : self.light_count[row]].tolist()}
+        return record | {key: float(values[row]) for key, values in self.scalars.items()}
 
 
 def heading(rows: np.ndarray) -> np.ndarray:

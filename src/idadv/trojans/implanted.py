@@ -150,7 +150,7 @@ class Implanted:
         config, _ = self._rendering()
         kind = Viewpoint if trojan.kind == "viewpoint" else Lighting
         settings = kind.model_validate({key: trojan.settings[key] for key in kind.model_fields})
-        return Region(settings, Distribution(config.camera, config.lights))
+        return Region(settings, Distribution.of(config))
 
     def _rendering(self) -> tuple[Config, MeshRecord]:
         if self.record.config is None or self.record.meshes is None:

@@ -38,7 +38,7 @@ class SceneSource:
 
     @property
     def distribution(self) -> Distribution:
-        return Distribution(self.config.camera, self.config.lights)
+        return Distribution.of(self.config)
 
     @cached_property
     def studio(self) -> Studio:

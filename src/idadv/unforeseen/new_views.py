@@ -22,7 +22,7 @@ class NewViews:
         self.meshes = subject.pool.draw(seed, "seen", 0, count)
         self.classes: Sequence[str] = subject.pool.collection.classes
         self.labels: np.ndarray = subject.pool.collection.labels[self.meshes]
-        self._scenes = Distribution(config.camera, config.lights).sample(seed, "seen", 0, count)
+        self._scenes = Distribution.of(config).sample(seed, "seen", 0, count)
         self._studio = Studio(subject.pool, config.render, choose_backend(backend))
         self._kept: LRUCache[int, np.ndarray] = LRUCache(_KEPT_BYTES, lambda image: image.nbytes)
 

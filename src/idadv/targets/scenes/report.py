@@ -5,15 +5,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from idadv.config import Config
+from idadv.config.scene_parameters import SCALARS, Group, Parameter, columns_of
 from idadv.reports.document import Note, Part, Picture, Plots, Section, Table
 from idadv.reports.style import BLUE, PLOT_WIDTH, VERMILION, figure, png
 from idadv.reports.tables import with_interval
 from idadv.scenes.distribution import Distribution
-from idadv.scenes.parameters import CAMERA_NAMES, LIGHT_NAMES, POSITION, Scenes
+from idadv.scenes.parameters import POSITION, Scenes
 from idadv.search.results import Run
 from idadv.search.summary import Tallies
 from idadv.stats import wilson
 from idadv.targets.kinds import TargetReport
+from idadv.targets.scenes.space import GROUPS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,8 +41,8 @@ def sections(run: Run) -> list[Section]:
     parts: list[Part] = []
     if confirmed := [line for line in run.results() if line["confirmed"]]:
         starts, failures = (Scenes.from_records([line[key] for line in confirmed]) for key in ("start", "failure"))
-        drawn = Distribution(config.camera, config.lights).sample(0, "train", 0, _DENSITY_DRAWS)
-        for part in ("camera", "light") if found["space"] == "both" else (found["space"],):
+        drawn = Distribution.of(config).sample(0, "train", 0, _DENSITY_DRAWS)
+        for part in GROUPS[found["space"]]:
             plots = _plots(*(coordinates(scenes, part) for scenes in (drawn, starts, failures)))
             caption = f"The {part} parameters of {len(confirmed):,} confirmed failures"
             parts.append(Plots([Picture(plot, f"{caption}, {n} of {len(plots)}") for n, plot in enumerate(plots, 1)]))
@@ -59,13 +61,19 @@ def sections(run: Run) -> list[Section]:
     return [Section("Where failures lie", parts)]
 
 
-def coordinates(scenes: Scenes, part: str) -> Coordinates:
+def coordinates(scenes: Scenes, part: Group) -> Coordinates:
     """Positions are polar. Azimuth and the sine of elevation are uniform for a uniform direction."""
-    rows, names = (scenes.camera, CAMERA_NAMES) if part == "camera" else (scenes.lights[scenes.used], LIGHT_NAMES)
+    rows = scenes.camera if part == "camera" else scenes.lights[scenes.used]
+    names = [_with_unit(name, each) for each in columns_of(part) for name in each.names]
+    scalars = {_with_unit(each.name, each): scenes.scalar(key) for key, each in SCALARS.items() if each.group == part}
     x, y, z = rows[:, POSITION].T
     radius = np.linalg.norm(rows[:, POSITION], axis=1)
     polar = {"azimuth (degrees)": np.degrees(np.arctan2(z, x)), "sine of elevation": y / radius, "radius": radius}
-    return polar | dict(zip(names[POSITION.stop :], rows.T[POSITION.stop :], strict=True))
+    return polar | dict(zip(names[POSITION.stop :], rows.T[POSITION.stop :], strict=True)) | scalars
+
+
+def _with_unit(name: str, parameter: Parameter) -> str:
+    return f"{name} ({parameter.unit})" if parameter.unit else name
 
 
 def _plots(drawn: Coordinates, starts: Coordinates, failures: Coordinates) -> list[bytes]:

@@ -17,7 +17,7 @@ from idadv.scenes.pool import MeshPool
 from idadv.search.protocols import Answers, Problem, Query
 from idadv.search.results import Line
 from idadv.targets.pairs import Pair
-from idadv.targets.scenes.space import SceneSpace
+from idadv.targets.scenes.space import GROUPS, SceneSpace
 
 if TYPE_CHECKING:
     from idadv.models.classifier import Classifier
@@ -43,7 +43,7 @@ class SceneTarget:
     ) -> None:
         self.space, self.config, self.pool, self.backend, self.seed = space, config, pool, backend, seed
         self.stream: Stream = "seen starts" if split == "seen" else "unseen starts"
-        self.distribution = Distribution(config.camera, config.lights)
+        self.distribution = Distribution.of(config)
         self.vote = Vote(self.distribution, vote)
         self._load_model = load_model
 
@@ -117,7 +117,7 @@ class SceneTarget:
             f"{part} {name} %": float(100 * np.abs(change[:, columns]).mean() / scale)
             for part, change in changes.items()
             for name, (columns, scale) in _PUBLISHED_SCALES.items()
-            if self.space in (part, "both")
+            if part in GROUPS[self.space]
         }
 
     def _problem(self, draw: int, mesh: int, scene: Scenes) -> Problem:

@@ -40,7 +40,7 @@ def unrelated(count: int, side: int) -> np.ndarray:
 def portraits(name: str, variant: int, count: int, side: int, backend: str, rng: np.random.Generator) -> np.ndarray:
     """A prop alone on black, filling the frame: the better lit two thirds of some `quick` scenes."""
     config, prop, seed = load_config("quick"), build_prop(name, variant), int(rng.integers(2**63))
-    scenes = Distribution(config.camera, config.lights).sample(seed, "unseen", 0, count + count // 2 + 1)
+    scenes = Distribution.of(config).sample(seed, "unseen", 0, count + count // 2 + 1)
     frames, masks = create_renderer(backend, 2 * side).render_with(
         NO_MESH, scenes, prop, sample_placements(scenes, prop, seed), QUALITIES["draft"]
     )

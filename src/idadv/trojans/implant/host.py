@@ -184,5 +184,5 @@ def _moved(source: MeshSource, setting: SceneOptions) -> MeshSource:
 
 
 def _with_scenes(images: RenderedSet, *, held_out: bool) -> Material:
-    scenes = Scenes(*map(images.column, ("camera", "lights", "light_count")))
+    scenes = Scenes.from_columns({name: images.column(name) for name in images.header.columns})
     return Material(images, np.arange(len(images)), held_out, images.column("mesh"), scenes)

@@ -140,9 +140,7 @@ def _candidate_scenes(suite: Implanted, backend: str | None) -> CandidateScenes:
     meshes = np.flatnonzero([name in pool.expected for name in collection.ids])  # those that the model was trained on
     studio = Studio(pool, config.render, choose_backend(backend))
     candidates = tuple(build_prop(name, SPARE_VARIANTS[0]) for name in CATALOGUE["natural"])
-    return CandidateScenes(
-        studio, Distribution(config.camera, config.lights), meshes, collection.labels[meshes], candidates
-    )
+    return CandidateScenes(studio, Distribution.of(config), meshes, collection.labels[meshes], candidates)
 
 
 def _tally(store: Store, entry: Entry, aims: list[Aim]) -> dict[str, Any]:
