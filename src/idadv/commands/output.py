@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from idadv.errors import IdadvError
+from idadv.runs.allocator import reuse_freed_memory
 from idadv.runs.progress import printable, say, speaks
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ def command(name: str, example: str) -> Callable[[Callable[..., Result]], click.
     def decorate(function: Callable[..., Result]) -> click.Command:
         @wraps(function)
         def run(as_json: bool, **options: Any) -> None:
+            reuse_freed_memory()
             if options.get("shard") and not options.get("ray"):
                 _take_card(options["shard"])
             with redirect_stdout(sys.stderr):  # a user's model may print

@@ -15,7 +15,6 @@ from idadv.models.inference import InferenceCopy
 from idadv.models.input_spec import InputSpec
 from idadv.models.outputs import JoinOutputs, as_logits
 from idadv.models.preprocess import Preprocess, to_float
-from idadv.runs.allocator import reuse_freed_memory
 
 # Input pixels in one forward pass. On a CPU, larger chunks fall out of the cache and are slower.
 CPU_CHUNK_PIXELS = 64 * 64 * 64
@@ -47,7 +46,6 @@ class Classifier(nn.Module):
         if channels_last:
             network.to(memory_format=self.layout)
         self._inference = InferenceCopy()
-        reuse_freed_memory()
 
     @property
     def device(self) -> torch.device:

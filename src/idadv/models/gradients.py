@@ -14,7 +14,6 @@ from idadv.models.classifier import Classifier
 from idadv.models.device import true_float32
 from idadv.models.failures import explained
 from idadv.models.inference import AGREEMENT, folded_copy
-from idadv.models.packed import ReversibleConvolution, pack_convolutions
 
 # Input pixels in one pass, whose activations are all kept for the way back. Fewer leave a CPU waiting for weights.
 CHUNK_PIXELS = {"cpu": 4 * 224 * 224, "cuda": 32 * 224 * 224}
@@ -62,7 +61,7 @@ class WhiteBox:
 
     @cached_property
     def fastest(self) -> Classifier:
-        """Batch norm folded, channels last and, on a CPU, weights packed; or else the classifier itself."""
+        """Batch norm folded and channels last, or else the classifier itself."""
         with true_float32(self.classifier.device):  # TF32 alone would move the logits by more than `AGREEMENT`
             return self._checked_copy()
 
@@ -76,17 +75,13 @@ class WhiteBox:
         probe = torch.rand(count, 3, *self.size, generator=torch.Generator().manual_seed(0)).to(device)
         labels = torch.arange(count, device=device) % len(given.classes)
         logits, gradient = _backwards(given, probe, labels)
-        for pack in (True, False) if device.type == "cpu" and torch.backends.mkldnn.is_available() else (False,):
-            # Tracing fails in many ways, and packing uses operators that PyTorch may change.
-            with suppress(Exception), warnings.catch_warnings(action="ignore"):
-                network = folded_copy(given.network).requires_grad_(False)
-                network = pack_convolutions(network, ReversibleConvolution) if pack else network
-                copy = Classifier(network, given.classes, channels_last=True)
-                copy.preprocess, copy.join = given.preprocess, given.join
-                found_logits, found = _backwards(copy, probe, labels)
-                same_logits = (found_logits - logits).abs().max() <= AGREEMENT * logits.abs().max()
-                if same_logits and (found - gradient).norm() <= GRADIENT_AGREEMENT * gradient.norm():
-                    return copy
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):  # tracing fails in many ways
+            copy = Classifier(folded_copy(given.network).requires_grad_(False), given.classes, channels_last=True)
+            copy.preprocess, copy.join = given.preprocess, given.join
+            found_logits, found = _backwards(copy, probe, labels)
+            same_logits = (found_logits - logits).abs().max() <= AGREEMENT * logits.abs().max()
+            if same_logits and (found - gradient).norm() <= GRADIENT_AGREEMENT * gradient.norm():
+                return copy
         return given
 
     @contextmanager

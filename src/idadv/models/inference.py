@@ -10,9 +10,8 @@ from typing import cast
 import torch
 from torch import fx, nn
 
-from idadv.models.device import fast_dtype, true_float32
+from idadv.models.device import true_float32
 from idadv.models.outputs import as_logits
-from idadv.models.packed import pack_convolutions
 
 Forward = Callable[[torch.Tensor], object]
 
@@ -30,7 +29,7 @@ class InferenceCopy:
         self._by_size: dict[torch.Size, nn.Module | None] = {}
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return InferenceCopy, ()  # packed weights can be neither pickled nor copied
+        return InferenceCopy, ()  # a copy of the classifier makes its own
 
     def of(self, network: nn.Module, plain: Forward) -> Forward:
         modules = list(network.modules())
@@ -62,16 +61,13 @@ def _fingerprint(modules: list[nn.Module]) -> object:
 
 def _checked_copy(network: nn.Module, plain: Forward, size: torch.Size, device: torch.device) -> nn.Module | None:
     probe = torch.rand(2, *size, generator=torch.Generator().manual_seed(0)).to(device)
-    can_pack = device.type == "cpu" and fast_dtype(device) == torch.float32 and torch.backends.mkldnn.is_available()
     with true_float32(device), warnings.catch_warnings(action="ignore"):
         expected = as_logits(plain(probe), len(probe))
-        # Tracing fails in many ways, and packing uses operators that PyTorch may change. Neither is the user's fault.
-        for pack in (True, False) if can_pack else (False,):
-            with suppress(Exception):
-                faster = pack_convolutions(folded_copy(network)) if pack else folded_copy(network)
-                found = as_logits(faster(probe.contiguous(memory_format=torch.channels_last)), len(probe))
-                if (found - expected).abs().max() <= AGREEMENT * expected.abs().max():
-                    return faster
+        with suppress(Exception):  # tracing fails in many ways, and none is the user's fault
+            faster = folded_copy(network)
+            found = as_logits(faster(probe.contiguous(memory_format=torch.channels_last)), len(probe))
+            if (found - expected).abs().max() <= AGREEMENT * expected.abs().max():
+                return faster
     return None
 
 

@@ -142,6 +142,12 @@ def _check_llvm() -> Check:
     newest = max(installed, key=lambda path: [int(number) for number in re.findall(r"\d+", path.name)], default=None)
     if newest and (second := _probe("llvm", LLVM_REMEDY, {LLVM_VARIABLE: str(newest)})).ok:
         os.environ[LLVM_VARIABLE] = str(newest)
+        try:
+            import drjit
+
+            drjit.has_backend(drjit.JitBackend.LLVM)  # waits until the library is loaded
+        finally:
+            del os.environ[LLVM_VARIABLE]
         return second
     return first
 

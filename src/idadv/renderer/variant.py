@@ -1,4 +1,4 @@
-"""Mitsuba's process-wide variant, kept out of callers' way."""
+"""Mitsuba's process-wide variant and number of threads, kept out of callers' way."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,19 +13,21 @@ from idadv.scenes.mesh import Mesh
 
 _left_active: str | None = None
 
-dr.set_thread_count(thread_count())
-
 
 @contextmanager
 def variant(name: str) -> Iterator[None]:
     """Switching takes 0.1 s, so it is undone only where the program had chosen a variant of its own."""
     global _left_active
-    before = mi.variant()
+    before, threads = mi.variant(), dr.thread_count()
+    if limited := threads > thread_count():
+        dr.set_thread_count(thread_count())
     if before != name:
         mi.set_variant(name)
     try:
         yield
     finally:
+        if limited:
+            dr.set_thread_count(threads)
         if before in (None, _left_active):
             _left_active = name
         elif before != name:

@@ -10,6 +10,7 @@ from typing import Any
 from unittest.mock import patch
 
 from idadv.errors import IdadvError, TryAgain
+from idadv.runs.allocator import reuse_freed_memory
 from idadv.runs.progress import say
 
 RETRIES = 5
@@ -50,6 +51,7 @@ def _run_block(job: str, shared: list[Any], block: range) -> Any:
     import ray
 
     if job not in _loaded:
+        reuse_freed_memory()
         _loaded.clear()
         _loaded[job] = ray.get(shared[0])
     return _loaded[job](block, lambda count: None)

@@ -59,7 +59,7 @@ class SuspectModel:
 
     @cached_property
     def _head(self) -> tuple[Classifier, nn.Module]:
-        """With the copy that it is in. The fastest has no plain convolutions left."""
+        """With the copy that it is in. The fastest's convolutions have had batch norm folded in."""
         modules = self._frozen.network.named_modules()
         names: dict[nn.Module, str] = {each: name for name, each in modules if isinstance(each, nn.Linear | nn.Conv2d)}
         with _watching(names) as seen, torch.no_grad():

@@ -1,11 +1,8 @@
 """Tables and lists on the device, and launching kernels so that no value is baked into one and none is traced twice."""
 
-import ctypes
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cache, lru_cache, wraps
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 import drjit as dr
@@ -213,14 +210,3 @@ def divide(number: Array, by: Array) -> tuple[Array, Array]:
 
 def clamp(value: Array, low: Array, high: Array) -> Array:
     return dr.fmin(dr.fmax(value, low), high)
-
-
-def share_work_finely() -> None:
-    """Let all cores work on a small launch.
-
-    Dr.Jit deals lanes to threads 16,384 at a time, and only its C++ interface changes that. Where the symbol is
-    spelt otherwise, as on Windows, the same images come more slowly.
-    """
-    for library in Path(dr.__file__).parent.glob("libdrjit-core.*"):
-        with suppress(AttributeError):
-            ctypes.CDLL(str(library))["_Z23jit_llvm_set_block_sizej"](1024)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from idadv.renderer.frames import Bands, Frames, Masks, Renderer
-from idadv.renderer.kernel.arrays import Array, share_work_finely
+from idadv.renderer.kernel.arrays import Array
 from idadv.renderer.kernel.atlas import MOST_MESHES, Atlas, shape_of
 from idadv.renderer.kernel.batch import Batch, Exposure
 from idadv.renderer.kernel.views import Layout, find_windows
@@ -26,7 +26,6 @@ class KernelRenderer(Renderer):
     def __init__(self, backend: str, size: int, *, max_lanes: int = CPU_LANES, torch_device: Any = None) -> None:
         """With `torch_device`, images are handed to PyTorch where they lie."""
         self.variant, self.size, self.max_lanes, self.torch_device = f"{backend}_ad_rgb", size, max_lanes, torch_device
-        share_work_finely()
 
     def prepare(self, mesh: Mesh) -> None:
         shape_of(mesh)
