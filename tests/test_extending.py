@@ -64,7 +64,7 @@ def replace_once(path, old, new):
 
 
 def test_a_scalar_scene_parameter_is_one_row_and_its_use_in_the_renderer(tiny_set, tiny, tmp_path):
-    """In a copy of the source, green is scaled by a new parameter. The model fails where green is dim."""
+    """In a copy of the source, green is scaled by a new parameter. The model's answer changes at 0.3."""
     source = shutil.copytree(ROOT / "src/idadv", tmp_path / "src/idadv")
     row = 'Parameter("green gain", "light", "times", "gain", 0.3, fixed=1.0),'
     replace_once(source / "config/scene_parameters.py", "PARAMETERS = (", f"PARAMETERS = ({row}")
@@ -93,7 +93,7 @@ print(json.dumps([str(same.path), str(run.path), panels, idadv.replay_run(run, m
     np.testing.assert_allclose(images[..., 1].max(axis=(1, 2)), 255 * gain ** (1 / 2.2), atol=1)
     run = idadv.Run(searched)
     found = [line for line in run.results() if line["confirmed"]]
-    assert found and all(line["start"]["gain"] > 0.29 and line["failure"]["gain"] < 0.31 for line in found)
+    assert found and all((line["start"]["gain"] > 0.3) != (line["failure"]["gain"] > 0.3) for line in found)
     assert "green gain" in run.report.read_text() and "green gain (times)" in panels
     assert replayed["reproduced"] == 3
 
