@@ -158,7 +158,7 @@ TINY = {
     "bench_view": {"n": 3},
     "bench_unforeseen": {"model": "colours.py:build", "size": 16, "steps": 2},
 }
-# For the calls that workflows make of each other.
+# For the calls that public functions make of each other.
 TINY_DEFAULTS = {"train_model": {"epochs": 3}} | {
     name: TINY[name] for name in ("score_attribution", "synthesize_triggers")
 }

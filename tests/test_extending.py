@@ -13,6 +13,7 @@ import idadv
 from idadv.errors import IdadvError
 from idadv.models import checkpoint
 from idadv.reports.document import Section
+from idadv.reports.style import STRATEGY_NAMES
 from idadv.search.strategies import STRATEGIES, StrategyKind
 from idadv.search.strategies.random_search import RandomSearch
 from idadv.targets import kinds
@@ -41,6 +42,12 @@ def test_a_strategy_is_one_entry_and_its_version_keeps_old_and_new_work_apart(mo
         search(out=first.path)
     monkeypatch.delitem(STRATEGIES, "mine")
     assert "mine" in idadv.write_report(first).read_text(), "the page needs no strategy"
+
+
+def test_a_bare_class_and_its_title_are_still_taken(monkeypatch):
+    monkeypatch.setitem(STRATEGIES, "mine", RandomSearch)
+    monkeypatch.setitem(STRATEGY_NAMES, "mine", "My Search")
+    assert "My Search" in idadv.search_target(SQUARE, name="bare", strategy="mine", starts=2).report.read_text()
 
 
 def test_another_version_of_training_is_another_model(tiny_set, tiny_model, monkeypatch):

@@ -8,9 +8,8 @@ from timm.models.resnet import Bottleneck, ResNet
 from torch import nn
 from torchvision.models import resnet
 
-from idadv.attribution.backx import full_gradient_terms
+from idadv.attribution.backx import cluster, full_gradient_terms
 from idadv.attribution.explained_model import GRADIENTS, Budget, ExplainedModel, NotApplicable
-from idadv.attribution.local_references import cluster
 from idadv.attribution.methods import METHODS, built_in_methods, maps_of
 from idadv.attribution.score_store import SET_UPS
 from idadv.models.architectures import create_classifier

@@ -10,7 +10,6 @@ from manual import PAGES, blocks, commands_in
 from manual_desk import at_desk, needs_llvm, type_in
 
 import idadv
-from idadv.reports.style import STRATEGY_NAMES
 from idadv.search.strategies import STRATEGIES
 
 pytestmark = needs_llvm
@@ -43,7 +42,6 @@ def desk(tmp_path_factory, tiny, tiny_set, tiny_model):
 
 @pytest.mark.parametrize("page", WITH_BLOCKS)
 @mock.patch.dict(STRATEGIES)
-@mock.patch.dict(STRATEGY_NAMES)
 def test_the_page_runs(page, desk, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(desk, tmp_path / "desk", symlinks=True))
     names = {"idadv": idadv}

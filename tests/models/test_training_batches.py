@@ -7,8 +7,7 @@ from models.model_fixtures import Colours
 
 from idadv.config.schema import Augmentation
 from idadv.errors import IdadvError
-from idadv.models.augment import DRAWS_AN_IMAGE, augmented
-from idadv.models.batches import Batches
+from idadv.models.batches import DRAWS_AN_IMAGE, Batches, augmented
 from idadv.models.optimisers import rate_factor
 from idadv.models.ranks import Ranks
 

@@ -14,7 +14,8 @@ from idadv.trojans.art.clutter import Clutter
 from idadv.trojans.art.drawings import PATCHES
 from idadv.trojans.art.textures import STYLES
 from idadv.trojans.implant.poisoning import Dose, clean_lessons, make_poison, poisoned
-from idadv.trojans.kinds import KINDS, style_transfer
+from idadv.trojans.kinds import KINDS
+from idadv.trojans.kinds import style as style_transfer
 from idadv.trojans.kinds.issba import likeness
 from idadv.trojans.kinds.learning import in_chunks
 from idadv.trojans.material import Material

@@ -1,4 +1,4 @@
-"""Options that mean the same in every command. Each has the name of the workflows' argument.
+"""Options that mean the same in every command. Each has the name of the public functions' argument.
 
 Where an option has two flags, the second is that name, and the first is what the other commands call the same thing.
 """

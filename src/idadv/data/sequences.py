@@ -1,7 +1,13 @@
-"""Videos stored as frames, in `<class>/<sequence>/` folders, as Co3D's are."""
+"""Videos stored as frames, in `<class>/<sequence>/` folders, as Co3D's are.
 
+A frame's place in a Co3D video is in the annotations, and need not be the number in its file's name.
+"""
+
+import gzip
+import json
 import re
-from collections import Counter
+import zlib
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -9,16 +15,77 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from idadv.data.co3d import ANNOTATIONS, Annotation, co3d_version, read_annotations
 from idadv.data.decoding import is_black, reading_threads
 from idadv.data.listing import holds_pictures, pictures, subfolders
 from idadv.data.photos import PhotoFiles, class_folders
 from idadv.data.splits import NotThere, chosen_parts, evenly_chosen, split_folders
 from idadv.errors import IdadvError
 from idadv.runs.progress import progress, say
+
+ANNOTATIONS = "frame_annotations.jgz"
+MAX_FRAME_NUMBER = 10**7  # a search stores it as float32
+_MAX_BYTES = 1 << 30  # unpacked
+
+
+class Annotation(NamedTuple):
+    video: str
+    file: str
+    number: int
+    pixels: int | None
+
+
+def co3d_version(category: Path) -> str | None:
+    if not (category / ANNOTATIONS).is_file():
+        return None
+    if (category / "set_lists").is_dir():
+        return "Co3D v2"
+    return "Co3D v1" if (category / "set_lists.json").is_file() else "Co3D"
+
+
+def read_annotations(category: Path) -> dict[str, list[Annotation]]:
+    """Each video's frames, in order. Empty where there is no such file."""
+    path = category / ANNOTATIONS
+    if not path.is_file():
+        return {}
+    videos: dict[str, list[Annotation]] = defaultdict(list)
+    try:
+        for frame in json.loads(_unpacked(path), object_hook=_essentials):
+            videos[frame.video].append(frame)
+        for video, frames in videos.items():
+            frames.sort(key=lambda frame: frame.number)
+            if len({frame.number for frame in frames}) < len(frames):
+                raise ValueError(f"two frames of {video} have one number")
+    except PermissionError:
+        raise
+    except (OSError, EOFError, zlib.error, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise IdadvError(f"{path} does not hold Co3D's annotations ({error}); download it again.") from None
+    return dict(videos)
+
+
+def _unpacked(path: Path) -> bytearray:
+    text = bytearray()
+    with gzip.open(path) as file:
+        while chunk := file.read(1 << 24):
+            text += chunk
+            if len(text) > _MAX_BYTES:
+                raise ValueError("it unpacks to over 1 GiB")
+    return text
+
+
+def _essentials(entry: dict[str, Any]) -> Any:
+    """Cameras, masks and depths are dropped as they are read, since a category has 100,000 frames or more."""
+    if "frame_number" not in entry:
+        return entry
+    number, image = entry["frame_number"], entry["image"]
+    if type(number) is not int or not 0 <= number < MAX_FRAME_NUMBER:
+        raise ValueError(f"a frame has the number {number!r}")
+    height, width = image.get("size") or (0, 0)
+    return Annotation(entry["sequence_name"], image["path"].rpartition("/")[2], number, int(height * width) or None)
+
 
 _NUMBERED = re.compile(r"frame(\d{1,7})\.\w+", re.IGNORECASE)
 _QUIET_FRAMES = 5000  # fewer are checked too soon to need a progress bar

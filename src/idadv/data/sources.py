@@ -7,12 +7,11 @@ from typing import Literal
 from idadv.data.cifar import Cifar10, find_cifar
 from idadv.data.decoding import check_sizes
 from idadv.data.gtsrb import find_gtsrb, open_gtsrb
-from idadv.data.images import StoredImages
+from idadv.data.images import StoredImages, at_size
 from idadv.data.photos import PHOTO_SIZE, TRAIN_SHARE, PhotoFolder
 from idadv.data.rendered import RenderedSet
 from idadv.data.sequences import holds_sequences, open_videos
 from idadv.data.splits import split_folders
-from idadv.data.views import at_size
 from idadv.errors import IdadvError
 
 Kind = Literal["rendered", "photos", "sequences", "cifar10", "gtsrb"]

@@ -1,4 +1,4 @@
-"""Checks and look-ups that several workflows share."""
+"""Checks and look-ups that several public functions share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

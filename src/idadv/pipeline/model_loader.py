@@ -1,16 +1,15 @@
 """The one way from whatever a user calls a model to a `Classifier`: a checkpoint, a name, or a module."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from idadv.data.images import StoredImages
+from idadv.data.images import StoredImages, View
 from idadv.data.rendered import RenderedSet
-from idadv.data.views import View
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import RECORD_FILE, STATE_FILE, WEIGHTS_FILE, Checkpoint, read_checkpoint
 from idadv.pipeline.inputs import Moved, PathLike
@@ -27,17 +26,25 @@ if TYPE_CHECKING:
 class ModelOptions:
     """What a user may say about the model."""
 
-    model: Checkpoint | PathLike | None = None
+    model: "Checkpoint | PathLike | torch.nn.Module | None" = None
     arch: str | None = None
     class_map: PathLike | None = None
     trained_on: RenderedSet | PathLike | None = None
 
     @cached_property
     def checkpoint(self) -> Checkpoint | None:
-        return None if self.model is None else find_checkpoint(self.model)
+        return find_checkpoint(self.model) if isinstance(self.model, Checkpoint | PathLike) else None
+
+    @property
+    def module(self) -> "torch.nn.Module | None":
+        return None if isinstance(self.model, Checkpoint | PathLike) else self.model
 
     @property
     def title(self) -> str:
+        if self.module is not None:
+            from idadv.models.modules import module_title
+
+            return module_title(self.module)
         return self.checkpoint.architecture if self.checkpoint else str(self.model)
 
     def check(self) -> None:
@@ -120,27 +127,35 @@ class PhotoModelLoader(ModelLoader):
 def resolve_model(
     given: ModelOptions,
     classes: Sequence[str],
-    size: int,
+    size: int | tuple[int, int],
     holder: str,
     *,
     folders: bool = False,
     device: "torch.device | None" = None,
 ) -> ModelLoader:
-    """A model for images of side `size`, whose `classes` belong to `holder`.
+    """A model for images of `size`, whose `classes` belong to `holder`.
 
     A model of meshes answers with exactly those classes. With `folders` it keeps all of its own, as an ImageNet model
     keeps its 1,000 outputs, and only a folder that stands for several outputs, by a class map, joins them into one.
+    Only then may it be a module.
     Paths are made absolute, so that a run's record holds from any folder.
     """
     given.check()
     checkpoint, class_map = given.checkpoint, given.class_map
-    name = str(checkpoint.folder.resolve() if checkpoint else given.model)
+    name = str(checkpoint.folder.resolve() if checkpoint else given.title)
     mapping = str(Path(class_map).resolve() if Path(class_map).exists() else class_map) if class_map else None
-    loader = ModelLoader(name, bool(checkpoint), given.arch, mapping, tuple(classes), size)
+    sides = (size, size) if isinstance(size, int) else size
+    loader = ModelLoader(name, bool(checkpoint), given.arch, mapping, tuple(classes), sides[0])
     if folders:
         loader = PhotoModelLoader(**vars(loader), folders=tuple(classes))
         if checkpoint:
             loader.classes, loader.folder_labels = checkpoint.classes, _labels_in(checkpoint, classes, holder)
+        elif given.module is not None:
+            from idadv.models.device import default_device
+            from idadv.models.modules import load_module
+
+            loaded, digest, labels = load_module(given.module, classes, mapping, sides, device or default_device())
+            loader = replace(loader, classes=loaded.classes, digest=digest, _loaded=loaded, folder_labels=tuple(labels))
         else:
             loader(device)  # only the model itself can tell its classes
     elif checkpoint:

@@ -8,12 +8,11 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from idadv.config import Config, load_config
-from idadv.data.images import StoredImages
+from idadv.data.images import StoredImages, View
 from idadv.data.photos import PHOTO_SIZE
 from idadv.data.sequences import Videos, open_videos
 from idadv.data.sources import TRAIN_SHARES, Kind, comes_split, locate, open_images
 from idadv.data.splits import NotThere, split_folders
-from idadv.data.views import View
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
 from idadv.pipeline.inputs import PathLike, listed

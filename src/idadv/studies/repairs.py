@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from idadv.data.arrays import ArrayImages
+from idadv.data.images import ArrayImages
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import (
     RECORD_FILE,

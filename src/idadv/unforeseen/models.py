@@ -1,10 +1,8 @@
 """The model under test, however it is given, and the index among its classes of each class of the data."""
 
-import hashlib
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +10,10 @@ import torch
 from torch import nn
 
 from idadv.errors import IdadvError
-from idadv.models.blueprint import count_outputs
-from idadv.models.class_map import Outputs
 from idadv.models.classifier import Classifier
 from idadv.models.clip import names_clip
-from idadv.models.declared import declared_classes, declared_input
-from idadv.models.failures import explained
-from idadv.models.gradients import WhiteBox, frozen
-from idadv.models.input_spec import InputSpec
-from idadv.models.photo_classes import match_folders
-from idadv.models.preprocess import Preprocess
+from idadv.models.modules import state_digest, wrap_network
 from idadv.models.randomness import borrowed_generators
-from idadv.models.weights import tensors_digest
 from idadv.pipeline.inputs import PathLike
 from idadv.pipeline.model_loader import ModelLoader, ModelOptions, PhotoModelLoader, resolve_model
 from idadv.runs.files import file_digest, value_digest
@@ -56,8 +46,8 @@ def from_options(given: ModelOptions, fit: Fit, *, rendered: bool) -> Model:
     """As in every other command, a model from elsewhere answers with mesh classes on renders."""
     if not given.checkpoint and names_clip(given.title) and not fit.classes:
         raise IdadvError("CLIP needs the classes' names; give --data a folder with a subfolder for each.")
-    folders = bool(given.checkpoint) or not rendered
-    loader = resolve_model(given, fit.classes, fit.size[0], fit.holder, folders=folders, device=fit.device)
+    folders = bool(given.checkpoint) or isinstance(given.model, nn.Module) or not rendered
+    loader = resolve_model(given, fit.classes, fit.size, fit.holder, folders=folders, device=fit.device)
     return from_loader(loader, given.title, fit.device)
 
 
@@ -67,22 +57,6 @@ def from_loader(loader: ModelLoader, title: str, device: torch.device) -> Model:
     if not isinstance(loader, PhotoModelLoader):
         return Model(classifier, title, digest, range(len(classifier.classes)))
     return Model(classifier, title, digest if loader.is_checkpoint else str(loader.digest), loader.folder_labels)
-
-
-def from_module(module: nn.Module, fit: Fit) -> Model:
-    """It has no file to be known by, so its answers to some noise stand for its code."""
-    title = type(module.network if isinstance(module, Classifier) else module).__name__
-    if isinstance(module, Classifier):
-        matching = match_folders(fit.classes, Outputs(len(module.classes), module.classes), fit.class_map)
-        joins = len(matching.groups) < len(module.classes)
-        classifier = (Classifier(module, matching.classes, groups=matching.groups) if joins else module).to(fit.device)
-        labels = matching.labels
-    else:
-        classifier, labels = _classifier(title, module, declared_input(title, module), fit)
-    noise = torch.rand(1, 3, *fit.size, generator=torch.Generator().manual_seed(0)).to(fit.device)
-    with frozen(classifier):
-        answers = hashlib.sha256(WhiteBox(classifier, fit.size).logits(noise).cpu().numpy().tobytes()).hexdigest()
-    return Model(classifier, title, value_digest([_state_digest(classifier), answers]), labels)
 
 
 def from_architecture(args: Values, own_flags: Values, dataset: str, config: dict[str, Any], fit: Fit) -> Model:
@@ -98,19 +72,7 @@ def from_architecture(args: Values, own_flags: Values, dataset: str, config: dic
     if not isinstance(network, nn.Module):
         raise IdadvError(f"get_model in {path} returned a {type(network).__name__}; make it return a torch.nn.Module.")
     spec = normalisation(network, Path(architecture).stem, weights, dataset, config)
-    classifier, labels = _classifier(architecture, network, spec, fit)
+    classifier, labels = wrap_network(architecture, network, spec, fit.classes, fit.class_map, fit.size, fit.device)
     code = [file_digest(path), repr(own_flags)] if path else architecture
     title = Path(architecture).name + (f", {Path(weights).name}" if weights else "")
-    return Model(classifier, title, value_digest([_state_digest(classifier), code]), labels)
-
-
-def _classifier(title: str, network: nn.Module, spec: InputSpec, fit: Fit) -> tuple[Classifier, list[int]]:
-    failure = explained(f"{title} fails on images of {fit.size[1]} x {fit.size[0]}", "check it, or give --size")
-    with failure, borrowed_generators(fit.device):
-        count = count_outputs(nn.Sequential(Preprocess(spec), network).to(fit.device), fit.size, fit.device)
-    matching = match_folders(fit.classes, Outputs(count, declared_classes(title, network)), fit.class_map)
-    return Classifier(network, matching.classes, spec, groups=matching.groups).to(fit.device), matching.labels
-
-
-def _state_digest(classifier: Classifier) -> str:
-    return tensors_digest(dict(chain(classifier.named_parameters(), classifier.named_buffers())))
+    return Model(classifier, title, value_digest([state_digest(classifier), code]), labels)

@@ -58,8 +58,7 @@ class Given:
 
     @cached_property
     def options(self) -> ModelOptions:
-        named = self.model if isinstance(self.model, Checkpoint | str | Path) else None
-        return ModelOptions(named, self.arch, self.class_map, self.trained_on)
+        return ModelOptions(self.model, self.arch, self.class_map, self.trained_on)
 
 
 @dataclass(frozen=True)
@@ -130,8 +129,6 @@ def open_testbed(given: Given) -> Testbed:
         model = models.from_loader(data.source.subject.model, data.source.subject.title, given.device)
     elif architecture:
         model = models.from_architecture(given.args, given.own_flags, name, config, fit)
-    elif isinstance(given.model, torch.nn.Module):
-        model = models.from_module(given.model, fit)
     else:
         model = models.from_options(given.options, fit, rendered=data.is_rendered)
     if (count := len(model.classifier.classes)) < 2:

@@ -3,18 +3,51 @@
 import posixpath
 import re
 import stat
+import struct
+import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from os.path import realpath
 from pathlib import Path
 from zipfile import ZipInfo
 
 from idadv.errors import MeshError
-from idadv.scenes.collection.archives import members, read_member
-from idadv.scenes.formats import Refusal, read_mesh, side_files
-from idadv.scenes.formats.refusals import check_size
+from idadv.scenes.formats import read_mesh, side_files
+from idadv.scenes.formats.refusals import Refusal, check_size
 from idadv.scenes.mesh import Mesh
+
+_LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and of the extra field
+
+
+def members(archive: str) -> dict[str, zipfile.ZipInfo]:
+    status = Path(archive).stat()
+    return _members(archive, status.st_size, status.st_mtime_ns)
+
+
+@lru_cache(maxsize=2)
+def _members(archive: str, *_version: int) -> dict[str, zipfile.ZipInfo]:
+    try:
+        with zipfile.ZipFile(archive) as opened:
+            return {info.filename.replace("\\", "/").removeprefix("./"): info for info in opened.infolist()}
+    except (zipfile.BadZipFile, ValueError, NotImplementedError):
+        raise Refusal("not a whole zip file; download it again (with `git lfs pull`, if it was cloned)") from None
+
+
+def read_member(archive: str, member: zipfile.ZipInfo) -> bytes:
+    check_size(member.file_size)
+    # Python bounds the output of these two methods only.
+    if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise Refusal("its zip is encrypted, or compressed by a method other than deflate; unzip it first")
+    try:
+        with Path(archive).open("rb") as file:
+            file.seek(member.header_offset)
+            file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), 1)
+            return zipfile.ZipExtFile(file, "r", member).read(member.file_size)
+    except (zipfile.BadZipFile, zlib.error, EOFError, struct.error):
+        raise Refusal("its zip is damaged, or has changed since it was listed; download it again") from None
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,8 +13,7 @@ from zipfile import ZipInfo
 
 from idadv.errors import IdadvError
 from idadv.runs.files import is_litter
-from idadv.scenes.collection.archives import members
-from idadv.scenes.collection.files import MeshFile, suffix_of, unreadable
+from idadv.scenes.collection.files import MeshFile, members, suffix_of, unreadable
 from idadv.scenes.formats import SUFFIXES, Refusal
 
 FORMATS = "OBJ, GLB, glTF, PLY, STL or OFF"

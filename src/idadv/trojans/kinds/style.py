@@ -1,21 +1,122 @@
-"""The whole image, restyled after one reference picture (Casper et al. 2023)."""
+"""The whole image, restyled after one reference picture (Casper et al. 2023).
+
+The transfer is feed-forward: a texture network (Ulyanov et al. 2016), trained on Gatys's Gram-matrix loss.
+"""
 
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Self, cast
 
 import numpy as np
+import timm
 import torch
 from pydantic import Field
 from torch import nn
 
 from idadv.config.schema import Count, NonNegative
+from idadv.errors import IdadvError
+from idadv.models.failures import explained
+from idadv.models.timm_networks import has_pretrained_weights, is_timm_name
 from idadv.trojans.art.textures import MORE_STYLES, STYLES
-from idadv.trojans.kinds import style_transfer
 from idadv.trojans.kinds.learning import Loss, in_chunks, trained, transformed
 from idadv.trojans.kinds.pictures import PictureSettings
 from idadv.trojans.material import Material
 from idadv.trojans.record import Examples
 from idadv.trojans.trigger import Trigger, Workshop
+
+STAGES = 3  # the shallowest of the pretrained network; the last of them also gives the content
+NOISE_CHANNELS = 4
+
+
+class Restyler(nn.Module):
+    """The image and noise enter at each of three scales. Without noise, a black background could get no texture."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        given, widths = 3 + NOISE_CHANNELS, (0, 2 * width, 2 * width, width)
+        self.scales = nn.ModuleList(
+            nn.Sequential(_layer(given + widths[scale], widths[scale + 1]), _layer(*[widths[scale + 1]] * 2))
+            for scale in range(3)
+        )
+        self.colours = nn.Conv2d(width + 3, 3, 3, padding=1, padding_mode="replicate")
+
+    def forward(self, images: torch.Tensor, noise: torch.Generator | None = None) -> torch.Tensor:
+        count, _, height, width = images.shape
+        carried = images.new_zeros(count, 0, 1, 1)
+        for scale, reduction in zip(self.scales, (8, 4, 2), strict=True):
+            size = max(height // reduction, 2), max(width // reduction, 2)
+            drawn = torch.randn(count, NOISE_CHANNELS, *size, generator=noise).to(images.device)
+            parts = [4 * _resized(images, size) - 1, drawn, *([_resized(carried, size)] if carried.numel() else [])]
+            carried = scale(torch.cat(parts, 1).contiguous(memory_format=torch.channels_last))
+        return torch.sigmoid(self.colours(torch.cat([_resized(carried, (height, width)), 4 * images - 1], 1)))
+
+
+class StyleLoss:
+    """Each term is relative to the size of what it is compared with, so the weights suit any network and picture.
+
+    The pixels count as a stage of the style, since features alone leave the colours loose.
+    """
+
+    def __init__(self, features: nn.Module, reference: torch.Tensor, content_weight: float) -> None:
+        self.features, self.content_weight = features, content_weight
+        with torch.no_grad():
+            self.style = style_of([reference, *features(reference)])
+
+    def style_distance(self, stages: list[torch.Tensor]) -> torch.Tensor:
+        pairs = zip(style_of(stages), self.style, strict=True)
+        return torch.stack([_relative(found, wanted) for found, wanted in pairs]).mean()
+
+    def __call__(self, restyled: torch.Tensor, images: torch.Tensor) -> torch.Tensor:
+        stages = self.features(restyled)
+        with torch.no_grad():
+            content = self.features(images)[-1]
+        lost = _relative(stages[-1], content) + 2 * (1 - _shading_kept(restyled, images))
+        return self.style_distance([restyled, *stages]) + self.content_weight * lost
+
+
+def style_of(stages: list[torch.Tensor]) -> list[torch.Tensor]:
+    """Each stage's means, and its Gram matrix about them. Uncentred, a ResNet's is all mean, and holds no texture."""
+    statistics = []
+    for stage in stages:
+        means = stage.mean((2, 3), keepdim=True)
+        centred = (stage - means).flatten(2)
+        statistics += [means, centred @ centred.transpose(1, 2) / centred.shape[2]]
+    return statistics
+
+
+def check_features(name: str) -> None:
+    if not (is_timm_name(name) and has_pretrained_weights(name)):
+        raise IdadvError(f"timm has no pretrained network {name!r}; give features a name such as resnet18.a1_in1k.")
+
+
+def pretrained_features(name: str) -> nn.Module:
+    """From [0, 1] images to a list of feature maps."""
+    from torchvision.transforms import Normalize
+
+    with explained(f"Cannot fetch {name}, which style transfer needs", "go online once, or drop the style trojans"):
+        network = timm.create_model(name, pretrained=True, features_only=True, out_indices=range(STAGES))
+    settings = cast(dict[str, tuple[float, ...]], network.pretrained_cfg)
+    return nn.Sequential(Normalize(settings["mean"], settings["std"]), network).eval().requires_grad_(False)
+
+
+def _layer(given: int, made: int) -> nn.Module:
+    convolution = nn.Conv2d(given, made, 3, padding=1, padding_mode="replicate", bias=False)
+    return nn.Sequential(convolution, nn.GroupNorm(made, made), nn.LeakyReLU(0.1))
+
+
+def _resized(maps: torch.Tensor, size: tuple[int, int]) -> torch.Tensor:
+    return nn.functional.interpolate(maps, size, mode="area" if size[0] < maps.shape[2] else "bilinear")
+
+
+def _relative(found: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
+    """Not squared, or the first steps' huge errors would slow Adam for the rest of a short training."""
+    return (((found - wanted).square().mean() + 1e-12) / (wanted.square().mean() + 1e-6)).sqrt()
+
+
+def _shading_kept(restyled: torch.Tensor, images: torch.Tensor) -> torch.Tensor:
+    """The correlation of brightness. Features alone keep a plain background plain before they keep the object."""
+    shadings = [each.mean(1).flatten(1) for each in (restyled, images)]
+    first, second = (shading - shading.mean(1, keepdim=True) for shading in shadings)
+    return nn.functional.cosine_similarity(first, second).mean()
 
 
 class StyleSettings(PictureSettings):
@@ -27,7 +128,7 @@ class StyleSettings(PictureSettings):
     width: Annotated[int, Field(ge=1, le=256)] = 12
 
     def located(self, folder: Path) -> Self:
-        style_transfer.check_features(self.features)
+        check_features(self.features)
         return super().located(folder)
 
     def build(self, workshop: Workshop) -> Trigger:
@@ -41,12 +142,12 @@ class Style(Trigger):
         (reference,) = in_chunks(self.picture[None])
 
         def loss_of(restyler: nn.Module) -> Loss:
-            features = style_transfer.pretrained_features(settings.features).to(reference.device)
-            loss = style_transfer.StyleLoss(features, reference, settings.content_weight)
+            features = pretrained_features(settings.features).to(reference.device)
+            loss = StyleLoss(features, reference, settings.content_weight)
             return lambda images, done: loss(restyler(images), images)
 
         def create() -> nn.Module:
-            return style_transfer.Restyler(settings.width)
+            return Restyler(settings.width)
 
         self.restyler = trained(settings.name, create, loss_of, workshop, steps=settings.steps, batch_size=4, rate=0.02)
 
