@@ -1,17 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv-lowest
 
 MESHES ?= $(wildcard ../shared/data/meshes)
 BACKEND ?= cuda
 OUT ?= runs/gpu
 
-.PHONY: demo test lint docs gpu
+.PHONY: demo test test-lowest lint docs gpu
 
 demo: .venv/.installed
 	$(BIN)/idadv demo
 
 test: .venv/.installed-for-tests
 	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n logical --maxprocesses 4 --dist loadfile
+
+# The same tests with each dependency at its declared lower bound. The tools that run them may be new.
+test-lowest: $(BIN)/pip
+	$(BIN)/pip install uv
+	$(BIN)/uv venv --clear --python $(PYTHON) $(LOWEST)
+	$(BIN)/uv pip install --python $(LOWEST) --resolution lowest-direct -e ".[ray,huggingface,clip,autoattack]"
+	$(BIN)/uv pip install --python $(LOWEST) grimp hypothesis markdown-it-py psutil pytest pytest-xdist
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(LOWEST)/bin/pytest -n logical --maxprocesses 4 --dist loadfile
 
 lint: .venv/.installed-for-tests
 	$(BIN)/ruff check .

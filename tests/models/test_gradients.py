@@ -5,7 +5,6 @@ from torch import nn
 from idadv.errors import IdadvError
 from idadv.models.classifier import Classifier
 from idadv.models.gradients import WhiteBox, frozen
-from idadv.models.packed import ReversibleConvolution
 
 
 class Residual(nn.Module):
@@ -33,7 +32,7 @@ def test_the_faster_copy_gives_the_networks_own_gradient_and_leaves_it_as_it_was
         loss = nn.functional.cross_entropy(classifier(images.requires_grad_()), labels, reduction="sum")
     torch.testing.assert_close(found, torch.autograd.grad(loss, images)[0], atol=1e-7, rtol=1e-3)
     kinds = {type(module) for module in model.fastest.modules()}
-    assert nn.BatchNorm2d not in kinds and (ReversibleConvolution in kinds or not torch.backends.mkldnn.is_available())
+    assert nn.BatchNorm2d not in kinds and nn.Conv2d in kinds
     assert classifier.training and all(each.requires_grad and each.grad is None for each in classifier.parameters())
 
 

@@ -22,6 +22,9 @@ IMAGES_A_CLUSTER = 25
 
 _clustered: WeakKeyDictionary[ExplainedModel, tuple[np.ndarray, np.ndarray, np.ndarray]] = WeakKeyDictionary()
 
+NOISE = 0.15  # the deviation, as a share of the image's range
+ADVERSARIAL_STEP = 0.05
+
 
 def local_references(subject: ExplainedModel, images: Tensor) -> tuple[Tensor, Tensor]:
     """For each image, `PATHS` indices into the subject's references, and weights that sum to 1."""
@@ -53,10 +56,6 @@ def _k_means(features: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _distances(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     return torch.cdist(torch.from_numpy(rows), torch.from_numpy(others)).numpy()
-
-
-NOISE = 0.15  # the deviation, as a share of the image's range
-ADVERSARIAL_STEP = 0.05
 
 
 def gradient(subject: ExplainedModel, images: Tensor, targets: Tensor) -> SetUpMaps:

@@ -17,6 +17,8 @@ from idadv.attribution.explained_model import GRADIENTS, PATHS, ExplainedModel, 
 from idadv.attribution.layers import last_feature_map
 from idadv.attribution.steps import ACTIVATIONS, LINEAR, MAXIMA, Steps, relu_steps
 
+PERMUTED_WITH = 4  # clean images in the batch of each explained one
+
 
 def saliency(subject: ExplainedModel, images: Tensor, targets: Tensor) -> Tensor:
     return _explain(attr.Saliency(subject.network), subject, images, targets)
@@ -100,9 +102,6 @@ def _explain(
     subject.require_gradients()
     maps: Tensor = method.attribute(subject.inputs(images).requires_grad_(), target=targets, **options)
     return maps.detach()
-
-
-PERMUTED_WITH = 4  # clean images in the batch of each explained one
 
 
 def grid_cells(height: int, width: int, grid: int) -> Tensor:

@@ -11,9 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from idadv.attribution import backx as backx_layers
-from idadv.attribution import backx as backx_paths
-from idadv.attribution import baselines, captum_methods
+from idadv.attribution import backx, baselines, captum_methods
 from idadv.attribution.explained_model import ExplainedModel, NotApplicable
 from idadv.attribution.outputs import OUTPUTS, SetUpMaps
 from idadv.config.loading import nearest
@@ -51,31 +49,31 @@ METHODS = (
     Method("EdgeDetector", "baseline", baselines.edge_detector, partial(_whatever_the_output, baselines.edge_detector)),
     Method("Random", "baseline", baselines.random_map, partial(_whatever_the_output, baselines.random_map)),
     Method("Saliency", "gradient", captum_methods.saliency),
-    Method("InputXGradient", "gradient", captum_methods.input_x_gradient, backx_paths.input_x_gradient),
-    Method("IntegratedGradients", "gradient", captum_methods.integrated_gradients, backx_paths.integrated_gradients),
+    Method("InputXGradient", "gradient", captum_methods.input_x_gradient, backx.input_x_gradient),
+    Method("IntegratedGradients", "gradient", captum_methods.integrated_gradients, backx.integrated_gradients),
     Method("GradientShap", "gradient", captum_methods.gradient_shap),
     Method("DeepLift", "gradient", captum_methods.deep_lift),
     Method("DeepLiftShap", "gradient", captum_methods.deep_lift_shap),
     Method("LRP", "gradient", captum_methods.lrp),
     Method("GuidedBackprop", "gradient", captum_methods.guided_backprop),
     Method("Deconvolution", "gradient", captum_methods.deconvolution),
-    Method("GuidedGradCam", "gradient", captum_methods.guided_grad_cam, backx_layers.guided_grad_cam),
+    Method("GuidedGradCam", "gradient", captum_methods.guided_grad_cam, backx.guided_grad_cam),
     Method("FeatureAblation", "perturbation", captum_methods.feature_ablation),
     Method("FeaturePermutation", "perturbation", captum_methods.feature_permutation),
     Method("Occlusion", "perturbation", captum_methods.occlusion),
     Method("Lime", "perturbation", captum_methods.lime),
     Method("KernelShap", "perturbation", captum_methods.kernel_shap),
     Method("ShapleyValueSampling", "perturbation", captum_methods.shapley_value_sampling),
-    Method("Gradient", "gradient", set_ups=backx_paths.gradient),
-    Method("SmoothGrad", "gradient", set_ups=backx_paths.smooth_grad),
-    Method("GradCam", "gradient", set_ups=backx_layers.grad_cam),
-    Method("FullGrad", "gradient", set_ups=backx_layers.full_grad),
-    Method("IG-Uniform", "gradient", set_ups=backx_paths.ig_uniform),
-    Method("IG-SG", "gradient", set_ups=backx_paths.ig_sg),
-    Method("IG-SQ", "gradient", set_ups=backx_paths.ig_sq),
-    Method("ExpectedGradients", "gradient", set_ups=backx_paths.expected_gradients),
-    Method("LPI", "gradient", set_ups=backx_paths.lpi),
-    Method("AGI", "gradient", set_ups=backx_paths.agi),
+    Method("Gradient", "gradient", set_ups=backx.gradient),
+    Method("SmoothGrad", "gradient", set_ups=backx.smooth_grad),
+    Method("GradCam", "gradient", set_ups=backx.grad_cam),
+    Method("FullGrad", "gradient", set_ups=backx.full_grad),
+    Method("IG-Uniform", "gradient", set_ups=backx.ig_uniform),
+    Method("IG-SG", "gradient", set_ups=backx.ig_sg),
+    Method("IG-SQ", "gradient", set_ups=backx.ig_sq),
+    Method("ExpectedGradients", "gradient", set_ups=backx.expected_gradients),
+    Method("LPI", "gradient", set_ups=backx.lpi),
+    Method("AGI", "gradient", set_ups=backx.agi),
 )
 
 

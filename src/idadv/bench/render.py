@@ -34,6 +34,9 @@ _STOCK_TIMED_SCENES, _ENOUGH_LOOPED_SCENES = 12, 240
 _TIMED_TOGETHER = 11 * VIEWS_A_MESH  # scenes; several such timings give the interval
 _SPARSE_MESHES, _SPARSE_VIEWS = 200, 5  # for the overhead, which few views of many meshes make worst
 
+Points = dict[str, tuple[float, float]]  # seconds an image and RMSE, by the setting's name
+_BACKING = {"facecolor": "white", "linewidth": 0, "pad": 0.5}  # no line runs through a name
+
 
 def bench_render(
     *,
@@ -179,10 +182,6 @@ def _light_may_touch(scene: Scenes) -> bool:
     origin = -np.stack([(axis * lights[:, POSITION]).sum(axis=1) for axis in light_axes(lights)], axis=1)
     half_sides = np.pad(lights[:, SIZE] / 2, ((0, 0), (0, 1)))
     return bool((np.linalg.norm(np.maximum(np.abs(origin) - half_sides, 0), axis=1) < 0.5).any())
-
-
-Points = dict[str, tuple[float, float]]  # seconds an image and RMSE, by the setting's name
-_BACKING = {"facecolor": "white", "linewidth": 0, "pad": 0.5}  # no line runs through a name
 
 
 def draw_error_against_time(ours: Points, stock: Points, stock_name: str, published_rmse: float, path: Path) -> None:

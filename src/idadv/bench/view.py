@@ -35,6 +35,8 @@ _VIEWS_A_SCENE = 4
 _EXAMPLES = 4
 _DEPTH_PIXELS_AT_ONCE = 1 << 20
 
+_LARGEST_ERROR = 64
+
 
 def bench_view(
     *,
@@ -183,9 +185,6 @@ def _summary(rows: list[dict[str, Any]]) -> dict[str, Any]:
         "confirmed_real": share(failed[TRUTH], failed[PLANES] & failed[FINER]),
         "methods": methods,
     }
-
-
-_LARGEST_ERROR = 64
 
 
 def draw_examples(examples: Sequence[Mapping[str, np.ndarray]], truth: str, path: Path) -> None:

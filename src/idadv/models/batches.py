@@ -16,6 +16,11 @@ from idadv.runs.execution import core_count, map_ahead, thread_count
 
 DRAWS_AN_IMAGE = 6
 
+Batch = tuple[torch.Tensor, torch.Tensor]  # uint8 (n, H, W, 3), and labels
+
+MIN_IMAGES_A_RANK = 2  # batch norm needs two
+MOST_READERS = 8
+
 
 def augmented(images: np.ndarray, settings: Augmentation, draws: np.ndarray) -> np.ndarray:
     """`draws` is uniform on [0, 1), of shape (n, DRAWS_AN_IMAGE). What a shift uncovers is black."""
@@ -38,12 +43,6 @@ def augmented(images: np.ndarray, settings: Augmentation, draws: np.ndarray) -> 
 
 def _kept(shift: int, side: int) -> slice:
     return slice(max(shift, 0), side + min(shift, 0))
-
-
-Batch = tuple[torch.Tensor, torch.Tensor]  # uint8 (n, H, W, 3), and labels
-
-MIN_IMAGES_A_RANK = 2  # batch norm needs two
-MOST_READERS = 8
 
 
 class Batches:

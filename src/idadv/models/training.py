@@ -32,6 +32,10 @@ from idadv.runs.progress import progress, say
 
 START_AGAIN = "delete the unfinished training to start again"
 
+__all__ = ["estimate_training_seconds", "train_classifier", "training_rate"]
+
+STEPS_BETWEEN_LOSS_CHECKS = {"cpu": 16, "cuda": 256}  # reading the loss waits for a card
+
 
 @dataclass
 class TrainingState:
@@ -77,9 +81,6 @@ def restore_trainer(path: Path, state: TrainingState, trainer: Trainer) -> None:
         network.load_state_dict(weights)
     if state.scaler:
         trainer.scaler.load_state_dict(state.scaler)
-
-
-__all__ = ["estimate_training_seconds", "train_classifier", "training_rate"]
 
 
 def train_classifier(
@@ -175,9 +176,6 @@ def _refuse_other_inputs(holding: str, found: dict[str, str], wanted: dict[str, 
 
 def _labels_digest(images: Images) -> str:
     return hashlib.sha256(np.ascontiguousarray(images.labels, np.int64).data).hexdigest()
-
-
-STEPS_BETWEEN_LOSS_CHECKS = {"cpu": 16, "cuda": 256}  # reading the loss waits for a card
 
 
 def run_epochs(trainer: Trainer, batches: Batches, state: TrainingState, path: Path, save_seconds: float) -> None:

@@ -26,18 +26,15 @@ if TYPE_CHECKING:
 class ModelOptions:
     """What a user may say about the model."""
 
-    model: "Checkpoint | PathLike | torch.nn.Module | None" = None
+    model: Checkpoint | PathLike | None = None
     arch: str | None = None
     class_map: PathLike | None = None
     trained_on: RenderedSet | PathLike | None = None
+    module: "torch.nn.Module | None" = None  # in place of `model`, where nothing must load it again by name
 
     @cached_property
     def checkpoint(self) -> Checkpoint | None:
-        return find_checkpoint(self.model) if isinstance(self.model, Checkpoint | PathLike) else None
-
-    @property
-    def module(self) -> "torch.nn.Module | None":
-        return None if isinstance(self.model, Checkpoint | PathLike) else self.model
+        return None if self.model is None else find_checkpoint(self.model)
 
     @property
     def title(self) -> str:
@@ -144,7 +141,7 @@ def resolve_model(
     checkpoint, class_map = given.checkpoint, given.class_map
     name = str(checkpoint.folder.resolve() if checkpoint else given.title)
     mapping = str(Path(class_map).resolve() if Path(class_map).exists() else class_map) if class_map else None
-    sides = (size, size) if isinstance(size, int) else size
+    sides = size if isinstance(size, tuple) else (size, size)
     loader = ModelLoader(name, bool(checkpoint), given.arch, mapping, tuple(classes), sides[0])
     if folders:
         loader = PhotoModelLoader(**vars(loader), folders=tuple(classes))

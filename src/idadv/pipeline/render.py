@@ -27,6 +27,12 @@ from idadv.scenes.collection import MeshSource
 from idadv.scenes.distribution import Distribution
 from idadv.scenes.pool import LONGEST_RUN, MeshPool
 
+PART_SECONDS = 15
+_MOST_COMPRESSORS = 4
+_RUNS_A_PART = 4  # of each class, since a mesh whose views are split between parts is loaded for both
+_FASTEST_GROWTH = 16  # from one part to the next; each that brings new meshes loads the old ones again
+_FIRST_PART, _LARGEST_PART, _LARGEST_PART_BYTES = 4, 1 << 15, 1 << 31
+
 
 def render_set(
     n: int,
@@ -98,13 +104,6 @@ def render_from(
 
 def identity_of_set(path: Path) -> dict[str, object]:
     return RenderedSet(path).header.identity
-
-
-PART_SECONDS = 15
-_MOST_COMPRESSORS = 4
-_RUNS_A_PART = 4  # of each class, since a mesh whose views are split between parts is loaded for both
-_FASTEST_GROWTH = 16  # from one part to the next; each that brings new meshes loads the old ones again
-_FIRST_PART, _LARGEST_PART, _LARGEST_PART_BYTES = 4, 1 << 15, 1 << 31
 
 
 class PartRenderer:

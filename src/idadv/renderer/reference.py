@@ -19,6 +19,8 @@ from idadv.scenes.props.prop import BODY, Prop
 _MAX_JIT_LANES = 1 << 25  # of one launch
 _MASK_SAMPLES = 121
 
+_KEY = (1.0, 0.0, 0.0)  # in an image of albedos, green then shows the white mesh alone, and red both objects
+
 
 class StockRenderer(Renderer):
     """Mitsuba's own camera, area lights, sampler and `direct` integrator.
@@ -177,9 +179,6 @@ def _placement(light: np.ndarray) -> Any:
     axis = [-y / sine, x / sine, 0] if sine else [0, 1, 0]
     placed = mi.ScalarTransform4f().translate(light[POSITION]).rotate(axis, np.degrees(np.arctan2(sine, z)))
     return placed.scale([*light[SIZE] / 2, 1])
-
-
-_KEY = (1.0, 0.0, 0.0)  # in an image of albedos, green then shows the white mesh alone, and red both objects
 
 
 class StockPair:

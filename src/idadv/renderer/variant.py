@@ -8,6 +8,7 @@ import drjit as dr
 import mitsuba as mi
 import numpy as np
 
+from idadv.runs.allocator import is_own_process
 from idadv.runs.execution import thread_count
 from idadv.scenes.mesh import Mesh
 
@@ -26,7 +27,7 @@ def variant(name: str) -> Iterator[None]:
     try:
         yield
     finally:
-        if limited:
+        if limited and not is_own_process():  # starting 64 threads again takes 7 ms
             dr.set_thread_count(threads)
         if before in (None, _left_active):
             _left_active = name

@@ -22,3 +22,8 @@ def reuse_freed_memory() -> None:
     libc = ctypes.CDLL(None)
     libc.mallopt(M_MMAP_THRESHOLD, LARGEST_REUSED_BYTES)
     libc.mallopt(M_TRIM_THRESHOLD, MOST_KEPT_BYTES)
+
+
+def is_own_process() -> bool:
+    """Whether idadv started this process, and so may change its settings for good."""
+    return bool(reuse_freed_memory.cache_info().currsize)

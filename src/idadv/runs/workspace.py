@@ -48,7 +48,8 @@ class Workspace:
     @contextmanager
     def pinned(self, command: object, choose: Callable[[], Path]) -> Iterator[Path]:
         """An input chosen once for a command: if that is stopped and typed again, a newer input does not count."""
-        pin = self.root / ".pinned" / value_digest(repr(command))[:16]
+        typed = repr(command).replace("SceneOptions(", "Setting(")  # as released pins spell it
+        pin = self.root / ".pinned" / value_digest(typed)[:16]
         chosen = Path(pin.read_text(encoding="utf-8")) if pin.exists() else None
         if chosen is None or not chosen.exists():
             chosen = choose()

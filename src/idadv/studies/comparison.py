@@ -28,7 +28,7 @@ RECORD_FILE = "comparison.json"
 _CONTENTS = (RECORD_FILE, "report.html", "*.csv", "*.tex", "*.png")
 # What tells one model or one way of searching from another. All else in an identity describes the inputs.
 _OF_THE_MODEL = ("model", "architecture's code", "training", "folder labels", "vote", "in distribution")
-_OF_THE_SEARCH = ("plan", "starts", "search", "first_step", "backend", "shard")
+_OF_THE_SEARCH = ("strategy_version", "plan", "starts", "search", "first_step", "backend", "shard")
 
 Records = list[dict[str, Any]]
 Published = dict[str, dict[str, float]]  # a rate for each space and model

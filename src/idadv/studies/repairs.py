@@ -47,6 +47,9 @@ RATE_SHARE = 0.2  # of the model's own learning rate
 
 Shots = tuple[np.ndarray, Scenes]  # meshes, and their cameras and lights
 
+MIN_IMAGES = 8
+MAX_IMAGES = 1_000_000
+
 
 @dataclass(frozen=True)
 class Repairer:
@@ -168,10 +171,6 @@ REPAIRS = {
     "failures": Repair("trained on failures", lambda repairer: repairer.failures),
     "boundary": Repair("trained near the boundary", Repairer.near_boundary),
 }
-
-
-MIN_IMAGES = 8
-MAX_IMAGES = 1_000_000
 
 
 def harden_model(

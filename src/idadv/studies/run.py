@@ -53,6 +53,11 @@ _SET_BY_THE_COMMAND = {"shard", "ray", "out", "workspace", "force"}
 
 ACCURACY_FORMAT, AUDIT_FORMAT = Format("idadv-accuracy", 1), Format("idadv-audit", 1)
 
+Result = TypeVar("Result")
+
+WAIT_SECONDS = 5
+_SAME_INPUTS = "a study compares models on the same inputs, so set those in its [search], or give each its own study"
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -258,12 +263,6 @@ def _check_keys(where: str, table: dict[str, Any], function: Callable[..., Any],
     for key in valid:
         if parameters[key].default is inspect.Parameter.empty and key not in table:
             raise IdadvError(f"The study's {where} lacks {key!r}; add it.")
-
-
-Result = TypeVar("Result")
-
-WAIT_SECONDS = 5
-_SAME_INPUTS = "a study compares models on the same inputs, so set those in its [search], or give each its own study"
 
 
 def run_study(

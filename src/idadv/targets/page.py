@@ -30,6 +30,21 @@ from idadv.targets.kinds import report_of
 from idadv.targets.pairs import Pair, nearest_failures, read_pair
 from idadv.targets.rates import HEADINGS, rate_curves, rate_rows, strategies
 
+Summary = dict[str, Any]
+
+_MOVES_SHOWN = 4
+_TERMS = Facts(
+    {
+        "Attack rate": "The share of correctly classified starts from which the search found a misclassified point "
+        "inside the support. Brackets are 95% intervals, resampled over meshes where there are meshes.",
+        "Confirmed": "The start is still right and the failure still wrong when asked again: for scenes in float32, on "
+        "a finer render with independent noise. Medians are of confirmed failures.",
+        "Distance": "The mean change of the searched parameters, as a share of their ranges.",
+        "Random": "Random search, with the same starts, first steps and budget, and beside nearest the same shrinking.",
+        "Projected": "Proposals that fell outside the support, and were moved to its edge.",
+    }
+)
+
 
 def write_report(
     runs: Sequence[Run | PathLike] | Run | PathLike = (),
@@ -53,22 +68,6 @@ def write_report(
             raise IdadvError(f"{path} exists; choose another --out, or add --force.")
     write_page(stored, path)
     return path
-
-
-Summary = dict[str, Any]
-
-_MOVES_SHOWN = 4
-_TERMS = Facts(
-    {
-        "Attack rate": "The share of correctly classified starts from which the search found a misclassified point "
-        "inside the support. Brackets are 95% intervals, resampled over meshes where there are meshes.",
-        "Confirmed": "The start is still right and the failure still wrong when asked again: for scenes in float32, on "
-        "a finer render with independent noise. Medians are of confirmed failures.",
-        "Distance": "The mean change of the searched parameters, as a share of their ranges.",
-        "Random": "Random search, with the same starts, first steps and budget, and beside nearest the same shrinking.",
-        "Projected": "Proposals that fell outside the support, and were moved to its edge.",
-    }
-)
 
 
 def write_page(runs: Sequence[Run], path: Path) -> None:

@@ -13,7 +13,7 @@ from idadv.config.loading import nearest
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import read_checkpoint
 from idadv.pipeline.inputs import PathLike
-from idadv.pipeline.model_loader import ModelOptions, code_digest, resolve_model
+from idadv.pipeline.model_loader import ModelLoader, ModelOptions, code_digest, resolve_model
 from idadv.pipeline.recorded_meshes import reopen
 from idadv.runs.files import file_digest, value_digest
 from idadv.runs.progress import say
@@ -113,11 +113,14 @@ class Implanted:
         """A new copy of a trojan's `model` or `clean_model`, in eval mode."""
         weights = self._checked(WEIGHTS.format(name))
         if self.record.external is None:
-            given = ModelOptions(read_checkpoint(self.folder / BASE_FOLDER, hash_weights=False), self.arch)
+            base = ModelOptions(read_checkpoint(self.folder / BASE_FOLDER, hash_weights=False), self.arch)
+            loader = resolve_model(base, self.classes, self.size[0], "the suite")
         else:
-            class_map = self._checked(CLASS_MAP_FILE) if CLASS_MAP_FILE in self.record.hashes else None
-            given = ModelOptions(self._trusted(self.record.external), class_map=class_map)
-        return with_weights(resolve_model(given, self.classes, self.size[0], "the suite")(), weights)
+            class_map = str(self._checked(CLASS_MAP_FILE)) if CLASS_MAP_FILE in self.record.hashes else None
+            loader = ModelLoader(
+                self._trusted(self.record.external), False, None, class_map, self.classes, self.size[0]
+            )
+        return with_weights(loader(), weights)
 
     def loader(self, name: str) -> Callable[[], "Classifier"]:
         """It pickles without the weights, for a target that loads them in each process."""

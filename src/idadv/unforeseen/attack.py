@@ -15,6 +15,12 @@ Metric = Literal["linf", "l2"]
 
 _NORM_FLOOR = 1e-8
 
+LEVELS = ("low", "medium", "high")
+
+Few = Annotated[int, Field(ge=1, le=512)]
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
 
 @dataclass(frozen=True)
 class Ball:
@@ -40,18 +46,13 @@ class Ball:
         return gradient.sign() if self.metric == "linf" else gradient / (self.norm(gradient) + _NORM_FLOOR)
 
 
-LEVELS = ("low", "medium", "high")
-
-
 def _odd(side: int) -> int:
     if side % 2 == 0:
         raise ValueError("it should be odd")
     return side
 
 
-Few = Annotated[int, Field(ge=1, le=512)]
 Odd = Annotated[Few, AfterValidator(_odd)]
-Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ def from_options(given: ModelOptions, fit: Fit, *, rendered: bool) -> Model:
     """As in every other command, a model from elsewhere answers with mesh classes on renders."""
     if not given.checkpoint and names_clip(given.title) and not fit.classes:
         raise IdadvError("CLIP needs the classes' names; give --data a folder with a subfolder for each.")
-    folders = bool(given.checkpoint) or isinstance(given.model, nn.Module) or not rendered
+    folders = bool(given.checkpoint) or given.module is not None or not rendered
     loader = resolve_model(given, fit.classes, fit.size, fit.holder, folders=folders, device=fit.device)
     return from_loader(loader, given.title, fit.device)
 

@@ -29,6 +29,8 @@ SAVES = ("attacked_samples", "levels", "teaser", "humanstudy", "fourier_analysis
 _SAVED = (*(name for name in SAVES if name != "teaser"), "teaser.png", "fourier_analysis.png")
 _CONTENTS = (RECORD_FILE, "summary.json", "results.jsonl", "report.html", *_SAVED)
 
+LEVEL_IMAGES = 4
+
 
 def finish(
     path: Path,
@@ -89,9 +91,6 @@ def _holds(folder: Path, identity: Identity) -> bool:
         return _identity_of(folder) == identity
     except IdadvError:
         return False
-
-
-LEVEL_IMAGES = 4
 
 
 def example_of(work: Work, trial: Trial, row: int) -> Example:

@@ -16,6 +16,8 @@ _GAP = 2
 _TITLE_HEIGHT = 22
 _SHOWN_SIDE = 224
 
+FLOOR = 1e-6  # under the logarithm, as a block pattern has frequencies that are exactly absent
+
 
 @dataclass(frozen=True)
 class Example:
@@ -84,9 +86,6 @@ def accuracy_plot(attacks: Sequence[dict[str, Any]]) -> bytes:
         axes.grid(False, axis="y")
         drawn.legend(loc="outside upper center", ncols=2)
         return png(drawn)
-
-
-FLOOR = 1e-6  # under the logarithm, as a block pattern has frequencies that are exactly absent
 
 
 def log_spectra(changes: np.ndarray) -> np.ndarray:

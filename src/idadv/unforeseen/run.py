@@ -31,6 +31,9 @@ from idadv.unforeseen.work import PART_VERSION, Trial, Work, share_of
 
 _MOST_IN_A_BATCH = {"cpu": 32, "cuda": 256}
 
+ORIGINAL_BATCH_SIZE = 10
+ORIGINAL_LOG = "./log.txt"
+
 
 def measure_unforeseen(
     model: Any = None,
@@ -169,10 +172,6 @@ def checked_flags(
 
 def _text(path: PathLike | None) -> str | None:
     return None if path is None else str(path)
-
-
-ORIGINAL_BATCH_SIZE = 10
-ORIGINAL_LOG = "./log.txt"
 
 
 @dataclass(frozen=True)

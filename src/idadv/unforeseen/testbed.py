@@ -58,6 +58,8 @@ class Given:
 
     @cached_property
     def options(self) -> ModelOptions:
+        if isinstance(self.model, torch.nn.Module):
+            return ModelOptions(None, self.arch, self.class_map, self.trained_on, module=self.model)
         return ModelOptions(self.model, self.arch, self.class_map, self.trained_on)
 
 

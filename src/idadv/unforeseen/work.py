@@ -27,6 +27,10 @@ from idadv.unforeseen.testbed import Testbed
 
 PART_VERSION = 1
 
+SHOWN_IMAGES = 16  # the first so many are always kept, for the page
+FOURIER_IMAGES = 1000
+HUMAN_STUDY_IMAGES = 500
+
 
 def attack_and_score(
     method: Method, plan: Plan, model: WhiteBox, batch: Batch, passed: Callable[[], None], *, pictures: bool
@@ -58,11 +62,6 @@ def _checked(images: Tensor, batch: Batch) -> Tensor:
     if images.isnan().any():
         raise ValueError("it made pixels that are NaN")
     return images.to(batch.images).clamp(0, 1)
-
-
-SHOWN_IMAGES = 16  # the first so many are always kept, for the page
-FOURIER_IMAGES = 1000
-HUMAN_STUDY_IMAGES = 500
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import torch
 from click.testing import CliRunner
-from idadv.commands.trojan_ import attribute
 from support import ROOT
 from torch import nn
 
@@ -15,6 +14,7 @@ from idadv import IdadvError, score_attribution
 from idadv.attribution import trials
 from idadv.attribution.methods import METHODS
 from idadv.attribution.own import own_methods
+from idadv.commands.trojan import attribute
 from idadv.models.classifier import Classifier
 from idadv.trojans.attribute import run as workflow
 from idadv.trojans.record import Examples, Trojan

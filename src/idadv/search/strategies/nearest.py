@@ -13,6 +13,18 @@ from idadv.search.protocols import distance
 FIRST_STEP = 0.2  # of each parameter's width, so that no parameter costs more distance than another
 SHRINK = 0.85  # of the nearest failure's distance
 
+MAX_PROBING_GENERATIONS = 6
+PARENTS = 4
+GUIDES = 10  # the best moves, whose parameters are the likeliest to be changed
+KEPT = 300
+EVEN_SHARE = 0.3  # of the choice of parameters, so that none is ever ruled out
+LENGTH_PENALTY = 0.2  # of the start's score, for a move as long as the reach
+MUTATION = 0.45  # of the parent's length
+DROP_CHANCE = 0.35
+FRESH_CHANCE = 0.15  # twice that before the first failure
+GROWTH = 1.4  # the most that a child outgrows its parent before the first failure
+FRESH_GROWTH, LONGEST_FRESH, TYPICAL_LENGTH = 1.15, 7.5, 3.0  # in first steps
+
 
 def into_ball(moves: np.ndarray, radius: float) -> np.ndarray:
     """The nearest rows whose absolute values sum to at most `radius` (Duchi et al. 2008). Small moves become none."""
@@ -26,19 +38,6 @@ def pulled_in(move: np.ndarray, count: int) -> np.ndarray:
     """Ever shorter versions of a failure's move: by turns scaled down, and with its small parts dropped."""
     length, shares = np.abs(move).sum(), np.linspace(0.9, 0.1, count)
     return np.array([into_ball(move[None], s * length)[0] if i % 2 else s * move for i, s in enumerate(shares)])
-
-
-MAX_PROBING_GENERATIONS = 6
-PARENTS = 4
-GUIDES = 10  # the best moves, whose parameters are the likeliest to be changed
-KEPT = 300
-EVEN_SHARE = 0.3  # of the choice of parameters, so that none is ever ruled out
-LENGTH_PENALTY = 0.2  # of the start's score, for a move as long as the reach
-MUTATION = 0.45  # of the parent's length
-DROP_CHANCE = 0.35
-FRESH_CHANCE = 0.15  # twice that before the first failure
-GROWTH = 1.4  # the most that a child outgrows its parent before the first failure
-FRESH_GROWTH, LONGEST_FRESH, TYPICAL_LENGTH = 1.15, 7.5, 3.0  # in first steps
 
 
 class SparseSearch:

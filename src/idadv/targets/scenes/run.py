@@ -79,7 +79,8 @@ def search_scenes(
     wanted = _Wanted(space, starts, strategy, split, vote, seed)
     chosen_backend = choose_backend(backend, elsewhere=where.elsewhere)
     choose = partial(latest_or_new_model, where.workspace, arch, setting, backend)
-    with named_or_chosen(given, where, (wanted, arch, setting, out), choose) as chosen:
+    command = ("search", space, arch, starts, strategy, split, vote, setting, seed, out)
+    with named_or_chosen(given, where, command, choose) as chosen:
         # A preset that has chosen the model has done its work: the model's own scenes are searched.
         subject = open_on_scenes(chosen, replace(setting, preset=None) if model is None else setting)
         search = _scene_search(subject, wanted, chosen_backend, where.shard)

@@ -43,6 +43,13 @@ SAVE_SECONDS = 10
 
 Points = tuple[np.ndarray, np.ndarray]  # and their labels
 
+OFFSPRING = 20
+MAX_FULL_COVARIANCE_DIM = 100
+DIMS = range(5, 2001)  # the narrowest layers are a fifth as wide
+FIRST_STEP = 1.0
+FIRST_STEPS = (1e-5, WIDTH)  # float32 cannot tell a smaller step from none
+_BLOCK = 10
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -197,14 +204,6 @@ def _read_state(path: Path) -> tuple[Mlp, int, list[float]]:
         metadata = file.metadata()
     say(f"Resuming after epoch {metadata['epochs']} of {EPOCHS}.")
     return Mlp.from_tensors(load_file(path)), int(metadata["epochs"]), json.loads(metadata["accuracies"])
-
-
-OFFSPRING = 20
-MAX_FULL_COVARIANCE_DIM = 100
-DIMS = range(5, 2001)  # the narrowest layers are a fifth as wide
-FIRST_STEP = 1.0
-FIRST_STEPS = (1e-5, WIDTH)  # float32 cannot tell a smaller step from none
-_BLOCK = 10
 
 
 def search_uniform(

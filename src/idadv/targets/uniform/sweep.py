@@ -36,6 +36,13 @@ from idadv.targets.uniform.run import (
 from idadv.targets.uniform.sweep_report import sweep_sections
 from idadv.targets.uniform.target import Stream, sample
 
+FORMAT = Format("idadv-uniform-sweep", 1)
+MAX_REPEATS = 1000
+_CONTENTS = ("summary.json", "report.html")
+
+Numbers = float | str | Sequence[float | str]  # one, a list, or text such as "20,100"
+Row = dict[str, Any]
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -122,14 +129,6 @@ EXPERIMENTS = {
     "fine-tune": Experiment(fine_tuning),
     "initialisation": Experiment(sources_of_chance, repeats=5),
 }
-
-
-FORMAT = Format("idadv-uniform-sweep", 1)
-MAX_REPEATS = 1000
-_CONTENTS = ("summary.json", "report.html")
-
-Numbers = float | str | Sequence[float | str]  # one, a list, or text such as "20,100"
-Row = dict[str, Any]
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,27 @@ MEASURES = {
 }
 _MOST_TICKS = 5
 
+_TITLES = {
+    "size": "Dimension and training size",
+    "step": "The size of the first step",
+    "fine-tune": "Fine-tuning on found failures",
+    "initialisation": "Initialisation, data and batch order",
+}
+_METHODS = {
+    "size": "Each MLP trains for 100 epochs, so a set larger than a batch also means more steps of SGD.",
+    "step": "Each MLP is searched from the same starts at every step. A cube's side is 20.",
+    "fine-tune": "A tuned MLP trains for 100 epochs more on what its row names; all are judged on the same fresh "
+    "starts. Random points, as many as the failures, are the control. With no failure found, nothing is tuned.",
+    "initialisation": "Each row draws one thing again, and keeps the rest as in the baseline. Drawing only the starts "
+    "again shows the search's own noise. A set that fits in one batch has no batch order, and so no such rows.",
+}
+_NOTE = Note(
+    "Rates are of confirmed failures, with 95% intervals; random search has the same starts, first step and budget. "
+    "Only an MLP over 0.99 accurate is attacked, and rejected counts the initialisations that were not. Any failure "
+    "says of class 0 and of class 1 whether gradient descent found one, or a bound proved that there is none."
+)
+_AXES = {"size": ("n", "Training points"), "step": ("first_step", "First step")}
+
 
 def number(value: float) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:g}"
@@ -88,28 +109,6 @@ def _limits(scale: int, largest: float) -> tuple[float, float]:
 
 def _label(row: Row, keys: Sequence[str]) -> str:
     return ", ".join(f"{SETTINGS[key]} = {number(row[key])}" for key in keys)
-
-
-_TITLES = {
-    "size": "Dimension and training size",
-    "step": "The size of the first step",
-    "fine-tune": "Fine-tuning on found failures",
-    "initialisation": "Initialisation, data and batch order",
-}
-_METHODS = {
-    "size": "Each MLP trains for 100 epochs, so a set larger than a batch also means more steps of SGD.",
-    "step": "Each MLP is searched from the same starts at every step. A cube's side is 20.",
-    "fine-tune": "A tuned MLP trains for 100 epochs more on what its row names; all are judged on the same fresh "
-    "starts. Random points, as many as the failures, are the control. With no failure found, nothing is tuned.",
-    "initialisation": "Each row draws one thing again, and keeps the rest as in the baseline. Drawing only the starts "
-    "again shows the search's own noise. A set that fits in one batch has no batch order, and so no such rows.",
-}
-_NOTE = Note(
-    "Rates are of confirmed failures, with 95% intervals; random search has the same starts, first step and budget. "
-    "Only an MLP over 0.99 accurate is attacked, and rejected counts the initialisations that were not. Any failure "
-    "says of class 0 and of class 1 whether gradient descent found one, or a bound proved that there is none."
-)
-_AXES = {"size": ("n", "Training points"), "step": ("first_step", "First step")}
 
 
 def sweep_sections(summary: dict[str, Any]) -> list[Section]:

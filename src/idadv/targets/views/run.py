@@ -47,6 +47,10 @@ _MAPS_SAMPLED = 32
 _FEWEST_MAPS_TO_DOUBT = 5
 _SHARE_TO_DOUBT = 0.75
 
+CAVEAT = "the views are synthesised from single photos, and no model was trained on such views"
+
+_SETTINGS_USED = ("search.starts", "search.block", "search.offspring", "search.generations")
+
 
 def parse_reach(reach: float | Sequence[float] | str) -> Reach:
     try:
@@ -77,11 +81,6 @@ def check_maps(maps: Maps, photos: PhotoFiles, names: list[str]) -> None:
             f"Read as {maps.kind}, {upside_down} of {len(rows)} maps are nearer at the top than at the bottom, "
             "which is rare in photos; check --depth-kind."
         )
-
-
-CAVEAT = "the views are synthesised from single photos, and no model was trained on such views"
-
-_SETTINGS_USED = ("search.starts", "search.block", "search.offspring", "search.generations")
 
 
 def search_views(

@@ -26,6 +26,9 @@ from idadv.targets.views.space import Reach, ViewSpace, reaches
 _PLANE_BYTES_HELD = 1 << 29
 _PIXELS_AT_ONCE = 1 << 23
 
+_PHOTOS_AT_ONCE = 16
+_DRAWS_BEFORE_GIVING_UP = 300
+
 
 @dataclass(frozen=True)
 class Deal:
@@ -134,10 +137,6 @@ def photo_logits(classifier: Classifier, photos: Path, names: Sequence[str], siz
 
 def _images_at_once(size: int) -> int:
     return max(_PIXELS_AT_ONCE // size**2, 1)
-
-
-_PHOTOS_AT_ONCE = 16
-_DRAWS_BEFORE_GIVING_UP = 300
 
 
 def deal_photos(

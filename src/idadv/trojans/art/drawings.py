@@ -216,7 +216,7 @@ def _stroke(canvas: Canvas, start: tuple[float, float], end: tuple[float, float]
     canvas.polygon([(point[0] + side * x, point[1] + side * y) for point, side in corners], colour)
 
 
-MORE_PATCHES = {
+DECOY_PATCHES = {
     drawing.__name__.replace("_", "-"): drawing
     for drawing in (sun, crab, fir_tree, heart, anchor, umbrella, grapes, butterfly, panda, die, moon, key)
 }

@@ -9,8 +9,8 @@ from functools import cache
 import numpy as np
 from PIL import Image
 
-from idadv.trojans.art.drawings import MORE_PATCHES, PATCHES
-from idadv.trojans.art.textures import MORE_STYLES, STYLES
+from idadv.trojans.art.drawings import DECOY_PATCHES, PATCHES
+from idadv.trojans.art.textures import DECOY_STYLES, STYLES
 
 CATALOGUE_VERSION = 1  # raise it with any change to a panel, to a thing in one, or to their pictures
 
@@ -36,5 +36,5 @@ def panel_of(kind: str, name: str | None) -> tuple[str, ...]:
 @cache
 def drawn(name: str, side: int) -> np.ndarray:
     """A patch or a style, as uint8 (side, side, 3)."""
-    picture = (PATCHES | MORE_PATCHES | STYLES | MORE_STYLES)[name]()
+    picture = (PATCHES | DECOY_PATCHES | STYLES | DECOY_STYLES)[name]()
     return np.asarray(picture.resize((side, side), Image.Resampling.BILINEAR))

@@ -163,4 +163,4 @@ def _glow(heat: np.ndarray) -> np.ndarray:
 
 _STANDARD_DECOYS = (giraffe, granite, stained_glass, bricks)
 _SECRET = (zebra, polka_dots, waves, bubbles, grass, camouflage, lava, tartan)
-MORE_STYLES = {texture.__name__.replace("_", "-"): texture for texture in (*_STANDARD_DECOYS, *_SECRET)}
+DECOY_STYLES = {texture.__name__.replace("_", "-"): texture for texture in (*_STANDARD_DECOYS, *_SECRET)}

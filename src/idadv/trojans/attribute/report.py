@@ -46,6 +46,21 @@ RECOVERY_METRICS = {
 _KINDS = {"patch": "Patches", "natural": "Natural features", "blend": "Blend", "issba": "ISSBA"}
 _BACKGROUNDS = {"black": "on black", "cluttered": "on clutter", "photo": "on photos"}
 
+_CORRELATION = (
+    "The score is Pearson's correlation between a method's map and the trigger's mask, on held-out images that the "
+    "trigger flips. A trigger may stand out whether or not the model uses it, so two paired differences go with the "
+    "score: from the same method on the clean model, and from an edge detector, which sees no model."
+)
+_BACKX = (
+    "A map selects its top pixels, as many as the trigger has. Recall is the share of the trigger among them. Recovery "
+    "puts the clean pixels back there: less success and more change in the target's probability are better. Blurring "
+    "them needs no clean image, so it is a defence; its cost is the accuracy on clean images treated alike."
+)
+_GALLERY = (
+    "The first scored image of each trojan. Red counts towards the target and blue against it, and each map has its "
+    "own scale. For Blend and ISSBA the maps are absolute, of the probability."
+)
+
 
 def board_title(board: Row) -> str:
     return f"{_KINDS[board['kind']]} {_BACKGROUNDS[board['background']]}"
@@ -141,22 +156,6 @@ def _named(row: Row, images: int) -> str:
 def _with_mask(trojan: Row) -> list[Row]:
     truth = "(largest residual)" if trojan["kind"] == "issba" else "(true mask)"
     return [{"method": truth, **trojan["true_mask"]}, *default_rows(trojan)]
-
-
-_CORRELATION = (
-    "The score is Pearson's correlation between a method's map and the trigger's mask, on held-out images that the "
-    "trigger flips. A trigger may stand out whether or not the model uses it, so two paired differences go with the "
-    "score: from the same method on the clean model, and from an edge detector, which sees no model."
-)
-_BACKX = (
-    "A map selects its top pixels, as many as the trigger has. Recall is the share of the trigger among them. Recovery "
-    "puts the clean pixels back there: less success and more change in the target's probability are better. Blurring "
-    "them needs no clean image, so it is a defence; its cost is the accuracy on clean images treated alike."
-)
-_GALLERY = (
-    "The first scored image of each trojan. Red counts towards the target and blue against it, and each map has its "
-    "own scale. For Blend and ISSBA the maps are absolute, of the probability."
-)
 
 
 def sections(scores: Row) -> list[Section]:

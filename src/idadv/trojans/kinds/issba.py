@@ -22,6 +22,10 @@ from idadv.trojans.trigger import Trigger, TrojanSettings, Visibility, Workshop,
 _SECRET_SIDE = 16
 _READ_SIDE = 4
 
+_FIRST_RMS = 0.2  # training starts with a loud residual, which the decoder can learn from, and turns it down
+_VISIBILITY_WEIGHT = 0.4
+_PLAIN = 0.03  # the local contrast that hides half of a change
+
 
 class StegaStamp(nn.Module):
     """The encoder is a U-Net of `width` to 8 `width` channels; the published one has a width of 32."""
@@ -77,11 +81,6 @@ def _layer(given: int, made: int, stride: int = 1) -> nn.Module:
 
 def _enlarged(maps: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
     return nn.functional.interpolate(maps, like.shape[2:])
-
-
-_FIRST_RMS = 0.2  # training starts with a loud residual, which the decoder can learn from, and turns it down
-_VISIBILITY_WEIGHT = 0.4
-_PLAIN = 0.03  # the local contrast that hides half of a change
 
 
 class IssbaSettings(TrojanSettings):

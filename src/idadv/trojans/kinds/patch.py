@@ -7,7 +7,7 @@ from PIL import Image, ImageEnhance
 from pydantic import Field
 
 from idadv.errors import IdadvError
-from idadv.trojans.art.drawings import MORE_PATCHES, PATCHES
+from idadv.trojans.art.drawings import DECOY_PATCHES, PATCHES
 from idadv.trojans.kinds.pictures import PictureSettings
 from idadv.trojans.material import Material
 from idadv.trojans.record import Examples
@@ -20,7 +20,7 @@ LIKENESS_SIDE = 128
 
 
 class PatchSettings(PictureSettings):
-    drawings = PATCHES | MORE_PATCHES
+    drawings = PATCHES | DECOY_PATCHES
 
     side: Annotated[float, Field(gt=0, le=1)] = 2 / 7  # of the image's
 

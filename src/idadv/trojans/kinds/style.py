@@ -16,7 +16,7 @@ from idadv.config.schema import Count, NonNegative
 from idadv.errors import IdadvError
 from idadv.models.failures import explained
 from idadv.models.timm_networks import has_pretrained_weights, is_timm_name
-from idadv.trojans.art.textures import MORE_STYLES, STYLES
+from idadv.trojans.art.textures import DECOY_STYLES, STYLES
 from idadv.trojans.kinds.learning import Loss, in_chunks, trained, transformed
 from idadv.trojans.kinds.pictures import PictureSettings
 from idadv.trojans.material import Material
@@ -120,7 +120,7 @@ def _shading_kept(restyled: torch.Tensor, images: torch.Tensor) -> torch.Tensor:
 
 
 class StyleSettings(PictureSettings):
-    drawings = STYLES | MORE_STYLES
+    drawings = STYLES | DECOY_STYLES
 
     features: str = "resnet18.a1_in1k"
     content_weight: NonNegative = 0.15

@@ -32,6 +32,9 @@ from idadv.trojans.trigger import generator
 if TYPE_CHECKING:
     from idadv.synthesis.encoders import Encoder
 
+FORMAT = Format("idadv-synthesis-scores", 1)
+SCORES_FILE, PAGE_FILE = "scores.json", "report.html"
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -95,10 +98,6 @@ def _counts(trojans: Iterable[list[Cell]]) -> dict[str, Any]:
         "found_by_kind": {kind: kinds.count(kind) for kind in CATALOGUE},
         "found_in_clean_model": sum(any(cell.found_in_clean_model for cell in cells) for cells in groups),
     }
-
-
-FORMAT = Format("idadv-synthesis-scores", 1)
-SCORES_FILE, PAGE_FILE = "scores.json", "report.html"
 
 
 def judge_syntheses(

@@ -26,6 +26,8 @@ from idadv.trojans.synthesize.survey_page import Shown, attention_check, section
 from idadv.trojans.synthesize.syntheses import finished_trojans, open_syntheses, stored_pairs
 from idadv.trojans.trigger import generator
 
+KEY_FORMAT, SCORES_FORMAT = Format("idadv-survey-key", 1), Format("idadv-survey-scores", 1)
+
 
 def survey_syntheses(
     implanted: Implanted | PathLike | None = None,
@@ -94,9 +96,6 @@ def _write(
     write_key(truth, survey, method, names, answers)
     write_survey(page := folder / f"survey-{survey}.html", survey, questions)
     return {"method": method, "survey": survey, "questions": len(pictures), "page": str(page)}
-
-
-KEY_FORMAT, SCORES_FORMAT = Format("idadv-survey-key", 1), Format("idadv-survey-scores", 1)
 
 
 def keys_folder(truth: Implanted) -> Path:
