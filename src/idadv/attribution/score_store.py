@@ -46,7 +46,7 @@ class Store:
         return Outcome(numbers, record["not_applicable"])
 
     def write(self, key: str, trojan: str, outcome: Outcome, provenance: dict[str, Any]) -> None:
-        self._unit(key, trojan).write_record(FORMAT, {"provenance": provenance, **outcome.content}, seal=True)
+        self._unit(key, trojan).write_record(FORMAT, {"provenance": provenance, **outcome.content})
 
     def write_pictures(self, key: str, trojan: str, pictures: np.ndarray) -> None:
         """uint8 images, side by side in one file."""

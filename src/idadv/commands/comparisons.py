@@ -7,6 +7,7 @@ import click
 import idadv
 from idadv.commands import options
 from idadv.commands.output import Result, bare, command, shard_result, wrapped
+from idadv.runs.progress import warn
 
 _out = options.together(options.out("The comparison's folder."), options.workspace)
 
@@ -61,7 +62,8 @@ def _result(found: "idadv.Comparison") -> Result:
             text += [*bare(shown), *wrapped(shown.caption), ""]
     repaired = {f"Model, {row['model']}": row["path"] for row in summary.get("accuracy", ()) if "path" in row}
     wrote = repaired | {"Tables and plots, as CSV, LaTeX and PNG": found.path, "Report": found.report}
-    return Result(summary | {"report": str(found.report)}, text, wrote)
+    warn(found.warnings)
+    return Result(summary | {"report": str(found.report), "warnings": found.warnings}, text, wrote)
 
 
 COMMANDS = (study, harden, transfer)

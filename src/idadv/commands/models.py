@@ -7,6 +7,7 @@ import click
 import idadv
 from idadv.commands import options
 from idadv.commands.output import Result, command, table
+from idadv.runs.progress import warn
 
 _SPLITS = {
     "train": "training scenes",
@@ -50,10 +51,13 @@ def train(**given: Any) -> Result:
 
     It also runs under torchrun.
     """
+    from idadv.pipeline.chance import near_chance
+
     model = idadv.train_model(**given)
     value = {"path": str(model.folder), "arch": model.architecture, "sha256": model.digest, "history": model.history}
+    warn(warnings := near_chance(model.history[-1]["accuracy"], 1 / len(model.classes)))
     text = f"{model.architecture}, training accuracy {model.history[-1]['accuracy']:.1%}."
-    return Result(value, [text], {"Model": model.folder})
+    return Result(value | {"warnings": warnings}, [text], {"Model": model.folder})
 
 
 @command("eval", "eval --arch resnet18")

@@ -62,7 +62,7 @@ def _typed(given: dict[str, Any], function: Callable[..., Any], space: str) -> d
     "--spacing", "--step", "step", type=float, help="Between the grid's points.  [default: about 1% of the extent]"
 )
 @options.together(options.moved_inputs, options.backend, options.seed)
-@options.together(options.out("The picture, a PNG file.  [default: in the run]"), options.workspace)
+@options.together(options.out("The picture: a PNG, PDF, SVG or JPEG file.  [default: in the run]"), options.workspace)
 def churchwindow(**given: Any) -> Result:
     """Plot the plane through a start and its failure, for RUN or the latest."""
     window = idadv.plot_church_window(**given)

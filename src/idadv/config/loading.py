@@ -1,5 +1,7 @@
 """Layer a user's TOML file and flags over a preset, and say plainly what is wrong with them."""
 
+import json
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
@@ -7,7 +9,6 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
@@ -55,14 +56,18 @@ def _preset(name: object) -> dict[str, Any]:
 
 
 def read_settings(path: Path, kind_and_remedy: str) -> str:
-    """A small file's text, however it was saved. Raises `ValueError` if it is not text."""
+    """A small file's text: UTF-8, unless its byte-order mark says otherwise. Nothing is guessed."""
     with path.open("rb") as file:
         content = file.read(MAX_CONFIG_BYTES + 1)
     if len(content) > MAX_CONFIG_BYTES:
         raise IdadvError(f"{path} is over the limit of 1 MiB for {kind_and_remedy}.")
-    if (text := from_bytes(content).best()) is None:
-        raise ValueError("it is not text")
-    return "\n".join(str(text).splitlines())
+    try:
+        return re.sub("\r\n?", "\n", content.decode(json.detect_encoding(content)))
+    except UnicodeDecodeError as error:
+        line = len((error.object[: error.start] + b".").splitlines())
+        raise IdadvError(
+            f"Line {line} of {path} is not in the encoding UTF-8, and may be in Windows-1252; save the file as UTF-8."
+        ) from None
 
 
 def read_toml(path: Path, kind: str = "configuration", example: str = "render.size = 128") -> dict[str, Any]:

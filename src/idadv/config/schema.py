@@ -16,6 +16,8 @@ from pydantic import (
 from idadv.config.scene_parameters import SCALARS, Group
 
 MAX_LIGHTS = 4
+MAX_COUNT = 10**10
+MAX_NUMBER = 1e12  # its square is still a float32
 MAX_IMAGE_SIZE = 2048
 SCENE_SECTIONS = ("camera", "lights", "meshes", "render")  # those that decide which images there are
 
@@ -29,10 +31,13 @@ def _ordered(ends: tuple[float, float]) -> tuple[float, float]:
 
 
 Ordered = AfterValidator(_ordered)
-Positive = Annotated[float, Field(gt=0)]
-NonNegative = Annotated[float, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0, le=MAX_NUMBER)]
+NonNegative = Annotated[float, Field(ge=0, le=MAX_NUMBER)]
+Coordinate = Annotated[float, Field(ge=-MAX_NUMBER, le=MAX_NUMBER)]
+Whole = Annotated[int, Field(ge=0, le=MAX_COUNT)]
+BatchSize = Annotated[int, Field(ge=2, le=MAX_COUNT)]
 Share = Annotated[float, Field(ge=0, lt=1)]
-Count = Annotated[int, Field(ge=1)]
+Count = Annotated[int, Field(ge=1, le=MAX_COUNT)]
 Length = Annotated[float, Field(ge=0.001, le=1000)]
 Angle = Annotated[float, Field(ge=1, le=179)]
 Radiance = Annotated[float, Field(ge=0, le=1000)]
@@ -69,7 +74,7 @@ else:
 class CameraRanges(_CameraScalars):
     radius: Annotated[tuple[Length, Length], Ordered]
     look_at_factor: Annotated[float, Field(ge=0, le=1)]
-    up_centre: tuple[float, float, float]
+    up_centre: tuple[Coordinate, Coordinate, Coordinate]
     up_spread: NonNegative
     fov: Annotated[tuple[Angle, Angle], Ordered]
 
@@ -97,9 +102,9 @@ class LightRanges(_LightScalars):
 class MeshSplit(Settings):
     unseen_share: Share
     split_seed: Annotated[int, Field(ge=0)]
-    per_class: Annotated[int, Field(ge=0)]  # 0 takes every mesh
+    per_class: Whole  # 0 takes every mesh
     shapenet_classes: tuple[str, ...]  # empty takes every class
-    shapenet_per_class: Annotated[int, Field(ge=0)]
+    shapenet_per_class: Whole
 
 
 class RenderSettings(Settings):
@@ -115,8 +120,8 @@ class Training(Settings):
     transformer_learning_rate: Positive
     schedule: Literal["constant", "one-cycle", "cosine"]
     weight_decay: NonNegative
-    batch_size: Annotated[int, Field(ge=2)]
-    transformer_batch_size: Annotated[int, Field(ge=2)]
+    batch_size: BatchSize
+    transformer_batch_size: BatchSize
     label_smoothing: Share
 
 

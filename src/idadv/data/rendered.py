@@ -1,5 +1,6 @@
 """Read a rendered set."""
 
+import hashlib
 import json
 import os
 import weakref
@@ -19,9 +20,11 @@ from idadv.data.parts import Part
 from idadv.errors import IdadvError
 from idadv.runs.execution import blocks
 from idadv.runs.files import value_digest
+from idadv.scenes.distribution import Distribution
 from idadv.scenes.pool import MeshRecord
 
 _TEXTS = ("mesh_ids", "mesh_hashes", "mesh_refusals")
+_ROWS_AT_ONCE = 1 << 16
 _PART_BYTES = 1 << 28  # of images before compression
 
 
@@ -30,6 +33,7 @@ class RenderedSet:
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser().resolve()
+        self._checked: set[str] = set()
         self._open: tuple[int, FileIO] | None = None
         if not self.path.is_file():
             if self.path.with_name(f"{self.path.name}.unfinished").exists():
@@ -85,7 +89,25 @@ class RenderedSet:
 
     def column(self, name: str) -> np.ndarray:
         with self._opened() as file:
+            self._check(file, name)
             return np.asarray(file[name])
+
+    def _check(self, file: h5py.File, name: str) -> None:
+        """Once for each array. An image needs none, as its compression has a checksum."""
+        if name in self._checked:
+            return
+        if "checksums" not in file.attrs:
+            intact = _as_drawn(file, name, self.header)
+        elif recorded := json.loads(file.attrs["checksums"]).get(name):
+            found = hashlib.sha256()
+            for rows in blocks(range(len(file[name])), _ROWS_AT_ONCE):
+                found.update(file[name][rows.start : rows.stop].data)
+            intact = found.hexdigest() == recorded
+        else:
+            intact = True
+        if not intact:
+            raise IdadvError(f"The set {self.path} is damaged in its `{name}`; copy or render it again.")
+        self._checked.add(name)
 
     def read(self, indices: np.ndarray) -> np.ndarray:
         """uint8 (n, H, W, 3)."""
@@ -102,6 +124,8 @@ class RenderedSet:
         """The set as it was assembled, for merging."""
         for rows in blocks(range(len(self)), max(_PART_BYTES // (3 * self.size**2), 1)):
             with self._opened() as file:
+                for name in self.header.columns:
+                    self._check(file, name)
                 columns = {name: file[name][rows.start : rows.stop] for name in self.header.columns}
             yield Part(self._compressed(np.array(rows)), columns, self.meshes.hashes, self.meshes.refused)
 
@@ -163,3 +187,23 @@ def _read_header(file: h5py.File, path: Path) -> Header:
     if len({len(file[name]) for name in (*_TEXTS, "mesh_seen")}) > 1 or file["images"].id.get_num_chunks() != count:
         raise ValueError("missing rows")
     return header
+
+
+def _as_drawn(file: h5py.File, name: str, header: Header) -> bool:
+    """For a set of a release that stored no checksums: labels must be their meshes', and scenes those of the seed."""
+    if name in ("labels", "mesh"):
+        numbers = {folder: number for number, folder in enumerate(header.classes)}
+        of_mesh = np.array([numbers.get(each.partition("/")[0], -1) for each in file["mesh_ids"].asstr()[:]])
+    for rows in blocks(range(len(header.scenes)), _ROWS_AT_ONCE):
+        some, first = slice(rows.start, rows.stop), header.scenes.start
+        if name in ("labels", "mesh"):
+            meshes = file["mesh"][some]
+            if not ((meshes >= 0) & (meshes < len(of_mesh))).all() or (of_mesh[meshes] != file["labels"][some]).any():
+                return False
+        elif name in ("camera", "lights", "light_count"):
+            drawn = Distribution.of(header.config).sample(
+                header.seed, header.split, first + some.start, first + some.stop
+            )
+            if not np.allclose(file[name][some], drawn.columns[name], atol=1e-5):  # machines round differently
+                return False
+    return True

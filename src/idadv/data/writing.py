@@ -1,6 +1,8 @@
 """Assemble parts into one HDF5 file, without decompressing an image."""
 
 import errno
+import hashlib
+import json
 import os
 import shutil
 from collections.abc import Iterable, Sequence
@@ -25,6 +27,7 @@ def assemble(
     count = len(header.scenes)
     digests: dict[str, str] = {}
     refused: dict[str, str] = {}
+    hashes = {name: hashlib.sha256() for name in header.columns}
     # Through a Python file, a full disk is an OSError with its number, and the data can be synced.
     with path.open("w+b") as raw:
         with h5py.File(raw, "w", libver=("v110", "v110")) as file, progress("Assembling", count) as advance:
@@ -34,6 +37,7 @@ def assemble(
                     images.id.write_direct_chunk((row, 0, 0, 0), chunk)
                 for name, values in part.columns.items():
                     file[name][done : done + len(values)] = values
+                    hashes[name].update(np.ascontiguousarray(values, file[name].dtype).data)
                 for name, digest in part.digests.items():
                     if digests.setdefault(name, digest) != digest:
                         raise IdadvError(f"The mesh {name} changed between parts of this set; render it with --force.")
@@ -50,6 +54,10 @@ def assemble(
             file["mesh_seen"] = seen
             file.attrs.update(
                 FORMAT.header,
+                checksums=json.dumps(
+                    {name: each.hexdigest() for name, each in hashes.items()}
+                    | {"mesh_seen": hashlib.sha256(np.ascontiguousarray(seen, bool).data).hexdigest()}
+                ),
                 classes=list(header.classes),
                 config=header.config.model_dump_json(),
                 provenance=header.model_dump_json(exclude={"classes", "config"}),

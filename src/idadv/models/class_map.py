@@ -8,11 +8,40 @@ from pathlib import Path
 from typing import Any
 
 from idadv.config.loading import nearest, read_settings
+from idadv.data.listing import counted
 from idadv.errors import IdadvError
 from idadv.models.imagenet import IMAGENET_OUTPUTS, imagenet_groups, imagenet_labels, plain
 
 EXAMPLE = '{"chair": [559, "rocking chair"]}'
 MAX_NAMES_SHOWN = 8
+BY_NUMBER, BY_ALPHABET = "numeric", "alphabetical"  # in place of a class map: the order of the outputs
+
+
+def describe_matching(
+    classes: Sequence[str], outputs: "Outputs", class_map: str | Path | None, *, folders: bool
+) -> str:
+    if class_map in (BY_NUMBER, BY_ALPHABET):
+        return f"matched to the classes in {class_map} order"
+    if class_map not in (None, "imagenet"):
+        return f"matched to the classes by {Path(str(class_map)).name}"
+    if outputs.are_imagenets and not folders and (class_map or outputs.count != len(classes)):
+        return "taken as ImageNet's and joined into the classes by the shipped map"
+    if not classes:
+        return "numbered as the data's labels are"
+    if outputs.count == len(classes) and not (outputs.labels if folders else outputs.names):
+        return f"taken to be in the order {listed(classes)}"
+    by = "number" if all(name.isdecimal() and not outputs.named(name) for name in classes) else "name"
+    return f"{'taken as those of ImageNet and ' * outputs.are_imagenets}matched to the classes by {by}"
+
+
+def in_order(classes: Sequence[str], outputs: "Outputs", order: str) -> list[list[int]]:
+    if outputs.count != len(classes):
+        raise IdadvError(
+            f"--class-map {order} needs one output for each of the {len(classes)} classes, and the model has "
+            f"{outputs.count}; pass --class-map FILE, with entries such as {EXAMPLE}."
+        )
+    ranks = {name: rank for rank, name in enumerate(sorted(classes, key=counted if order == BY_NUMBER else None))}
+    return [[ranks[name]] for name in classes]
 
 
 def output_groups(
@@ -20,6 +49,8 @@ def output_groups(
 ) -> list[list[int]]:
     """For each class, its outputs. `names` are the model's own for its outputs, if it declares any."""
     outputs = Outputs(n_outputs, names)
+    if class_map in (BY_NUMBER, BY_ALPHABET):
+        return in_order(classes, outputs, str(class_map))
     if class_map is None and n_outputs == len(classes):
         return _one_each(classes, names)
     if class_map == "imagenet" or (class_map is None and outputs.are_imagenets):
@@ -127,7 +158,7 @@ def mapped_groups(path: Path, classes: Sequence[str], outputs: Outputs) -> list[
 
 def read_class_map(path: Path) -> dict[str, Any]:
     if not (path := path.expanduser()).exists() or path.is_dir():
-        raise IdadvError(f"There is no class map {path}; give a JSON or TOML file, or `imagenet`.")
+        raise IdadvError(f"There is no class map {path}; give a JSON or TOML file, imagenet, numeric or alphabetical.")
     try:
         text = read_settings(path, "a class map; keep only the classes that you use").lstrip()
         table = json.loads(text) if text.startswith("{") or path.suffix.lower() == ".json" else tomllib.loads(text)

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from idadv.errors import IdadvError
+from idadv.models.assumptions import Assumptions
 from idadv.models.device import mixed_precision, true_float32
 from idadv.models.failures import explained
 from idadv.models.inference import InferenceCopy
@@ -46,6 +47,7 @@ class Classifier(nn.Module):
         if channels_last:
             network.to(memory_format=self.layout)
         self._inference = InferenceCopy()
+        self._assumptions: Assumptions | None = None  # of a model from elsewhere
 
     @property
     def device(self) -> torch.device:

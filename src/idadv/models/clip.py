@@ -12,6 +12,7 @@ from torch import nn
 
 from idadv.config.loading import nearest
 from idadv.errors import IdadvError
+from idadv.models.assumptions import Assumptions
 from idadv.models.class_map import Outputs, output_groups
 from idadv.models.classifier import Classifier
 from idadv.models.device import true_float32
@@ -108,7 +109,10 @@ def _classifier(
     layout = open_clip.get_model_config(_source(name)[0])
     digest = value_digest([tensors_digest(model.state_dict() | {"prompts": tokens}), layout, spec.model_dump()])
     network = ZeroShot(model.visual, _embeddings(model, tokens, digest, device), model.logit_scale.exp().item())
-    return Classifier(network, classes, spec, groups=groups).to(device).eval(), value_digest([digest, groups])
+    classifier = Classifier(network, classes, spec, groups=groups)
+    joined = ", matched to the classes by name or by the class map" * (groups is not None)
+    classifier._assumptions = Assumptions(spec, f"zero-shot logits for {len(outputs):,} class names{joined}")
+    return classifier.to(device).eval(), value_digest([digest, groups])
 
 
 def class_phrases(classes: Sequence[str]) -> list[str]:

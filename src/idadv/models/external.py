@@ -3,53 +3,27 @@
 import inspect
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import timm
 import torch
 from torch import nn
 
 from idadv.errors import IdadvError
-from idadv.models.blueprint import count_outputs
-from idadv.models.class_map import Outputs, output_groups
 from idadv.models.classifier import Classifier
 from idadv.models.clip import load_clip, load_clip_for_folders, names_clip
-from idadv.models.declared import declared_classes, declared_input
+from idadv.models.examination import ExternalNetwork, examine
 from idadv.models.failures import explained
 from idadv.models.huggingface import load_huggingface
-from idadv.models.input_spec import InputSpec
-from idadv.models.photo_classes import match_folders
-from idadv.models.preprocess import Preprocess
+from idadv.models.outputs import JoinOutputs
 from idadv.models.randomness import borrowed_generators
 from idadv.models.timm_networks import has_pretrained_weights, is_timm_name, nearest_names
 from idadv.models.user_code import call_for_network, find_function, names_user_code, parameters_of, source_digest
 from idadv.models.weights import tensors_digest
 from idadv.runs.files import read_json, value_digest
 
-# A module that declares no input size is tried at these, after the caller's, to count its outputs.
-USUAL_SIDES = (224, 64, 32, 128, 256)
 KINDS = "a checkpoint folder, a pretrained timm or Hugging Face name, or file.py:function"
-
-
-@dataclass(frozen=True)
-class ExternalNetwork:
-    """A network in eval mode, before its outputs are matched to any classes."""
-
-    network: nn.Module
-    spec: InputSpec
-    n_outputs: int
-    names: list[str] | None  # its own for its outputs, if it declares any
-    channels_last: bool
-    code_digest: str | None
-    device: torch.device
-
-    def classifier(self, classes: Sequence[str], groups: list[list[int]]) -> tuple[Classifier, str]:
-        """With a digest of its weights, preprocessing and groups."""
-        classifier = Classifier(self.network, classes, self.spec, groups=groups, channels_last=self.channels_last)
-        tensors = {key: value for key, value in self.network.state_dict().items() if isinstance(value, torch.Tensor)}
-        digest = value_digest([tensors_digest(tensors), self.spec.model_dump(), groups, self.code_digest])
-        return classifier.to(self.device).eval(), digest
 
 
 def load_external(
@@ -67,7 +41,8 @@ def load_external(
     if names_clip(name):
         return load_clip(name, classes, class_map, device)
     found = open_network(name, len(classes), torch.device(device), image_size)
-    return found.classifier(classes, output_groups(classes, found.n_outputs, found.names, class_map))
+    classifier, _ = found.classifier(classes, class_map, folders=False)
+    return classifier.eval(), _digest(name, found, classifier)
 
 
 def load_for_folders(
@@ -77,26 +52,31 @@ def load_for_folders(
     if names_clip(name):
         return load_clip_for_folders(name, folders, class_map, device)
     found = open_network(name, len(folders), device, image_size)
-    matching = match_folders(folders, Outputs(found.n_outputs, found.names), class_map)
-    return *found.classifier(matching.classes, matching.groups), matching.labels
+    classifier, labels = found.classifier(folders, class_map, folders=True)
+    return classifier.eval(), _digest(name, found, classifier), labels
 
 
 def open_network(name: str, n_classes: int, device: torch.device, image_size: int | None) -> ExternalNetwork:
-    is_users, timm_name = names_user_code(name), None
+    timm_name, spec, names = None, None, None
     with borrowed_generators(device):  # a function that draws its weights gives the same model each time
-        if is_users:
+        if names_user_code(name):
             network = _users_network(name, n_classes, image_size)
-            spec, names = declared_input(name, network), declared_classes(name, network)
         elif timm_name := _timm_name(name):
             with explained(f"Cannot fetch {name}", "check the name and the network"):
                 network = timm.create_model(timm_name, pretrained=True)
-            spec, names = declared_input(name, network), declared_classes(name, network)
         else:
             network, spec, names = load_huggingface(name)
         network.float().to(device).eval()
-        n_outputs = _count_outputs(name, network, spec, image_size, device)
-    code = source_digest(name) if is_users else None
-    return ExternalNetwork(network, spec, n_outputs, names, bool(timm_name), code, device)
+        size = (image_size, image_size) if image_size else None
+        return examine(name, network, size, device, spec=spec, names=names, channels_last=bool(timm_name))
+
+
+def _digest(name: str, found: ExternalNetwork, classifier: Classifier) -> str:
+    """Of its weights, preprocessing, code and class map."""
+    tensors = {key: value for key, value in found.network.state_dict().items() if isinstance(value, torch.Tensor)}
+    code = source_digest(name) if names_user_code(name) else None
+    groups = cast(JoinOutputs, classifier.join).groups
+    return value_digest([tensors_digest(tensors), found.spec.model_dump(), groups, code, *found.corrections])
 
 
 def _users_network(name: str, n_classes: int, image_size: int | None) -> nn.Module:
@@ -129,16 +109,3 @@ def _timm_name(name: str) -> str | None:
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) or Path(name).suffix in (".pt", ".pth", ".safetensors", ".json"):
         raise IdadvError(f"There is no model at {name}; give {KINDS}.")
     return None
-
-
-def _count_outputs(name: str, network: nn.Module, spec: InputSpec, side: int | None, device: torch.device) -> int:
-    sizes = [spec.size] if spec.size else [(each, each) for each in ([side] if side else USUAL_SIDES)]
-    model = nn.Sequential(Preprocess(spec), network).to(device)
-    failures = []
-    for height, width in sizes:
-        try:
-            with explained(f"{name} fails on images of {width} x {height}", "give the module an `input_size`"):
-                return count_outputs(model, (height, width), device)
-        except IdadvError as failure:
-            failures.append(failure)
-    raise failures[0]

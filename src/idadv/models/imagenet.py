@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
@@ -13,8 +14,11 @@ IMAGENET_OUTPUTS = 1000
 
 
 def plain(name: str) -> str:
-    """A name without its case, spaces or punctuation, so that `flower_pot` is `Flowerpot`."""
-    return re.sub(r"[\W_]+", "", name.casefold()) or name
+    """A name without its case, spaces or punctuation, so that `flower_pot` is `Flowerpot`.
+
+    macOS spells an accented letter as two characters, and Linux as one.
+    """
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFC", name).casefold()) or name
 
 
 @cache

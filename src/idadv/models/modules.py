@@ -8,15 +8,11 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from idadv.models.blueprint import count_outputs
 from idadv.models.class_map import Outputs
 from idadv.models.classifier import Classifier
-from idadv.models.declared import declared_classes, declared_input
-from idadv.models.failures import explained
+from idadv.models.examination import examine
 from idadv.models.gradients import WhiteBox, frozen
-from idadv.models.input_spec import InputSpec
 from idadv.models.photo_classes import match_folders
-from idadv.models.preprocess import Preprocess
 from idadv.models.randomness import borrowed_generators
 from idadv.models.weights import tensors_digest
 from idadv.runs.files import value_digest
@@ -36,28 +32,13 @@ def load_module(
         classifier = (Classifier(module, matching.classes, groups=matching.groups) if joins else module).to(device)
         labels = matching.labels
     else:
-        spec = declared_input(title := module_title(module), module)
-        classifier, labels = wrap_network(title, module, spec, folders, class_map, size, device)
+        with borrowed_generators(device):
+            found = examine(module_title(module), module, size, device)
+        classifier, labels = found.classifier(folders, class_map, folders=True)
     noise = torch.rand(1, 3, *size, generator=torch.Generator().manual_seed(0)).to(device)
     with frozen(classifier):
         answers = hashlib.sha256(WhiteBox(classifier, size).logits(noise).cpu().numpy().tobytes()).hexdigest()
     return classifier, value_digest([state_digest(classifier), answers]), labels
-
-
-def wrap_network(
-    title: str,
-    network: nn.Module,
-    spec: InputSpec,
-    folders: Sequence[str],
-    class_map: str | Path | None,
-    size: tuple[int, int],
-    device: torch.device,
-) -> tuple[Classifier, list[int]]:
-    failure = explained(f"{title} fails on images of {size[1]} x {size[0]}", "check it, or give --size")
-    with failure, borrowed_generators(device):
-        count = count_outputs(nn.Sequential(Preprocess(spec), network).to(device), size, device)
-    matching = match_folders(folders, Outputs(count, declared_classes(title, network)), class_map)
-    return Classifier(network, matching.classes, spec, groups=matching.groups).to(device), matching.labels
 
 
 def state_digest(classifier: Classifier) -> str:

@@ -31,8 +31,9 @@ class JoinOutputs(nn.Module):
     members: torch.Tensor
     padding: torch.Tensor
 
-    def __init__(self, groups: Sequence[Sequence[int]]) -> None:
+    def __init__(self, groups: Sequence[Sequence[int]], *, probabilities: bool = False) -> None:
         super().__init__()
+        self.groups, self.probabilities = [list(group) for group in groups], probabilities
         width = max(map(len, groups))
         members = [[*group, *[group[0]] * (width - len(group))] for group in groups]
         padding = [[0.0] * len(group) + [-torch.inf] * (width - len(group)) for group in groups]
@@ -40,6 +41,8 @@ class JoinOutputs(nn.Module):
         self.register_buffer("padding", torch.tensor(padding))
 
     def forward(self, logits: torch.Tensor) -> torch.Tensor:
+        if self.probabilities:
+            logits = logits.float().clamp(min=torch.finfo(torch.float32).tiny).log()
         if self.members.shape[1] == 1:  # a plain choice, which rule-based attribution can pass through
             return logits.index_select(1, self.members[:, 0])
         return (logits[:, self.members] + self.padding).logsumexp(-1)

@@ -4,10 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
+from idadv.data.listing import counted
 from idadv.errors import IdadvError
-from idadv.models.class_map import EXAMPLE, Outputs, listed, mapped_groups
+from idadv.models.class_map import BY_ALPHABET, BY_NUMBER, EXAMPLE, Outputs, in_order, listed, mapped_groups
 from idadv.models.imagenet import imagenet_groups, imagenet_labels
 
 _WNID = re.compile(r"n\d{8}(?!\d)")
@@ -23,7 +25,9 @@ class Matching:
 def match_folders(folders: Sequence[str], outputs: Outputs, class_map: str | Path | None) -> Matching:
     if class_map == "imagenet" and not outputs.are_imagenets:
         raise IdadvError("The ImageNet map needs a model with ImageNet's outputs; pass your own --class-map FILE.")
-    if class_map in (None, "imagenet"):
+    if class_map in (BY_NUMBER, BY_ALPHABET):
+        found = in_order(folders, outputs, str(class_map))
+    elif class_map in (None, "imagenet"):
         found = _by_name(folders, outputs, prefer_shipped=class_map is not None)
     else:
         found = mapped_groups(Path(str(class_map)), folders, outputs)
@@ -54,7 +58,19 @@ def _output_names(outputs: Outputs) -> list[str]:
 
 def _by_name(folders: Sequence[str], outputs: Outputs, prefer_shipped: bool) -> list[list[int]]:
     if not outputs.labels and outputs.count == len(folders):
+        if sorted(folders, key=counted) != sorted(folders):
+            first, second = next(pair for pair in pairwise(sorted(folders)) if counted(pair[0]) > counted(pair[1]))
+            raise IdadvError(
+                f"The model does not name its outputs, and two orders are possible: {first!r} sorts before {second!r} by "
+                f"the alphabet, but not by number; pass --class-map {BY_NUMBER}, or --class-map {BY_ALPHABET} if it was "
+                "trained with torchvision's ImageFolder."
+            )
         return [[index] for index in range(outputs.count)]  # as torchvision's ImageFolder numbers them
+    if not outputs.labels and outputs.count == len(folders) + 1 and all(map(str.isdecimal, folders)):
+        raise IdadvError(
+            f"The model has {outputs.count} outputs for {len(folders)} numbered folders, so one may be a background "
+            'class; give the module `classes`, with "background" in its place, or pass --class-map FILE.'
+        )
     found = [_outputs_called(folder, outputs) for folder in folders]
     if outputs.are_imagenets and (prefer_shipped or not all(found)):
         found = [shipped or named for shipped, named in zip(imagenet_groups(folders), found, strict=True)]

@@ -13,6 +13,7 @@ from idadv.data.sequences import Frames
 from idadv.data.sources import locate
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
+from idadv.pipeline.chance import accuracy_warnings
 from idadv.pipeline.inputs import PathLike, is_photos, open_set, require_count, require_seed
 from idadv.pipeline.model_choice import latest_checkpoint, latest_model, latest_photo_model
 from idadv.pipeline.model_loader import ModelOptions, open_on_images, resolve_model
@@ -22,7 +23,7 @@ from idadv.pipeline.voting import Vote, check_vote, scenes_at_once
 from idadv.renderer.backends import choose_backend
 from idadv.renderer.studio import Studio
 from idadv.runs.execution import blocks
-from idadv.runs.progress import progress, say
+from idadv.runs.progress import progress, say, warn
 from idadv.runs.workspace import Workspace
 from idadv.scenes.distribution import Distribution, Stream
 from idadv.stats import rate_interval
@@ -88,9 +89,15 @@ def evaluate_model(
         classifier = subject.model()
         studio = Studio(subject.pool, subject.config.render, choose_backend(backend), for_torch=True)
         streams: list[Stream] = ["seen"] if subject.pool.collection.seen.all() else ["seen", "unseen"]
-        labels = subject.labels | ({"model": f"{subject.title}, vote of {vote}"} if vote > 1 else {})
+        labels = (
+            subject.labels
+            | dict(subject.model.notes)
+            | ({"model": f"{subject.title}, vote of {vote}"} if vote > 1 else {})
+        )
         splits = {stream: _on_new_views(classifier, subject, studio, stream, n, seed, vote) for stream in streams}
-    return {**labels, **next(iter(splits.values())), **splits}
+    first = next(iter(splits.values()))
+    warn(warnings := [*labels["warnings"], *first["warnings"]])
+    return {**labels, **first, **splits, "warnings": warnings}
 
 
 def latest_for(
@@ -121,7 +128,7 @@ def _on_set(given: ModelOptions, images: RenderedSet) -> tuple[dict[str, Any], d
         raise IdadvError(f"{images.path} holds no images; give --data the merged set.")
     labels = {"model": given.title, "data": str(images.path), "in_distribution": caveat is None, "caveat": caveat}
     scores = _scores(_predictions(loader(), images), images.labels, images.column("mesh"), images.classes)
-    return labels, {images.header.split: scores}
+    return labels | dict(loader.notes), {images.header.split: scores}
 
 
 def _on_photos(
@@ -132,7 +139,9 @@ def _on_photos(
     videos = test.images.video if isinstance(test.images, Frames) else None
     labels = {"model": given.title, "data": str(images.path)}
     scores = _scores(_predictions(loader(), images), images.labels, videos, images.classes)
-    return labels | {"in_distribution": test.caveat is None, "caveat": test.caveat}, {test.split: scores}
+    return {**labels, "in_distribution": test.caveat is None, "caveat": test.caveat, **loader.notes}, {
+        test.split: scores
+    }
 
 
 def _predictions(classifier: "Classifier", images: StoredImages) -> np.ndarray:
@@ -170,4 +179,5 @@ def _scores(
         "interval": list(rate_interval(right, groups)),
         "images": len(right),
         "by_class": {classes[label]: float(right[labels == label].mean()) for label in np.unique(labels)},
+        "warnings": accuracy_warnings(predicted, labels, len(classes)),
     }

@@ -1,11 +1,13 @@
 """Checks and look-ups that several public functions share."""
 
+import glob
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeGuard
 
 from idadv.config import Config
+from idadv.config.schema import MAX_COUNT
 from idadv.data.rendered import RenderedSet
 from idadv.data.sources import locate
 from idadv.errors import IdadvError
@@ -16,8 +18,6 @@ from idadv.scenes.collection import MeshCollection, MeshSource, open_collection
 from idadv.search.results import Run
 
 PathLike = str | Path
-
-MAX_COUNT = 10**10
 
 
 @dataclass(frozen=True)
@@ -56,17 +56,24 @@ def require_choice(flag: str, value: str, choices: Sequence[str]) -> Any:
     return value
 
 
-def listed(given: Sequence[str]) -> tuple[str, ...]:
-    """The names in one text or in several, each of which may hold more, between commas."""
-    names = (name.strip() for each in ([given] if isinstance(given, str) else given) for name in each.split(","))
-    return tuple(filter(None, names))
+def listed(given: Sequence[str], within: PathLike | None = None) -> tuple[str, ...]:
+    """The names in one text or in several, each of which may hold more, between commas.
+
+    A text that is the name of a folder `within` is one name, whatever its commas.
+    """
+    names: list[str] = []
+    for text in [given] if isinstance(given, str) else given:
+        folders = within is not None and "," in text and Path(within).expanduser()
+        is_folder = folders and any(any(folders.glob(depth + glob.escape(text.strip()))) for depth in ("", "*/"))
+        names += [text] if is_folder else text.split(",")
+    return tuple(filter(None, map(str.strip, names)))
 
 
 def mesh_source(meshes: PathLike | None, classes: Sequence[str] = (), up: str | None = None) -> MeshSource:
     return MeshSource(
         path=None if meshes is None else str(Path(meshes).expanduser().resolve()),
         up=require_choice("--up", (up or "y").lower(), ("y", "z")),
-        classes=listed(classes),
+        classes=listed(classes, within=meshes),
     )
 
 

@@ -1,25 +1,37 @@
 """The one way from whatever a user calls a model to a `Classifier`: a checkpoint, a name, or a module."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypedDict, cast
 
 import numpy as np
 
 from idadv.data.images import StoredImages, View
+from idadv.data.photos import PhotoFiles
 from idadv.data.rendered import RenderedSet
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import RECORD_FILE, STATE_FILE, WEIGHTS_FILE, Checkpoint, read_checkpoint
 from idadv.pipeline.inputs import Moved, PathLike
 from idadv.runs.files import value_digest
 from idadv.runs.jobs import name_some
+from idadv.runs.progress import say
 
 if TYPE_CHECKING:
     import torch
 
     from idadv.models.classifier import Classifier
+
+
+UNCROPPED = "uncropped"
+
+
+class Notes(TypedDict):
+    """What every result says of its model."""
+
+    assumed: str | None  # how a model from elsewhere is fed and read
+    warnings: list[str]
 
 
 @dataclass(frozen=True)
@@ -64,6 +76,8 @@ class ModelLoader:
     size: int
     digest: str | None = None
     _loaded: "Classifier | None" = field(default=None, repr=False)
+    crop: str = UNCROPPED
+    notes: Notes = field(default_factory=lambda: Notes(assumed=None, warnings=[]))  # once it is loaded
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_loaded": None}
@@ -75,8 +89,13 @@ class ModelLoader:
             loaded, digest = self._load(device or default_device())
             if self.digest not in (None, digest):
                 raise IdadvError(f"{self.name} is not the model that the search began with; give --model that one.")
-            self._loaded, self.digest = loaded, digest
-        return self._loaded
+            self.adopt(loaded, digest)
+        return cast("Classifier", self._loaded)
+
+    def adopt(self, loaded: "Classifier", digest: str) -> None:
+        self._loaded, self.digest = loaded, digest
+        if self.notes["assumed"] is None:  # a worker's copy has said it already
+            self.notes = announce(loaded, self.name, self.crop)
 
     @property
     def code_digest(self) -> str | None:
@@ -84,7 +103,7 @@ class ModelLoader:
 
     def record(self) -> dict[str, Any]:
         self()
-        return {name: value for name, value in vars(self).items() if name != "_loaded"}
+        return {name: value for name, value in vars(self).items() if name not in ("_loaded", "notes")}
 
     def _load(self, device: "torch.device") -> tuple["Classifier", str]:
         from idadv.models.external import load_external
@@ -129,6 +148,7 @@ def resolve_model(
     *,
     folders: bool = False,
     device: "torch.device | None" = None,
+    crop: str = UNCROPPED,
 ) -> ModelLoader:
     """A model for images of `size`, whose `classes` belong to `holder`.
 
@@ -140,9 +160,9 @@ def resolve_model(
     given.check()
     checkpoint, class_map = given.checkpoint, given.class_map
     name = str(checkpoint.folder.resolve() if checkpoint else given.title)
-    mapping = str(Path(class_map).resolve() if Path(class_map).exists() else class_map) if class_map else None
+    mapping = str(Path(class_map).resolve() if Path(class_map).is_file() else class_map) if class_map else None
     sides = size if isinstance(size, tuple) else (size, size)
-    loader = ModelLoader(name, bool(checkpoint), given.arch, mapping, tuple(classes), sides[0])
+    loader = ModelLoader(name, bool(checkpoint), given.arch, mapping, tuple(classes), sides[0], crop=crop)
     if folders:
         loader = PhotoModelLoader(**vars(loader), folders=tuple(classes))
         if checkpoint:
@@ -152,7 +172,8 @@ def resolve_model(
             from idadv.models.modules import load_module
 
             loaded, digest, labels = load_module(given.module, classes, mapping, sides, device or default_device())
-            loader = replace(loader, classes=loaded.classes, digest=digest, _loaded=loaded, folder_labels=tuple(labels))
+            loader.classes, loader.folder_labels = loaded.classes, tuple(labels)
+            loader.adopt(loaded, digest)
         else:
             loader(device)  # only the model itself can tell its classes
     elif checkpoint:
@@ -166,8 +187,25 @@ def resolve_model(
 
 def open_on_images(given: ModelOptions, images: StoredImages) -> tuple[PhotoModelLoader, View]:
     """The model's loader, and the images with `classes` and `labels` that are the model's."""
-    loader = cast(PhotoModelLoader, resolve_model(given, images.classes, images.size, str(images.path), folders=True))
+    found = resolve_model(given, images.classes, images.size, str(images.path), folders=True, crop=crop_of(images))
+    loader = cast(PhotoModelLoader, found)
     return loader, View(images, loader.classes, np.array(loader.folder_labels, np.int64)[images.labels], images.size)
+
+
+def crop_of(images: object) -> str:
+    if isinstance(images, View):
+        return crop_of(images.source)
+    if not isinstance(images, PhotoFiles):
+        return UNCROPPED
+    return f"cut to their central {images.size} px from a shorter side of {images.resize or images.size}"
+
+
+def announce(classifier: "Classifier", name: str, crop: str) -> Notes:
+    """Say what was assumed of a model from elsewhere. A checkpoint records its own input and classes."""
+    if (assumptions := classifier._assumptions) is None:
+        return Notes(assumed=None, warnings=[])
+    say(f"Assumed for {name}: {(line := assumptions.line(crop))}.")
+    return Notes(assumed=line, warnings=list(assumptions.warnings))
 
 
 def find_checkpoint(model: Checkpoint | PathLike) -> Checkpoint | None:
@@ -200,6 +238,7 @@ def restore_model(was: dict[str, Any], moved: Moved) -> ModelLoader:
         classes=tuple(was["classes"]),
         size=was["size"],
         digest=was["digest"],
+        crop=was.get("crop", UNCROPPED),
     )
 
 

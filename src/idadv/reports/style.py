@@ -16,6 +16,7 @@ BLUE, VERMILION, GREY = "#0072B2", "#D55E00", "#767676"
 # Okabe and Ito's, for colour-blind readers, without their yellow. The ids of surveys depend on these seven.
 PALETTE = (BLUE, VERMILION, "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#000000")
 DPI = 150
+FIGURE_SUFFIXES = (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg", ".tif", ".tiff", ".webp")
 PLOT_WIDTH = 4.8  # inches: two fit across a page, and one is readable on a phone
 
 
@@ -81,4 +82,7 @@ def png(drawn: "Figure") -> bytes:
 
 def write_figure(drawn: "Figure", path: Path) -> None:
     with atomic(path, shared=True) as temporary:
-        temporary.write_bytes(png(drawn))
+        if (kind := path.suffix.lower()) == ".png":
+            temporary.write_bytes(png(drawn))
+        else:
+            drawn.savefig(temporary, format=kind[1:])

@@ -1,5 +1,6 @@
 """A stored file's name and version. Each feature declares its own `Format`, and docs/formats.md lists them all."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from idadv.errors import IdadvError
-from idadv.runs.files import read_json, sealed, write_json
+from idadv.runs.files import read_json, sealed, unseal, write_json
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Format:
 
     def write(self, path: Path, record: dict[str, Any], *, seal: bool = False, shared: bool = False) -> None:
         """With `seal`, an edit shows to whoever calls `unseal`."""
-        whole = self.header | record
+        whole = self.header | (json.loads(json.dumps(record)) if seal else record)  # hashed as it will be read
         write_json(path, sealed(whole) if seal else whole, shared=shared)
 
     def read(self, path: Path, if_foreign: str) -> dict[str, Any]:
@@ -29,6 +30,13 @@ class Format:
         record = read_json(path) if path.is_file() else {}
         if not self.recognises(path, record):
             raise IdadvError(if_foreign)
+        return record
+
+    def read_sealed(self, path: Path, if_foreign: str) -> dict[str, Any]:
+        """The same, but refused if it has changed. One that a release wrote with no seal is taken as it is."""
+        record = self.read(path, if_foreign)
+        if "record_sha256" in record and not unseal(record):
+            raise IdadvError(f"{path} was changed after it was written; restore it, or make it again with --force.")
         return record
 
     def recognises(self, path: Path, record: Mapping[str, Any]) -> bool:

@@ -3,10 +3,11 @@
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 LOG_INTERVAL_SECONDS = 15
+_FIRST_ESTIMATE_SECONDS, _LONG_JOB_SECONDS = 2, 3600  # a long job says so as soon as it can tell
 
 
 def printable(text: str) -> str:
@@ -17,6 +18,11 @@ def printable(text: str) -> str:
 def say(message: str) -> None:
     if speaks():
         print(printable(message), file=sys.stderr, flush=True)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        say(f"WARNING: {warning}")
 
 
 def duration(seconds: float) -> str:
@@ -57,10 +63,12 @@ def _log_lines(description: str, total: int, done: int) -> Callable[[int], None]
         now = time.monotonic()
         if count and done >= total:
             say(f"{description}: {done:,}/{total:,} in {duration(now - began)}")
-        elif count and now - last_line >= LOG_INTERVAL_SECONDS:
-            last_line = now
+        elif count:
             left = (total - done) * (now - began) / (done - resumed_at)
-            say(f"{description}: {done:,}/{total:,}, {duration(left)} left")
+            early = last_line == began and left > _LONG_JOB_SECONDS
+            if now - last_line >= (_FIRST_ESTIMATE_SECONDS if early else LOG_INTERVAL_SECONDS):
+                last_line = now
+                say(f"{description}: {done:,}/{total:,}, {duration(left)} left")
 
     return advance
 

@@ -49,12 +49,13 @@ class WorkUnit:
         except _DAMAGE:
             raise IdadvError(f"{self.path} is damaged; {self.remedy}.") from None
 
-    def write_record(self, form: Format, record: dict[str, Any], *, seal: bool = False) -> None:
-        form.write(self.path, record, seal=seal, shared=True)
+    def write_record(self, form: Format, record: dict[str, Any]) -> None:
+        form.write(self.path, record, seal=True, shared=True)
 
     def record(self, form: Format, *, seal: bool = False) -> dict[str, Any]:
+        """`seal` says that every release sealed this format, so that a record without one was altered too."""
         record = form.read(self.path, altered := f"{self.path} was altered; {self.remedy}.")
-        if seal and not unseal(record):
+        if (seal or "record_sha256" in record) and not unseal(record):
             raise IdadvError(altered)
         return record
 

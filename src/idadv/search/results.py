@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from idadv.errors import IdadvError
-from idadv.runs.files import atomic, file_digest, read_json, write_json
+from idadv.runs.files import atomic, file_digest, read_json, value_digest, write_json
 from idadv.runs.formats import Format
 from idadv.search.summary import Tallies
 
 FORMAT = Format("idadv-search", 1)
 CONTENTS = ("run.json", "results.jsonl", "summary.json", "report.html", "pairs", "churchwindow-*")
+_REMEDY = "restore it, or search again with --force"
 
 Line = dict[str, Any]
 
@@ -21,6 +22,7 @@ class Run:
 
     def __init__(self, path: str | Path) -> None:
         given = Path(path).expanduser().resolve()
+        self._checked: object = None
         self.path = given.parent if given.is_file() else given
         if not (self.path / "run.json").is_file():
             if self.path.with_name(f"{self.path.name}.unfinished").exists():
@@ -35,6 +37,7 @@ class Run:
 
     @property
     def summary(self) -> dict[str, Any]:
+        self.require_intact()
         return read_json(self.path / "summary.json")
 
     @property
@@ -44,18 +47,26 @@ class Run:
     @property
     def intact(self) -> bool:
         """Whether the results are as the search wrote them."""
-        return bool(file_digest(self.path / "results.jsonl") == self.provenance["results_sha256"])
+        results = self.path / "results.jsonl"
+        return results.is_file() and file_digest(results) == self.provenance["results_sha256"]
 
     def results(self) -> Iterator[Line]:
         """A line for each start, read as it is asked for."""
-        count = 0
-        for line in read_lines(self.path / "results.jsonl"):
-            count += 1
-            yield line
-        if count != self.provenance["lines"]:
-            raise IdadvError(
-                f"{self.path} holds {count} of {self.provenance['lines']} results; copy it again, or use --force."
-            )
+        self.require_intact()
+        return read_lines(self.path / "results.jsonl")
+
+    def require_intact(self) -> None:
+        """The files are hashed again only if they have been written to since."""
+        files = [self.path / name for name in ("results.jsonl", "summary.json")]
+        if missing := [file for file in files if not file.is_file()]:
+            raise IdadvError(f"{missing[0]} is missing; {_REMEDY}.")
+        if (stamps := [(each.st_size, each.st_ctime_ns) for each in map(Path.stat, files)]) == self._checked:
+            return
+        if not self.intact:
+            raise IdadvError(f"{files[0]} was changed after the search; {_REMEDY}.")
+        if self.provenance.get("summary_sha256") not in (None, value_digest(read_json(files[1]))):
+            raise IdadvError(f"{files[1]} was changed after the search; {_REMEDY}.")
+        self._checked = stamps
 
 
 def write_run(folder: Path, provenance: dict[str, Any], lines: Iterable[Line], labels: dict[str, Any]) -> Run:
@@ -67,6 +78,14 @@ def write_run(folder: Path, provenance: dict[str, Any], lines: Iterable[Line], l
     seal = {"lines": summary["starts"], "results_sha256": file_digest(results)}
     FORMAT.write(folder / "run.json", provenance | seal)
     return Run(folder)
+
+
+def write_summary(run: Run, summary: dict[str, Any]) -> Run:
+    """The finished summary, with its hash in the run's record."""
+    write_json(run.path / "summary.json", summary)
+    digest = value_digest(read_json(run.path / "summary.json"))
+    write_json(run.path / "run.json", run.provenance | {"summary_sha256": digest})
+    return Run(run.path)
 
 
 def write_lines(path: Path, lines: Iterable[Line]) -> None:

@@ -10,7 +10,8 @@ import numpy as np
 from idadv.stats import rate_interval, wilson
 
 WITHIN_PERCENT = (1, 5)
-LABELS = ("model", "in_distribution", "caveat", "space", "strategy", "split")  # what a summary says beside its rates
+# What a summary says beside its rates.
+LABELS = ("model", "in_distribution", "caveat", "space", "strategy", "split", "assumed", "model_warnings")
 
 
 @dataclass

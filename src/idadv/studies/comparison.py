@@ -10,7 +10,6 @@ import numpy as np
 from idadv.errors import IdadvError
 from idadv.reports.document import Section, Table, write_document
 from idadv.reports.export import write_csv, write_latex, write_plots
-from idadv.runs.files import write_json
 from idadv.runs.formats import Format
 from idadv.runs.jobs import Identity, claim, differences, name_some
 from idadv.runs.provenance import versions
@@ -28,7 +27,16 @@ RECORD_FILE = "comparison.json"
 _CONTENTS = (RECORD_FILE, "report.html", "*.csv", "*.tex", "*.png")
 # What tells one model or one way of searching from another. All else in an identity describes the inputs.
 _OF_THE_MODEL = ("model", "architecture's code", "training", "folder labels", "vote", "in distribution")
-_OF_THE_SEARCH = ("strategy_version", "plan", "starts", "search", "first_step", "backend", "shard")
+_OF_THE_SEARCH = (
+    "strategy_version",
+    "strategy's proposals",
+    "plan",
+    "starts",
+    "search",
+    "first_step",
+    "backend",
+    "shard",
+)
 
 Records = list[dict[str, Any]]
 Published = dict[str, dict[str, float]]  # a rate for each space and model
@@ -50,6 +58,10 @@ class Comparison:
         return dict(_read(self.path)["tables"])
 
     @property
+    def warnings(self) -> list[str]:
+        return list(_read(self.path).get("warnings", ()))
+
+    @property
     def report(self) -> Path:
         return self.path / "report.html"
 
@@ -59,6 +71,7 @@ class Findings:
     sections: list[Section] = field(default_factory=list)
     records: dict[str, Records] = field(default_factory=dict)
     tables: dict[str, Table] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
 
     def keep(self, name: str, records: Records) -> Table:
         self.records[name], self.tables[name] = records, shown.TABLES[name](records)
@@ -76,7 +89,9 @@ class Findings:
         tallies = paired_tallies(contenders)
         records = _with_published(published or {}, paired_rates(contenders, tallies))
         self.keep("rates", records)
-        self.sections.append(shown.rates_section(records, tallies))
+        said = ((each.model, run.summary.get("warnings", ())) for each in contenders for run in each.runs)
+        self.warnings += {model: f"For {model}: {' '.join(warnings)}" for model, warnings in said if warnings}.values()
+        self.sections.append(shown.rates_section(records, tallies, self.warnings))
 
     def add_own_rates(self, contenders: Sequence[Contender], published: Published) -> None:
         self.add("Each model on its own starts", "own-rates", _with_published(published, own_rates(contenders)))
@@ -133,8 +148,8 @@ def write_comparison(
                 write_csv(job.result / f"{name}.csv", findings.records[name])
             write_plots(job.result, findings.sections)
             write_document(job.result / "report.html", title, findings.sections)
-            record = {**FORMAT.header, "identity": identity, "versions": versions()}
-            write_json(job.result / RECORD_FILE, record | {"tables": findings.records})
+            record = {"identity": identity, "versions": versions(), "tables": findings.records}
+            FORMAT.write(job.result / RECORD_FILE, record | {"warnings": findings.warnings}, seal=True)
             job.publish()
     return Comparison(path)
 
@@ -173,4 +188,4 @@ def by_split(*evaluations: dict[str, Any]) -> dict[str, Any]:
 
 def _read(folder: Path) -> dict[str, Any]:
     foreign = f"{folder} is not a comparison by idadv; give a folder that `idadv study` made."
-    return FORMAT.read(folder / RECORD_FILE, foreign)
+    return FORMAT.read_sealed(folder / RECORD_FILE, foreign)

@@ -46,7 +46,7 @@ def rates_table(records: Sequence[Record]) -> Table:
     return Table(headings + ["Published rate"] * has_published, rows, names=3)
 
 
-def rates_section(records: Sequence[Record], tallies: Sequence[Tallies]) -> Section:
+def rates_section(records: Sequence[Record], tallies: Sequence[Tallies], of_models: Sequence[str] = ()) -> Section:
     caveats = dict.fromkeys(f"For {each['model']}, {each['caveat']}." for each in records if each["caveat"])
     empty = dict.fromkeys(record["space"] for record in records if not record["starts"])
     plots, models = [], list(dict.fromkeys(record["model"] for record in records))
@@ -67,6 +67,7 @@ def rates_section(records: Sequence[Record], tallies: Sequence[Tallies]) -> Sect
         "first steps, budget and shrinking of the search above it."
     )
     warnings = [
+        *of_models,
         *caveats,
         *(f"No start in {space} space is common to all models; search more starts." for space in empty),
     ]

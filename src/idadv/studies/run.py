@@ -177,7 +177,7 @@ class Steps:
 
     def _accuracy(self, cell: Cell, model: Checkpoint | str, run: Run) -> dict[str, Any]:
         """Kept under the name of all that the search knows of the model and its scenes."""
-        of_the_search = ("starts", "plan", "strategy_version", "space")
+        of_the_search = ("starts", "plan", "strategy_version", "strategy's proposals", "space")
         known = {key: value for key, value in run.provenance["identity"].items() if key not in of_the_search}
         identity = known | {"n": self.study.test_images, "seed": cell.seed}
 

@@ -9,6 +9,7 @@ import numpy as np
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
 from idadv.pipeline.inputs import Moved, PathLike, open_run, require_seed
+from idadv.reports.style import FIGURE_SUFFIXES
 from idadv.runs.store import write_arrays
 from idadv.search.protocols import Target
 from idadv.search.results import Line, Run
@@ -67,7 +68,7 @@ def plot_church_window(
     line = _line(stored, index)
     name = f"{WINDOW_PREFIX}{line['index']}-extent{extent:g}-steps{len(steps) - 1}-seed{seed}.png"
     picture = stored.path / name if out is None else Path(out).expanduser().resolve()
-    picture = picture if picture.suffix.lower() == ".png" else picture / name
+    picture = picture if picture.suffix.lower() in FIGURE_SUFFIXES and not picture.is_dir() else picture / name
     grid = picture.with_suffix(".npz")
     if out is not None and not force and (picture.exists() or grid.exists()):
         raise IdadvError(f"{picture} or its grid exists; choose another --out, or add --force.")
@@ -91,7 +92,7 @@ def _steps(extent: float, step: float | None) -> np.ndarray:
     if step is None:
         step = 1 / max(round(100 / max(extent, 1)), 1)
     if not 0 < step <= extent <= step * MAX_STEPS:
-        raise IdadvError(f"--step is {step:g}; give one from {extent / MAX_STEPS:g} to {extent:g}.")
+        raise IdadvError(f"--spacing (or --step) is {step:g}; give one from {extent / MAX_STEPS:g} to {extent:g}.")
     return np.arange(math.floor(extent / step + 1e-9) + 1) * step
 
 

@@ -1,5 +1,6 @@
 """The church-window picture."""
 
+import textwrap
 from pathlib import Path
 
 from idadv.reports.style import BLUE, figure, write_figure
@@ -48,9 +49,9 @@ def draw_window(window: Window, run: Run, line: Line, pair: Pair | None, path: P
                 panels[name].set_axis_off()
         kind = "Confirmed" if line["confirmed"] else "Unconfirmed"
         caveat = "\nNot known to be the model's training distribution" if summary["caveat"] else ""
-        drawn.suptitle(
+        title = (
             f"{kind} failure of {printable(summary['model'])[-40:]} in {summary['space']} space, "
-            f"{line['distance']:.2f}% from start {line['index']}{caveat}",
-            wrap=True,
+            f"{line['distance']:.2f}% from start {line['index']}"
         )
+        drawn.suptitle(textwrap.fill(title, 85 if pair else 60) + caveat)  # matplotlib's own wrapping reads $ as maths
         write_figure(drawn, path)

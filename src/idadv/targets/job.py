@@ -3,24 +3,28 @@
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
 from idadv.errors import IdadvError
+from idadv.pipeline.chance import near_chance
 from idadv.runs.execution import Advance, blocks, run_blocks
 from idadv.runs.files import read_json, write_json
-from idadv.runs.jobs import Identity, Job, claim, versioned
+from idadv.runs.jobs import Identity, Job, claim
 from idadv.runs.options import RunOptions
-from idadv.runs.progress import progress, say
+from idadv.runs.progress import duration, progress, say, warn
 from idadv.runs.provenance import versions
 from idadv.runs.shards import Shard
 from idadv.search.engine import Plan, search_block
 from idadv.search.journal import Journalled
 from idadv.search.protocols import Target
-from idadv.search.results import CONTENTS, Line, Run, write_run
-from idadv.search.strategies import strategy_kind
+from idadv.search.results import CONTENTS, Line, Run, write_run, write_summary
+from idadv.search.strategies import strategy_identity
 from idadv.targets.kinds import report_of
 from idadv.targets.page import write_page
+
+_MANY_QUERIES = 10**8
 
 Facts = dict[str, dict[str, Any]]  # tables that grow as blocks are searched, such as the hashes of the meshes met
 
@@ -37,15 +41,19 @@ class Search:
     provenance: dict[str, Any]
     labels: dict[str, Any]  # for the summary
 
-    @property
+    @cached_property
     def identity(self) -> Identity:
         plan = {name: value for name, value in asdict(self.plan).items() if name != "drawn_together"}  # never a choice
-        version = versioned("strategy", strategy_kind(self.plan.strategy).version)
+        version = strategy_identity(self.plan.strategy, self.plan.offspring, self.plan.rounds)
         return {"starts": self.starts, "shard": list(self.shard), "plan": plan} | version | self.inputs
 
     def lockstep(self, ray: bool) -> int:
         """How many starts to search side by side, if that is more than a block. No result may depend on it."""
         return 1
+
+    def diagnose(self) -> list[str]:
+        """Warnings about the model, from its answers to fresh draws, before any work is spent on it."""
+        return []
 
     def annotate(self, lines: list[Line]) -> None:
         """Add to a block's lines."""
@@ -65,13 +73,19 @@ def run_search(search: Search, name: str, where: RunOptions) -> Run:
     out = where.output("searches", name, search.identity)
     with claim_run(out, search.identity, where.force) as job:
         if job.finished:
-            search.verify(Run(out).provenance["facts"])
+            (run := Run(out)).require_intact()
+            search.verify(run.provenance["facts"])
+            warn(run.summary.get("warnings", []))
         else:
+            labels = dict(search.labels)
+            said = labels.pop("warnings", []) + ([] if where.elsewhere else search.diagnose())
+            warn(said)
             files = _search_blocks(search, job, where.ray, where.force)
             facts = join_facts(read_json(file)["facts"] for file in files)
             provenance = search.provenance | {"identity": search.identity, "versions": versions(), "facts": facts}
             lines = (line for file in files for line in read_json(file)["lines"])
-            run = store_run(job.result, provenance, lines, search.labels)
+            run = store_run(job.result, provenance, lines, {"assumed": None} | labels | {"model_warnings": said})
+            warn(run.summary["warnings"][len(said) :])
             search.illustrate(run)
             write_page([run], run.report)
             job.publish()
@@ -80,9 +94,12 @@ def run_search(search: Search, name: str, where: RunOptions) -> Run:
 
 def store_run(folder: Path, provenance: dict[str, Any], lines: Iterable[Line], labels: dict[str, Any]) -> Run:
     run = write_run(folder, provenance, lines, labels)
-    if run.provenance["lines"]:
-        write_json(folder / "summary.json", run.summary | report_of(run).summary(run))
-    return run
+    summary = run.summary | {"warnings": list(labels.get("model_warnings", []))}
+    if summary["starts"]:
+        summary |= report_of(run).summary(run)
+        if not any("near chance" in each for each in summary["warnings"]):
+            summary["warnings"] += near_chance(summary["clean_accuracy"], 1 / len(provenance["classes"]))
+    return write_summary(run, summary)
 
 
 def claim_run(out: Path, identity: Identity, force: bool) -> AbstractContextManager[Job]:
@@ -161,19 +178,27 @@ def _search_blocks(search: Search, job: Job, ray: str | None, force: bool) -> li
             write_json(path(block), result)
         _journal_path(job.scratch, some).unlink(missing_ok=True)
 
-    def having(finished: bool) -> Iterator[range]:
-        return (block for block in blocks(starts, size) if path(block).exists() == finished)
+    def finished() -> list[range]:
+        """From the files that there are, as a huge search has too many blocks to ask after each."""
+        firsts = sorted(int(file.stem) for file in job.scratch.glob("[0-9]*.json"))
+        return [range(first, min(first + size, starts.stop)) for first in firsts]
 
-    for block in having(finished=True):
+    if (queries := len(starts) * search.plan.offspring * search.plan.rounds * 2) > _MANY_QUERIES:
+        say(
+            f"{len(starts):,} starts take up to {queries:,} queries, with the control. "
+            f"That is {duration(queries / 1000)} at 1,000 queries a second; --shard and --ray spread the work."
+        )
+    for block in finished():
         try:
             search.verify(read_json(path(block))["facts"])
         except IdadvError:
             if not force:
                 raise
             path(block).unlink()
-    if resumed := sum(map(len, having(finished=True))):
+    if resumed := sum(map(len, finished())):
         say(f"Resuming with {resumed:,} of {len(starts):,} starts searched.")
     with progress("Searching", len(starts), resumed) as advance:
-        todo = _in_lockstep(having(finished=False), search.lockstep(ray is not None), job.scratch)
+        left = (block for block in blocks(starts, size) if not path(block).exists())
+        todo = _in_lockstep(left, search.lockstep(ray is not None), job.scratch)
         run_blocks(_BlockSearcher(search, job.scratch), todo, keep, advance, ray)
     return [path(block) for block in blocks(starts, size)]

@@ -57,8 +57,8 @@ def _merge_sets(paths: list[Path], out: Path, force: bool) -> RenderedSet:
 def _merge_searches(paths: list[Path], out: Path, force: bool) -> Run:
     given = [Run(path) for path in paths]
     runs = [given[index] for index in order_shards(paths, [run.provenance["identity"] for run in given])]
-    if altered := [run.path for run in runs if not run.intact]:
-        raise IdadvError(f"The results in {altered[0]} were altered or cut short; copy that shard again.")
+    for run in runs:
+        run.require_intact()
     identity = runs[0].provenance["identity"] | {"shard": list(Shard())}
     with claim_run(out, identity, force) as job:
         if not job.finished:

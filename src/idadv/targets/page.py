@@ -77,6 +77,11 @@ def write_page(runs: Sequence[Run], path: Path) -> None:
         for each in summaries
         if each["caveat"]
     ]
+    caveats += [
+        Note(f"For {each['model']}: {warning}", warning=True)
+        for each in summaries
+        for warning in each.get("warnings", ())
+    ]
     overview = Section("", [*caveats, Table(HEADINGS, rate_rows(summaries), names=2), _TERMS])
     models = ", ".join(dict.fromkeys(run.summary["model"] for run in runs))
     write_document(path, f"Failures of {models}", [overview, *map(_section, runs, summaries)])
@@ -175,6 +180,7 @@ def _card(run: Run, line: Line, pair: Pair) -> list[Part]:
 def _made(run: Run) -> Facts:
     made, identity = run.provenance, run.provenance["identity"]
     facts = {"Seed": str(identity["plan"]["seed"]), "Model hash": identity.get("model")}
+    facts["Assumed of the model"] = run.summary.get("assumed")
     facts |= report_of(run).facts(run)
     facts["Inference"] = "; ".join(
         "{device}, {precision}, {threads} threads".format(**used) for used in made["facts"].get("numerics", {}).values()

@@ -8,7 +8,7 @@ from idadv.pipeline.inputs import Moved, PathLike, open_run
 from idadv.runs.progress import progress
 from idadv.search.judge import judge
 from idadv.search.protocols import Target
-from idadv.search.results import Line, Run
+from idadv.search.results import Line, Run, read_lines
 from idadv.targets.kinds import renderer_changed, restore_target
 
 _LINES_AT_ONCE = 64
@@ -34,11 +34,17 @@ def replay_run(
     if they have moved; a run of your own target needs that `target`.
     """
     stored = open_run(run, workspace)
+    if stored.intact or not (stored.path / "results.jsonl").is_file():
+        stored.require_intact()  # changed results are replayed all the same, to show which no longer hold
     target = target or restore_target(stored, Moved(model, arch, meshes, data, depth, class_map, backend))
-    lines, mismatches, checked = stored.results(), [], 0
+    lines, mismatches, checked = read_lines(stored.path / "results.jsonl"), [], 0
     with progress("Replaying", stored.provenance["lines"]) as advance:
         while some := list(islice(lines, _LINES_AT_ONCE)):
-            mismatches += _mismatches(target, some)
+            try:
+                mismatches += _mismatches(target, some)
+            except (LookupError, TypeError, ValueError):
+                stored.require_intact()  # an edited line may lack anything
+                raise
             checked += len(some)
             advance(len(some))
     reproduced = checked - len({mismatch["index"] for mismatch in mismatches})

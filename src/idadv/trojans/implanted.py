@@ -13,7 +13,7 @@ from idadv.config.loading import nearest
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import read_checkpoint
 from idadv.pipeline.inputs import PathLike
-from idadv.pipeline.model_loader import ModelLoader, ModelOptions, code_digest, resolve_model
+from idadv.pipeline.model_loader import ModelLoader, ModelOptions, Notes, code_digest, resolve_model
 from idadv.pipeline.recorded_meshes import reopen
 from idadv.runs.files import file_digest, value_digest
 from idadv.runs.progress import say
@@ -60,6 +60,7 @@ class Implanted:
         self.name, self.version, self.preset, self.title = record.name, record.version, record.preset, record.title
         self.classes, self.size, self.trojans = record.classes, record.size, record.trojans
         self.arch, self.meshes = arch, meshes
+        self._notes: Notes | None = None
 
     @property
     def blind(self) -> bool:
@@ -98,6 +99,8 @@ class Implanted:
                 for model in self.record.models
             ],
             "left_out": self.record.left_out,
+            "assumed": self.record.provenance.get("assumed"),
+            "warnings": self.record.provenance.get("warnings", []),
         }
 
     def trojan(self, name: str) -> Trojan:
@@ -120,7 +123,10 @@ class Implanted:
             loader = ModelLoader(
                 self._trusted(self.record.external), False, None, class_map, self.classes, self.size[0]
             )
-        return with_weights(loader(), weights)
+            loader.notes = self._notes or loader.notes  # said once, however many models are opened
+        classifier = with_weights(loader(), weights)
+        self._notes = loader.notes
+        return classifier
 
     def loader(self, name: str) -> Callable[[], "Classifier"]:
         """It pickles without the weights, for a target that loads them in each process."""

@@ -12,10 +12,19 @@ from torch import nn
 from idadv.errors import IdadvError
 from idadv.models.classifier import Classifier
 from idadv.models.clip import names_clip
-from idadv.models.modules import state_digest, wrap_network
+from idadv.models.examination import examine
+from idadv.models.modules import state_digest
 from idadv.models.randomness import borrowed_generators
 from idadv.pipeline.inputs import PathLike
-from idadv.pipeline.model_loader import ModelLoader, ModelOptions, PhotoModelLoader, resolve_model
+from idadv.pipeline.model_loader import (
+    UNCROPPED,
+    ModelLoader,
+    ModelOptions,
+    Notes,
+    PhotoModelLoader,
+    announce,
+    resolve_model,
+)
 from idadv.runs.files import file_digest, value_digest
 from idadv.unforeseen.compat.flags import Values
 from idadv.unforeseen.compat.networks import normalisation, timm_network
@@ -29,6 +38,7 @@ class Model:
     title: str
     digest: str
     labels: Sequence[int]
+    notes: Notes
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,7 @@ class Fit:
     class_map: PathLike | None
     size: Size
     device: torch.device
+    crop: str = UNCROPPED
 
 
 def from_options(given: ModelOptions, fit: Fit, *, rendered: bool) -> Model:
@@ -47,7 +58,7 @@ def from_options(given: ModelOptions, fit: Fit, *, rendered: bool) -> Model:
     if not given.checkpoint and names_clip(given.title) and not fit.classes:
         raise IdadvError("CLIP needs the classes' names; give --data a folder with a subfolder for each.")
     folders = bool(given.checkpoint) or given.module is not None or not rendered
-    loader = resolve_model(given, fit.classes, fit.size, fit.holder, folders=folders, device=fit.device)
+    loader = resolve_model(given, fit.classes, fit.size, fit.holder, folders=folders, device=fit.device, crop=fit.crop)
     return from_loader(loader, given.title, fit.device)
 
 
@@ -55,8 +66,10 @@ def from_loader(loader: ModelLoader, title: str, device: torch.device) -> Model:
     classifier = loader(device).to(device)
     digest = value_digest([loader.digest, loader.code_digest])
     if not isinstance(loader, PhotoModelLoader):
-        return Model(classifier, title, digest, range(len(classifier.classes)))
-    return Model(classifier, title, digest if loader.is_checkpoint else str(loader.digest), loader.folder_labels)
+        return Model(classifier, title, digest, range(len(classifier.classes)), loader.notes)
+    return Model(
+        classifier, title, digest if loader.is_checkpoint else str(loader.digest), loader.folder_labels, loader.notes
+    )
 
 
 def from_architecture(args: Values, own_flags: Values, dataset: str, config: dict[str, Any], fit: Fit) -> Model:
@@ -72,7 +85,10 @@ def from_architecture(args: Values, own_flags: Values, dataset: str, config: dic
     if not isinstance(network, nn.Module):
         raise IdadvError(f"get_model in {path} returned a {type(network).__name__}; make it return a torch.nn.Module.")
     spec = normalisation(network, Path(architecture).stem, weights, dataset, config)
-    classifier, labels = wrap_network(architecture, network, spec, fit.classes, fit.class_map, fit.size, fit.device)
+    with borrowed_generators(fit.device):
+        found = examine(architecture, network, fit.size, fit.device, spec=spec)
+    classifier, labels = found.classifier(fit.classes, fit.class_map, folders=True)
     code = [file_digest(path), repr(own_flags)] if path else architecture
     title = Path(architecture).name + (f", {Path(weights).name}" if weights else "")
-    return Model(classifier, title, value_digest([state_digest(classifier), code]), labels)
+    digest = value_digest([state_digest(classifier), code, *found.corrections])
+    return Model(classifier, title, digest, labels, announce(classifier, title, fit.crop))

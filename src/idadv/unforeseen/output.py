@@ -11,7 +11,7 @@ import numpy as np
 
 from idadv.errors import IdadvError
 from idadv.reports.document import write_document
-from idadv.runs.files import atomic, read_json, write_json
+from idadv.runs.files import atomic, file_digest, read_json, write_json
 from idadv.runs.formats import Format
 from idadv.runs.jobs import Identity, claim
 from idadv.runs.pictures import encode
@@ -27,7 +27,8 @@ FORMAT = Format("idadv-unforeseen", 1)
 RECORD_FILE = "unforeseen.json"
 SAVES = ("attacked_samples", "levels", "teaser", "humanstudy", "fourier_analysis")
 _SAVED = (*(name for name in SAVES if name != "teaser"), "teaser.png", "fourier_analysis.png")
-_CONTENTS = (RECORD_FILE, "summary.json", "results.jsonl", "report.html", *_SAVED)
+_RESULTS = ("summary.json", "results.jsonl")
+_CONTENTS = (RECORD_FILE, *_RESULTS, "report.html", *_SAVED)
 
 LEVEL_IMAGES = 4
 
@@ -52,9 +53,13 @@ def finish(
             work.run(units)
             shutil.rmtree(job.result, ignore_errors=True)
             _write(job.result, work, clean, trials, by_level)
-            record = {**FORMAT.header, "identity": identity, "versions": versions()}
-            write_json(job.result / RECORD_FILE, record)
+            hashes = {name: file_digest(job.result / name) for name in _RESULTS}
+            FORMAT.write(job.result / RECORD_FILE, {"identity": identity, "versions": versions(), "hashes": hashes})
             job.publish()
+    hashes = read_json(path / RECORD_FILE).get("hashes", {})
+    for file in (path / name for name in _RESULTS):
+        if not file.is_file() or hashes.get(file.name) not in (None, file_digest(file)):
+            raise IdadvError(f"{file} is missing or was changed; delete its folder, and type the same command.")
     places = {"path": str(path), "report": str(path / "report.html")}
     return (
         read_json(path / "summary.json")

@@ -66,6 +66,8 @@ def remarks(summary: Summary) -> list[str]:
         )
     if summary["ua2"] is None and attacks:
         found.append("There is no UA2, which needs all eight core attacks at one level.")
+    if assumed := summary.get("assumed"):
+        found.append(f"Assumed of the model: {assumed}.")
     if not summary["in_distribution"]:
         found.append(f"Not in-distribution: {summary['caveat']}.")
     return found
@@ -88,7 +90,7 @@ def warnings(summary: Summary) -> list[str]:
 
 def sections(summary: Summary, examples: Mapping[str, Example], spectra: tuple[bytes, int] | None) -> list[Section]:
     attacks = _attacks(summary)
-    notes = [Note(text, warning=True) for text in warnings(summary)]
+    notes = [Note(text, warning=True) for text in (*summary.get("warnings", ()), *warnings(summary))]
     scores: list[Table | Note] = [scores_table(summary), Note(" ".join([_METHOD, *remarks(summary)]))]
     plot = [Picture(accuracy_plot(attacks), "Accuracy under each attack")] if attacks else []
     found = [Section("", [f"{heading(summary)}.", *notes, *scores, *plot])]

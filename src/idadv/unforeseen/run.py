@@ -13,7 +13,7 @@ from idadv.errors import IdadvError
 from idadv.models.gradients import WhiteBox, frozen
 from idadv.pipeline.inputs import PathLike, require_choice, require_count, require_seed
 from idadv.runs.files import value_digest
-from idadv.runs.progress import say
+from idadv.runs.progress import say, warn
 from idadv.runs.shards import Shard
 from idadv.runs.workspace import Workspace
 from idadv.unforeseen.attack import LEVELS
@@ -141,6 +141,7 @@ def measure_unforeseen(
             return {"shard": shard}
         path = place.output(out, "unforeseen", testbed.model.title, identity)
         summary = finish(path, identity, work, clean, trials, by_level, force)
+    warn(summary.get("warnings", ()))
     if not log:
         return summary
     args |= {"eval_batch_size": batch_size, "model": summary["model"], "data": summary["data"]}

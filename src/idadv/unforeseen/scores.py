@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from idadv.pipeline.chance import accuracy_warnings
 from idadv.runs.store import Arrays
 from idadv.stats import rate_interval
 from idadv.unforeseen.attacks import ATTACKS, CORE, EXTRA
@@ -27,11 +28,17 @@ class Scores:
     def summary(self) -> dict[str, Any]:
         testbed, size = self._work.testbed, self._work.testbed.examples.size
         clean, attacks = self._attack(self._clean), [self._attack(trial) for trial in self._trials]
+        answers = self._found[self._clean]["predicted"], self._found[self._clean]["label"]
         return {
             "model": testbed.model.title,
             "data": testbed.data.title,
             "in_distribution": testbed.data.caveat is None,
             "caveat": testbed.data.caveat,
+            "assumed": testbed.model.notes["assumed"],
+            "warnings": [
+                *testbed.model.notes["warnings"],
+                *accuracy_warnings(*answers, len(testbed.model.classifier.classes)),
+            ],
             "images": self._clean.count,
             "size": list(size),
             "settings_from": nearest_benchmark(size),

@@ -23,7 +23,7 @@ from idadv.models.failures import explained
 from idadv.models.imagenet import IMAGENET_OUTPUTS
 from idadv.pipeline.evaluate import latest_for
 from idadv.pipeline.inputs import PathLike
-from idadv.pipeline.model_loader import ModelOptions
+from idadv.pipeline.model_loader import ModelOptions, crop_of
 from idadv.pipeline.model_on_scenes import SceneOptions, caveat_for, caveat_on_set, open_on_scenes
 from idadv.pipeline.photo_data import UNKNOWN_PHOTOS, class_names, photos_to_test_on, training_record
 from idadv.runs.files import value_digest
@@ -126,7 +126,7 @@ def open_testbed(given: Given) -> Testbed:
             f"The images have a side of {min(examples.size)}; the attacks need {MIN_SIDE}, so give --size."
         )
     classes = data.source.classes if data.has_classes else ()
-    fit = models.Fit(classes, data.title, given.class_map, examples.size, given.device)
+    fit = models.Fit(classes, data.title, given.class_map, examples.size, given.device, crop_of(data.source))
     if isinstance(data.source, NewViews):
         model = models.from_loader(data.source.subject.model, data.source.subject.title, given.device)
     elif architecture:

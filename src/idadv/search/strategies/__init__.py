@@ -4,8 +4,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NoReturn
 
+import numpy as np
+
 from idadv.errors import IdadvError
 from idadv.reports.style import STRATEGY_NAMES
+from idadv.runs.files import value_digest
+from idadv.runs.jobs import Identity, versioned
 from idadv.search.attack import Attack, CreateStrategy
 from idadv.search.strategies.cma_es import CmaEs
 from idadv.search.strategies.enumeration import Enumeration, FiniteAttack, RandomMembers
@@ -28,6 +32,8 @@ class StrategyKind:
         return issubclass(self.attack, FiniteAttack)
 
 
+_PROBE_DIM, _MOST_PROBE_ROUNDS = 6, 300
+
 CONTROL, ENUMERATE = "random", "enumerate"
 STRATEGIES: dict[str, StrategyKind | CreateStrategy] = {
     "cma": StrategyKind(CmaEs, "CMA-ES"),
@@ -42,6 +48,20 @@ def strategy_kind(name: str) -> StrategyKind:
     """An entry that is only a class gets the defaults. So does the unknown strategy of someone else's stored run."""
     entry = STRATEGIES.get(name, partial(_refuse, name))
     return entry if isinstance(entry, StrategyKind) else StrategyKind(entry, STRATEGY_NAMES.get(name, name))
+
+
+def strategy_identity(name: str, offspring: int, rounds: int) -> Identity:
+    """One from outside idadv has no version that can be trusted, so it is also known by what it proposes."""
+    kind = strategy_kind(name)
+    identity = versioned("strategy", kind.version)
+    if getattr(getattr(kind.create, "func", kind.create), "__module__", "").startswith("idadv."):
+        return identity
+    strategy, proposed = kind.create(_PROBE_DIM, offspring, np.random.default_rng(0)), []
+    for _ in range(min(rounds, _MOST_PROBE_ROUNDS)):
+        offsets = np.asarray(strategy.ask(), float)
+        strategy.tell(offsets, np.square(offsets - np.arange(_PROBE_DIM)).sum(axis=1))
+        proposed.append(offsets.round(4).tolist())
+    return identity | {"strategy's proposals": value_digest([proposed, kind.budget])}
 
 
 def strategy_title(name: str) -> str:

@@ -97,7 +97,7 @@ def search_frames(
                 "data": describe_frames(target) | {"split": test.split, "train_share": test.train_share},
             },
             labels={"model": given.title, "in_distribution": test.caveat is None, "caveat": test.caveat}
-            | {"space": "frames", "strategy": ENUMERATE, "split": test.split},
+            | {"space": "frames", "strategy": ENUMERATE, "split": test.split, **loader.notes},
         )
         if test.caveat:
             say(f"This is not an in-distribution search: {test.caveat}.")

@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, cast
 
+import numpy as np
+
 from idadv.config import Config
 from idadv.config.schema import SCENE_SECTIONS
 from idadv.data.rendered import RenderedSet
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
+from idadv.pipeline.chance import accuracy_warnings
 from idadv.pipeline.inputs import Moved, PathLike, require_choice, require_count, require_seed
 from idadv.pipeline.model_choice import latest_or_new_model, named_or_chosen
 from idadv.pipeline.model_loader import ModelOptions, restore_model
@@ -34,6 +37,7 @@ from idadv.targets.scenes.space import check_space
 from idadv.targets.scenes.target import DRAWN_TOGETHER, SceneTarget
 
 _LOCKSTEP_ON_A_CLUSTERS_CARD = 100
+_DRAWS_TO_DIAGNOSE = 100
 
 
 def search_scenes(
@@ -124,7 +128,7 @@ def _scene_search(subject: ModelOnScenes, wanted: _Wanted, backend: str, shard: 
         "meshes": meshes,
     }
     plan = Plan(strategy, settings.offspring, settings.generations, settings.block, seed, drawn_together=DRAWN_TOGETHER)
-    labels = subject.labels | {"space": space, "strategy": strategy, "split": split}
+    labels = subject.labels | dict(subject.model.notes) | {"space": space, "strategy": strategy, "split": split}
     if vote > 1:
         inputs["vote"], labels["model"] = vote, f"{subject.title}, vote of {vote}"
     return SceneSearch(target, plan, starts or settings.starts, shard, inputs, provenance, labels)
@@ -140,6 +144,14 @@ class SceneSearch(Search):
         if ray:  # this process may have no card, and each worker needs work
             return _LOCKSTEP_ON_A_CLUSTERS_CARD if self.scenes.backend == "cuda" else 1
         return self.scenes.lockstep(self.plan.offspring)
+
+    def diagnose(self) -> list[str]:
+        """Only of a model from elsewhere, as a checkpoint is fed and read as it was trained."""
+        if self.labels.get("assumed") is None:
+            return []
+        problems = self.scenes.problems(range(_DRAWS_TO_DIAGNOSE))
+        predicted = self.scenes.answer(starts_of(problems)).logits.argmax(axis=1)
+        return accuracy_warnings(predicted, np.array([each.label for each in problems]), len(self.scenes.classes))
 
     def annotate(self, lines: list[Line]) -> None:
         starts = starts_of([self.scenes.restore(line, line["start"])[0] for line in lines])

@@ -19,7 +19,7 @@ from idadv.runs.files import atomic, file_digest, unseal
 from idadv.runs.formats import Format
 from idadv.runs.jobs import Identity, claim, versioned
 from idadv.runs.options import RunOptions
-from idadv.runs.progress import progress, say
+from idadv.runs.progress import duration, progress, say
 from idadv.runs.provenance import versions
 from idadv.runs.workspace import Workspace
 from idadv.search.engine import Plan
@@ -49,6 +49,7 @@ DIMS = range(5, 2001)  # the narrowest layers are a fifth as wide
 FIRST_STEP = 1.0
 FIRST_STEPS = (1e-5, WIDTH)  # float32 cannot tell a smaller step from none
 _BLOCK = 10
+_MANY_POINTS, _POINTS_TIMED, _BATCHES_TIMED = 10**6, 1 << 16, 200
 
 
 @dataclass(frozen=True)
@@ -141,6 +142,11 @@ class _Training:
         from idadv.targets.uniform.training import train_epochs
 
         mlp, done, accuracies = _read_state(state) if state.exists() else (self.initial(0), 0, [])
+        if self.count > _MANY_POINTS:
+            began, some = time.monotonic(), list(blocks(range(_POINTS_TIMED), self.recipe.batch_size))[:_BATCHES_TIMED]
+            next(train_epochs(mlp, self.read, [some]))
+            seconds = (time.monotonic() - began) * self.count * (EPOCHS - done) / some[-1].stop
+            say(f"Training an MLP on {self.count:,} points for {EPOCHS} epochs takes about {duration(seconds)} here.")
         saved_at = time.monotonic()
         while True:
             epochs = (self.recipe.batches(self.count, epoch) for epoch in range(done, EPOCHS))

@@ -14,7 +14,6 @@ import numpy as np
 from idadv.errors import IdadvError
 from idadv.pipeline.inputs import PathLike, require_choice, require_count, require_within
 from idadv.reports.document import Section, write_document
-from idadv.runs.files import read_json, write_json
 from idadv.runs.formats import Format
 from idadv.runs.jobs import Identity, claim
 from idadv.runs.options import RunOptions
@@ -137,7 +136,7 @@ class UniformSweep:
 
     @property
     def summary(self) -> dict[str, Any]:
-        return read_json(self.path / "summary.json")
+        return _read(self.path)
 
     @property
     def sections(self) -> list[Section]:
@@ -207,7 +206,7 @@ def sweep_uniform(
             ]
             summary = {**FORMAT.header, "settings": identity, "rows": rows}
             summary["spread"] = _spread(rows) if experiment == "initialisation" else []
-            write_json(job.result / "summary.json", summary)
+            FORMAT.write(job.result / "summary.json", summary, seal=True)
             write_document(job.result / "report.html", "Uniform data", sweep_sections(summary))
             job.publish()
     return UniformSweep(path)
@@ -250,8 +249,12 @@ def _spread(rows: Sequence[Row]) -> list[Row]:
 
 
 def _identity_of(path: Path) -> Identity:
+    return dict(_read(path)["settings"])
+
+
+def _read(path: Path) -> dict[str, Any]:
     foreign = f"{path} is not a sweep by idadv; choose another --out."
-    return dict(FORMAT.read(path / "summary.json", foreign)["settings"])
+    return FORMAT.read_sealed(path / "summary.json", foreign)
 
 
 def _numbers(flag: str, given: Numbers) -> list[float]:

@@ -165,7 +165,7 @@ def search_views(
         stood_in = f"; depth is {depth_record['description']}" if depth_record["source"] == "stand-in" else ""
         space = "view grid" if grid else "view"
         labels = {"model": given.title, "in_distribution": False, "caveat": CAVEAT + stood_in}
-        labels |= {"space": space, "strategy": strategy}
+        labels |= {"space": space, "strategy": strategy, **loader.notes}
         search = ViewSearch(target, plan, len(chosen) * levels, where.shard, inputs, provenance, labels)
         return run_search(search, f"{given.title}-{space.replace(' ', '-')}", where)
 

@@ -17,7 +17,7 @@ from idadv.models.classifier import Classifier
 from idadv.models.imagenet import plain
 from idadv.pipeline.inputs import PathLike
 from idadv.pipeline.model_choice import latest_or_new_model
-from idadv.pipeline.model_loader import ModelOptions, code_digest, trained_with_other_code
+from idadv.pipeline.model_loader import ModelOptions, Notes, code_digest, trained_with_other_code
 from idadv.pipeline.model_on_scenes import SceneOptions
 from idadv.runs.progress import progress, say
 from idadv.runs.workspace import Workspace
@@ -54,6 +54,7 @@ class Victim:
     identity: dict[str, Any]
     target: int | None = None  # a trojan's own classes
     source: int | None = None
+    notes: Notes | None = None
 
     def images(self, label: int, *, held_out: bool = False) -> np.ndarray:
         images = self.held_out if held_out else self.fitting
@@ -88,7 +89,7 @@ def open_victim(
     fitting, held_out = host.materials(NEW_VIEWS if host.scene_source else len(host.training), workspace, 0)
     identity = {"model": host.model.digest, "images": [each.digest for each in (host.training, host.testing) if each]}
     identity |= _edited_code(host.checkpoint, given.arch)
-    return Victim(classifier, host.title, host.preset, fitting, held_out, identity)
+    return Victim(classifier, host.title, host.preset, fitting, held_out, identity, notes=host.model.notes)
 
 
 def open_trojaned(folder: PathLike | None, name: str, arch: str | None, workspace: Workspace) -> Victim:

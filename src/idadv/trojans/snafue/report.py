@@ -38,7 +38,9 @@ def table(result: dict[str, Any]) -> Table:
 
 
 def remarks(result: dict[str, Any]) -> list[str]:
-    lines = [substitutes(result["settings"])]
+    lines = [substitutes(result["settings"]), *result.get("warnings", ())]
+    if assumed := result.get("assumed"):
+        lines.append(f"Assumed of the model: {assumed}.")
     if captioner := result["captioner"]:
         lines.append(f"The {captioner['gives']} are {captioner['name']}'s, and a theme is their commonest words.")
         lines += [f"Theme of {_title(pair)}: {', '.join(pair['theme']) or 'none'}." for pair in result["pairs"]]

@@ -13,7 +13,7 @@ from idadv.pipeline.inputs import PathLike, require_count, require_seed
 from idadv.pipeline.model_loader import ModelOptions
 from idadv.pipeline.model_on_scenes import SceneOptions
 from idadv.reports.document import write_document
-from idadv.runs.files import read_json, value_digest, write_json
+from idadv.runs.files import value_digest
 from idadv.runs.formats import Format
 from idadv.runs.jobs import claim
 from idadv.runs.provenance import versions
@@ -101,20 +101,26 @@ def run_snafue(
                     patch["caption"] = caption
             result = {
                 "model": victim.title,
+                **(victim.notes or {}),
                 "settings": settings,
                 "captioner": captioner and {"name": captioner, "gives": gives},
                 "pairs": found,
                 "screened": confusions,
             }
-            record = {**FORMAT.header, "identity": identity, "versions": versions()}
-            write_json(job.result / RECORD_FILE, record | {"result": result})
+            FORMAT.write(
+                job.result / RECORD_FILE, {"identity": identity, "versions": versions(), "result": result}, seal=True
+            )
             write_document(job.result / PAGE_FILE, f"SNAFUE on {victim.title}", sections(result, exhibits))
             job.publish()
     # Another screening may have led to the same pairs, and so to this stored result.
-    stored = read_json(path / RECORD_FILE)["result"]
+    stored = _read(path)["result"]
     return {"path": str(path), "report": str(path / PAGE_FILE), **stored, "screened": confusions}
 
 
 def _identity_of(folder: Path) -> dict[str, Any]:
+    return dict(_read(folder)["identity"])
+
+
+def _read(folder: Path) -> dict[str, Any]:
     foreign = f"{folder} is not a result of `idadv snafue`; choose another --out."
-    return dict(FORMAT.read(folder / RECORD_FILE, foreign)["identity"])
+    return FORMAT.read_sealed(folder / RECORD_FILE, foreign)

@@ -1,0 +1,63 @@
+"""The last net for a model that is fed or read wrongly: its accuracy is near chance, or other labels would fit it."""
+
+import numpy as np
+
+from idadv.stats import wilson
+
+NEAR_CHANCE = 0.1  # of the way from chance to every answer right
+_CLEAR_GAIN = 0.2  # that other labels must bring, even at the low end of their interval
+_SHIFTS = (1, -1, 2, -2)
+_CAUSES = (
+    "The likely causes are labels in another order than the model's outputs, the wrong normalising, channel order or "
+    "input size, weights that were not loaded, too little training, or images unlike the model's own."
+)
+
+
+def near_chance(accuracy: float, chance: float) -> list[str]:
+    if accuracy >= chance + NEAR_CHANCE * (1 - chance):
+        return []
+    return [f"The accuracy, {accuracy:.1%}, is near chance ({chance:.1%}), so the figures mean little. {_CAUSES}"]
+
+
+def accuracy_warnings(predicted: np.ndarray, labels: np.ndarray, classes: int) -> list[str]:
+    """Chance is what the same answers would score in a shuffled order, so a model that says one thing is at chance."""
+    accuracy = float((predicted == labels).mean())
+    said, true = (np.bincount(each, minlength=classes) / len(labels) for each in (predicted, labels))
+    chance = max(float(said @ true), 1 / classes) if np.count_nonzero(true) > 1 else 1 / classes
+    found = near_chance(accuracy, chance)
+    for shift in _SHIFTS:
+        if _clearly_more(right := predicted == (labels + shift) % classes, accuracy) and np.count_nonzero(true) > 2:
+            return [
+                *found,
+                f"With every label shifted by {shift:+d}, the accuracy would be {right.mean():.0%}, not {accuracy:.0%}. "
+                "The model may have a background class, or the labels may count from 1; give --class-map FILE.",
+            ]
+    if np.count_nonzero(true) > 1 and _clearly_more(
+        right := _right_when_reordered(predicted, labels), max(accuracy, true.max())
+    ):
+        found.append(
+            f"With the labels reordered, the accuracy would be about {right.mean():.0%}, not {accuracy:.0%}. The model's "
+            "outputs may be in another order than the classes; give --class-map FILE."
+        )
+    return found
+
+
+def _clearly_more(right: np.ndarray, accuracy: float) -> bool:
+    return bool(len(right)) and wilson(int(right.sum()), len(right))[0] > accuracy + _CLEAR_GAIN
+
+
+def _right_when_reordered(predicted: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The best order is found on half of each class and scored on the other, or it would explain any few answers."""
+    from scipy.optimize import linear_sum_assignment
+
+    by_label = np.argsort(labels, kind="stable")
+    true, said = (np.unique(each[by_label], return_inverse=True)[1] for each in (labels, predicted))
+    right = []
+    for half in (0, 1):
+        counts = np.zeros((true.max() + 1, said.max() + 1), np.float32)
+        np.add.at(counts, (true[half::2], said[half::2]), 1)
+        rows, columns = linear_sum_assignment(counts, maximize=True)
+        order = np.full(len(counts), -1)
+        order[rows] = np.where(counts[rows, columns] > 0, columns, -1)
+        right.append(order[true[1 - half :: 2]] == said[1 - half :: 2])
+    return np.concatenate(right)
