@@ -16,6 +16,7 @@ from support import ROOT
 
 import idadv
 from idadv.renderer.backends import check_backend
+from idadv.unforeseen.attacks import ATTACKS
 
 HERE = Path(__file__).parent
 KNOWN = {path.parent.name: json.loads(path.read_text()) for path in sorted(HERE.glob("*/known.json"))}
@@ -228,8 +229,9 @@ def test_a_comparison_is_made_again_from_its_searches():
     assert list(losses(stored, idadv.run_study("study.toml", backend="llvm", force=True).summary)) == []
 
 
-def test_attacked_batches_are_scored_again_without_an_attack(known):
+def test_attacked_batches_are_scored_again_without_an_attack(known, monkeypatch):
     """The result is named after the path of its data, so moved data gets a new folder."""
+    monkeypatch.setattr(ATTACKS["wood"], "revision", 0)  # as it was released
     before, stored = inodes(), calls.only("work/unforeseen/*")
     answer = calls.answer_of(calls.FINISHED["unforeseen"]())
     assert (
@@ -239,6 +241,14 @@ def test_attacked_batches_are_scored_again_without_an_attack(known):
     for name in ("unforeseen.json", "summary.json"):
         assert list(losses(record_in(stored / name), record_in(Path(answer["path"], name)))) == []
     assert (stored / "results.jsonl").read_text() == Path(answer["path"], "results.jsonl").read_text()
+
+
+def test_a_revised_attacks_batches_are_made_again_and_the_old_ones_stay():
+    before = inodes()
+    calls.FINISHED["unforeseen"]()
+    added = {path.parent.name for path in inodes().keys() - before.keys() if path.suffix == ".npz"}
+    assert [name.partition("-")[0] for name in added] == ["wood"]
+    assert inodes().items() >= before.items()
 
 
 def test_a_church_window_has_the_same_grid(files):

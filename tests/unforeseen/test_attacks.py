@@ -160,12 +160,41 @@ def test_a_warp_of_two_grid_units_over_the_width_moves_one_pixel(name, x):
     assert corrupt(still)[0, 9, 16] == pytest.approx(published / 32, abs=1e-5)
 
 
-def test_wood_is_the_published_formula_and_has_a_gradient_at_its_centre(image):
+def test_wood_is_the_published_formula(image):
     start, corrupt = prepared("wood", image)
     y, x = np.mgrid[:32, :32] / 16 - 1
     rings = np.abs(np.sin(4 * np.pi * (np.hypot(x, y) + 0.01))) ** (1 / 8)
     np.testing.assert_allclose(corrupt(start + 0.01), image[0] * torch.tensor(rings), atol=2e-3)
     assert not start.any() and not corrupt(start)[:, 16, 16].any()
+
+
+@pytest.mark.parametrize(
+    ("size", "flags", "still"),
+    [
+        ((224, 224), {}, [[15, 15], [15, 16], [16, 15], [16, 16]]),
+        ((32, 32), {}, [[7, 7], [7, 8], [8, 7], [8, 8]]),
+        ((33, 32), {}, []),  # no pixel lies at the very centre
+        ((32, 32), {"wood_random_init": True}, []),
+    ],
+)
+def test_the_cells_around_woods_centre_pixel_never_move(size, flags, still):
+    plan = make_plan("wood", ATTACKS["wood"], size, flags)
+    wood = ATTACKS["wood"](**plan.parameters)
+    slopes = torch.randn(1, 3, *size, generator=torch.Generator().manual_seed(0))
+
+    def latent(steps):
+        batch = Batch(torch.full((1, 3, *size), 0.5), torch.zeros(1), [np.random.default_rng(0)], None)
+        return optimise(wood, batch, Ball("linf", 0.05), 0.005, steps, lambda *_: slopes).latent[0, 0]
+
+    assert (latent(0) == latent(3)).nonzero().tolist() == still
+
+
+def test_wood_rounds_as_the_original_where_a_ring_is_only_rounding_error():
+    start, corrupt = prepared("wood", torch.ones(1, 3, 224, 224))
+    y, x = (np.mgrid[:224, :224] - 112).astype(np.float32) / np.float32(112)
+    for latent in (start, 0.005 * torch.randn(start.shape, generator=torch.Generator().manual_seed(0)).sign()):
+        radius = torch.from_numpy(x * x + y * y).sqrt() + nn.functional.interpolate(latent, 224, mode="bilinear")[0, 0]
+        np.testing.assert_allclose(corrupt(latent)[0], (4 * math.pi * radius).sin().abs() ** (1 / 8), atol=1e-6)
 
 
 def test_pixel_at_full_strength_repeats_each_blocks_corner(image):
@@ -239,6 +268,21 @@ def test_edges_are_thin_lines_along_a_step():
     for name, on_edge, elsewhere in (("edge", 0.6, 0), ("texture", 0, 0.1)):
         start, corrupt = prepared(name, image)
         assert corrupt(torch.full_like(start, 0.1))[0, 15, [9, 2]] == pytest.approx([on_edge, elsewhere])
+
+
+def test_edges_are_thinned_against_six_neighbours_of_eight():
+    """As in the original, no pixel is compared with the one below it, or below and to its right."""
+    image = torch.rand(1, 3, 24, 24, generator=torch.Generator().manual_seed(0))
+    bell, sobel = np.exp([-0.5, 0, -0.5]), np.outer([1, 2, 1], [-1, 0, 1])
+    smooth = signal.correlate2d(image[0].mean(0).double(), np.outer(bell, bell), "same")
+    dx, dy = (signal.correlate2d(smooth, kernel, "same") for kernel in (sobel, sobel.T))
+    strength, expected = np.pad(np.hypot(dx, dy), 1), np.ones((24, 24), bool)
+    for row, column in np.ndindex(24, 24):
+        doubled = 45 * round(2 * math.degrees(math.atan(dy[row, column] / dx[row, column])) / 45) % 180
+        for angle in {doubled, doubled + 180} - {270, 315}:
+            down, right = -round(math.sin(math.radians(angle))), round(math.cos(math.radians(angle)))
+            expected[row, column] &= strength[row + 1, column + 1] > strength[row + 1 + down, column + 1 + right]
+    np.testing.assert_array_equal(edge_mask(image, 0)[0, 0], expected)
 
 
 def test_fbm_is_perlin_noise():

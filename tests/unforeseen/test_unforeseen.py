@@ -21,7 +21,7 @@ from idadv.studies.ua2 import ua2_correlations, ua2_records
 from idadv.unforeseen import output as saved
 from idadv.unforeseen import report as page
 from idadv.unforeseen import work
-from idadv.unforeseen.attacks import CORE
+from idadv.unforeseen.attacks import ATTACKS, CORE
 
 # The model says which of red and blue is brighter. A radius of e / 255 overturns a lead of less than 2 e.
 LEADS = {"red": (2, 6, 12, 40), "blue": (-4, 30)}
@@ -163,12 +163,14 @@ def test_stopped_work_shards_and_a_smaller_sample_repeat_no_batch(cli, colours, 
 
 
 def test_only_a_revised_attacks_kept_work_is_done_again(cli, colours, attacked_batches, monkeypatch):
-    typed = ("unforeseen", *colours, "--attack", "wood,kaleidoscope", "--num-steps", 0)
+    revised = ["kaleidoscope", "wood", "edge", "texture"]
+    typed = ("unforeseen", *colours, "--attack", ",".join(["pixel", *revised]), "--num-steps", 0)
     with monkeypatch.context() as patch:
-        patch.setattr(CORE["kaleidoscope"], "revision", 0)
+        for name in revised:
+            patch.setattr(ATTACKS[name], "revision", 0)
         cli(*typed)
     cli(*typed)
-    assert attacked_batches == ["none", "wood", "kaleidoscope", "kaleidoscope"]
+    assert attacked_batches == ["none", "pixel", *revised, *revised]
 
 
 def test_a_human_study_keeps_pictures_only_until_it_has_enough(cli, colours, monkeypatch):

@@ -9,6 +9,7 @@ class Edge(Attack):
     """Edges turn grey, with noise on them."""
 
     imagenet = cifar10 = Schedule((0.03, 0.1, 0.3), 0.02, 60)
+    revision = 1
 
     threshold: Fraction = 0.1
 

@@ -10,6 +10,7 @@ class Texture(Attack):
 
     imagenet = Schedule((0.01, 0.1, 0.2), 0.003, 80)
     cifar10 = Schedule(imagenet.epsilons, 0.003, 30)
+    revision = 1
 
     threshold: Fraction = 0.1
 
