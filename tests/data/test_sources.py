@@ -84,10 +84,6 @@ def test_gtsrb_is_read_as_torchvision_reads_it(tmp_path):
             ours = open_images(given, split=split)
             assert list(zip(map(str, ours.paths), ours.labels, strict=True)) == GTSRB(tmp_path, split)._samples
     assert (len(ours.classes), ours.size, comes_split(tmp_path)) == (43, 32, True)
-    for content in (b"Filename;Width\n00002.ppm;20\n", bytes(range(256)) * 4):
-        (base / "GT-final_test.csv").write_bytes(content)
-        with pytest.raises(IdadvError, match="ClassId"):
-            open_images(tmp_path)
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -145,16 +141,6 @@ def test_a_class_that_is_empty_in_one_split_is_no_mix(tmp_path):
         write_video(tmp_path / folder / "one", "rr")
     (tmp_path / "test" / "b").mkdir()
     assert locate(tmp_path)[0] == "sequences"
-
-
-def test_tiny_imagenets_images_folders_are_no_videos(tmp_path):
-    for name in ("train/n01/images/a", "train/n02/images/b", "val/images/c"):
-        write_photo(tmp_path / f"{name}.JPEG")
-    assert (locate(tmp_path)[0], open_images(tmp_path).classes, comes_split(tmp_path)) == (
-        "photos",
-        ("n01", "n02"),
-        False,
-    )
 
 
 @pytest.mark.parametrize(

@@ -113,6 +113,48 @@ def test_a_model_from_elsewhere_keeps_the_classes_that_have_no_folder(tmp_path):
     assert (scores["test"]["by_class"], scores["in_distribution"]) == ({"blue": 0.75}, False)
 
 
+def write_flat(root):
+    """Its training photos have each other's colours, so a model that is tested on them gets none right."""
+    for name, colour in (("train/red/0", BLUE), ("train/blue/0", RED), ("val/a", RED), ("val/b", BLUE), ("val/c", RED)):
+        write_photo(root / f"{name}.png", colour)
+    return root
+
+
+LABELS = "a.png\tred\nb.png\tblue\nc.png\tred\n"
+
+
+def test_a_flat_val_is_scored_by_its_list_or_not_at_all(cli, tmp_path):
+    data = write_flat(tmp_path / "data")
+    options = ("--model", write_model(tmp_path), "--data", data, "--size", 8, "--workspace", tmp_path / "runs")
+    for command in (["eval"], ["unforeseen"], ["search", "--space", "view", "--depth", "flat"], ["trojan", "implant"]):
+        assert f"{data / 'val'} have no class" in cli(*command, *options).refusal
+    (data / "val" / "val_annotations.txt").write_text(LABELS)
+    scores = cli("eval", *options, "--json").json["test"]
+    assert (scores["images"], scores["accuracy"]) == (3, 1)
+
+
+def test_a_val_that_gets_its_labels_after_training_is_held_out(tmp_path, capsys):
+    data, arch = write_flat(tmp_path / "data"), write_architecture(tmp_path)
+    model = idadv.train_model(arch, data=data, epochs=1, workspace=tmp_path / "runs", **SMALL)
+    assert f"Nothing is held out. The photos in {data / 'val'}" in capsys.readouterr().err
+    with pytest.raises(idadv.IdadvError, match="val have no class"):
+        idadv.evaluate_model(model, arch=arch)
+    (data / "val" / "val_annotations.txt").write_text(LABELS)
+    scores = idadv.evaluate_model(model, arch=arch)
+    assert (scores["test"]["images"], scores["in_distribution"]) == (3, True)
+
+
+def test_training_names_what_both_splits_skip_in_one_message(tmp_path, capsys):
+    for name in ("train/a/0.png", "train/b/0.png", "val/a/0.png", "val/c/0.png"):
+        write_photo(tmp_path / name)
+    (tmp_path / "train/a/1.cr2").touch()
+    (tmp_path / "val/a/2.mov").touch()
+    photos_to_train_on(tmp_path, "quick", None)
+    skipped, unseen, _ = capsys.readouterr().err.splitlines()
+    assert skipped.endswith("1 of the type .cr2 (train/a/1.cr2); 1 of the type .mov (val/a/2.mov).")
+    assert "nothing to train on for 'c'" in unseen
+
+
 def test_the_recipe_suits_the_data_unless_the_user_says_otherwise(tmp_path):
     for label in range(2):
         write_photo(tmp_path / "GTSRB" / "Training" / f"{label:05}" / "0.ppm")

@@ -1,5 +1,6 @@
 """From a picture file of any kind to a square of 8-bit RGB."""
 
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,13 +9,10 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from idadv.config.schema import MAX_IMAGE_SIZE
+from idadv.data.picture_formats import formats_to_try, missing_reader
 from idadv.errors import IdadvError
 from idadv.runs.execution import core_count
 
-SUFFIXES = frozenset(
-    (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm")
-)
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")  # told by content, as suffixes lie
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -90,7 +88,10 @@ def check_sizes(size: int, resize: int | None) -> None:
 @contextmanager
 def opened_photo(path: str | Path) -> Iterator[Image.Image]:
     try:
-        with Image.open(path, formats=_FORMATS) as photo:
+        formats = formats_to_try(path)
+        if command := missing_reader(formats[0]):
+            raise IdadvError(f"{path} is in the format {formats[0]}, which cannot be read here; run `{command}`.")
+        with Image.open(path, formats=formats) as photo:
             yield photo
     except FileNotFoundError:
         raise IdadvError(f"There is no photo at {path}; restore it, or check the path.") from None
@@ -100,7 +101,7 @@ def opened_photo(path: str | Path) -> Iterator[Image.Image]:
         raise IdadvError(f"{path} has too many pixels to read safely; scale it down.") from None
     except UnidentifiedImageError:
         raise IdadvError(f"{path} is not a picture in a format that idadv reads; replace or remove it.") from None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, IndexError, struct.error) as error:
         raise IdadvError(f"{path} is damaged ({error}); replace or remove it.") from None
 
 

@@ -3,19 +3,20 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from idadv.config.loading import nearest
 from idadv.data.decoding import check_sizes, read_photo, reading_threads
-from idadv.data.listing import holds_pictures, pictures_under, subfolders
-from idadv.data.splits import NotThere, chosen_parts, evenly_chosen, split_folders
+from idadv.data.layout import Layout
+from idadv.data.skipped import Skipped, having_skipped
+from idadv.data.splits import NotThere, evenly_chosen
 from idadv.errors import IdadvError
 from idadv.runs.files import file_digest, value_digest
 
-__all__ = ["PHOTO_SIZE", "TRAIN_SHARE", "PhotoFiles", "PhotoFolder", "class_folders", "read_photo"]
+__all__ = ["PHOTO_SIZE", "TRAIN_SHARE", "PhotoFiles", "PhotoFolder", "read_photo"]
 
 PHOTO_SIZE = 224
 TRAIN_SHARE = 0.8  # of photos that come with no split
@@ -34,18 +35,19 @@ class PhotoFiles:
         labels: Sequence[int] | np.ndarray,
         size: int,
         resize: int | None = None,
+        skipped: Skipped | None = None,
     ) -> None:
         check_sizes(size, resize)
         self.path, self.classes, self.names = path, tuple(classes), list(names)
         self.labels = np.asarray(labels, np.int64)
-        self.size, self.resize = size, resize
+        self.size, self.resize, self.skipped = size, resize, skipped or {}
         self._kept: dict[int, np.ndarray] = {}
 
     def __len__(self) -> int:
         return len(self.names)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_kept": {}}
+        return vars(self) | {"_kept": {}, "skipped": {}}
 
     @cached_property
     def paths(self) -> list[Path]:
@@ -82,7 +84,7 @@ class PhotoFiles:
 
 
 class PhotoFolder(PhotoFiles):
-    """A subfolder for each class, perhaps inside `train` and `val` or `test` folders.
+    """A subfolder for each class or a list of labels, perhaps inside `train` and `val` or `test` folders.
 
     Where there are no such folders, the split "test" is by default every fifth photo, and "train" the rest.
     """
@@ -97,22 +99,20 @@ class PhotoFolder(PhotoFiles):
         classes: Sequence[str] = (),
         train_share: float = TRAIN_SHARE,
     ) -> None:
-        root = existing_folder(path)
-        parts = split_folders(root)
-        classes = class_folders(root, parts, classes)
-        names: list[str] = []
-        labels: list[int] = []
-        for part in chosen_parts(root, parts, split):
-            for label, name in enumerate(classes):
-                found = pictures_under(root / part / name) if (root / part / name).is_dir() else []
-                names += [f"{part}{name}/{each}" for each in found]
-                labels += [label] * len(found)
-        rows = np.arange(len(names))
-        if split and not parts:
-            rows = rows[evenly_chosen(len(rows), train_share) == (split == "train")]
-        if not len(rows):
+        layout = Layout(existing_folder(path), classes)
+        parts = [layout.photos(part) for part in layout.chosen(split)]
+        found = [photo for photos, _ in parts for photo in photos]
+        skipped = {name: why for _, its_skipped in parts for name, why in its_skipped.items()}
+        if not found and skipped:
+            raise NotThere(
+                f"{path} has no {split or 'usable'} photos{having_skipped(skipped)}; mend that, or add some."
+            )
+        if split and not layout.parts:
+            found = list(compress(found, evenly_chosen(len(found), train_share) == (split == "train")))
+        if not found:
             raise NotThere(f"{path} has no photos left for the split {split!r}; add more.")
-        super().__init__(root, classes, [names[row] for row in rows], np.array(labels)[rows], size, resize)
+        labels, names = zip(*found, strict=True)
+        super().__init__(layout.root, layout.classes, names, labels, size, resize, skipped)
 
 
 def hashed_rows(count: int) -> slice:
@@ -125,23 +125,3 @@ def existing_folder(path: str | Path) -> Path:
     if not root.is_dir():
         raise IdadvError(f"There is no folder {path}; give one with a subfolder of photos for each class.")
     return root
-
-
-def class_folders(root: Path, parts: dict[str, str], only: Sequence[str] = ()) -> list[str]:
-    """Of all splits together, so that a label means the same in each."""
-    folders = [root / part / name for part in parts.values() or [""] for name in subfolders(root / part)]
-    classes = sorted({folder.name for folder in folders if holds_pictures(folder, 3)})
-    if not classes:
-        if holds_pictures(root):
-            raise IdadvError(
-                f"The photos in {root} have no class; put them in a subfolder for each, or give its parent."
-            )
-        raise IdadvError(
-            f"There are no photos in {root}; give a folder with a subfolder for each class, "
-            "with archives unpacked and videos cut into frames."
-        )
-    known = {name.casefold(): name for name in classes} | {name: name for name in classes}
-    for name in only:
-        if name not in known and name.casefold() not in known:
-            raise NotThere(f"{root} has no class {name!r}; the nearest is {known[nearest(name, known)]!r}.")
-    return sorted({known.get(name) or known[name.casefold()] for name in only}) or classes

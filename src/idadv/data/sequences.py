@@ -20,9 +20,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from idadv.data.decoding import is_black, reading_threads
-from idadv.data.listing import holds_pictures, pictures, subfolders
-from idadv.data.photos import PhotoFiles, class_folders
-from idadv.data.splits import NotThere, chosen_parts, evenly_chosen, split_folders
+from idadv.data.layout import Layout, class_folders, no_classes
+from idadv.data.listing import files, files_under, holds_pictures, pictures, subfolders
+from idadv.data.photos import PhotoFiles
+from idadv.data.picture_formats import is_readable
+from idadv.data.skipped import Skipped, having_skipped, skipping
+from idadv.data.splits import NotThere, evenly_chosen, split_folders
 from idadv.errors import IdadvError
 from idadv.runs.progress import progress, say
 
@@ -88,6 +91,7 @@ def _essentials(entry: dict[str, Any]) -> Any:
 
 
 _NUMBERED = re.compile(r"frame(\d{1,7})\.\w+", re.IGNORECASE)
+_CO3D_LISTS = ("set_lists", "eval_batches")
 _QUIET_FRAMES = 5000  # fewer are checked too soon to need a progress bar
 _LAYOUTS = {"videos": "subfolders of frames, as videos are kept", "photos": "pictures of its own, as photos are kept"}
 _LEFT_OUT = {"blank": "black", "missing": "annotated but missing", "unannotated": "missing from the annotations"}
@@ -115,11 +119,12 @@ class Videos:
     videos: list[Video]
     layout: str  # Co3D and its version, or "folders"
     left_out: dict[str, int]
+    skipped: Skipped
 
     def frames(self, size: int, split: str | None, train_share: float, resize: int | None = None) -> "Frames":
         """Unless the videos lie in `train` and `test` folders, "train" is spread evenly through each of them."""
-        if parts := split_folders(self.root):
-            wanted = tuple(chosen_parts(self.root, parts, split))
+        if split_folders(self.root):
+            wanted = tuple(Layout(self.root).chosen(split))
             videos = [video for video in self.videos if video.name.startswith(wanted)]
         elif split:
             videos = [
@@ -141,7 +146,7 @@ class Frames(PhotoFiles):
         self.video = np.repeat(np.arange(len(videos)), [len(video.files) for video in videos])
         labels = np.array([video.label for video in videos])[self.video]
         names = [file for video in videos for file in video.files]
-        super().__init__(source.root, source.classes, names, labels, size, resize)
+        super().__init__(source.root, source.classes, names, labels, size, resize, source.skipped)
 
     @cached_property
     def rows(self) -> dict[str, int]:
@@ -149,17 +154,17 @@ class Frames(PhotoFiles):
 
 
 def holds_sequences(root: Path) -> bool:
-    parts = split_folders(root)
-    classes = class_folders(root, parts)
-    if (root / ANNOTATIONS).exists() or _is_co3d_video(root / classes[0]):
+    parts = split_folders(root).values() or [""]
+    folders = [root / part / name for part in parts for name in class_folders(root / part)]
+    if not (folders or holds_pictures(root, 2)):
+        raise no_classes(root)
+    if (root / ANNOTATIONS).exists() or any(folder.parent == root and _is_co3d_video(folder) for folder in folders[:1]):
         raise IdadvError(f"{root} is one class of videos; give --data {root.parent} --classes {root.name}.")
     if _is_co3d_video(root):
         raise IdadvError(f"{root} is one video; give --data {root.parent.parent}, which holds the class folders.")
-    folders = (root / part / name for part in parts.values() or [""] for name in classes)
     kinds: dict[str, list[Path]] = {"videos": [], "photos": []}
     for folder in folders:
-        if folder.is_dir() and holds_pictures(folder, 3):
-            kinds["videos" if _holds_videos(folder) else "photos"].append(folder)
+        kinds["videos" if _holds_videos(folder) else "photos"].append(folder)
     if all(kinds.values()):
         odd, usual = sorted(kinds, key=lambda kind: (len(kinds[kind]), kind))
         raise IdadvError(
@@ -171,26 +176,31 @@ def holds_sequences(root: Path) -> bool:
 
 def open_videos(root: Path, classes: Sequence[str] = ()) -> Videos:
     """Black frames, which stand for Co3D's hidden test set, are counted and left out."""
-    parts = split_folders(root)
-    classes = class_folders(root, parts, classes)
+    tree = Layout(root, classes)
     listed: list[tuple[Video, list[int | None]]] = []
     left_out, layouts = Counter(dict.fromkeys(_LEFT_OUT, 0)), set()
-    for part in parts.values() or [""]:
-        for label, name in enumerate(classes):
-            if (folder := root / part / name).is_dir():
-                annotations = read_annotations(folder)
-                layouts.add(co3d_version(folder) or "folders")
-                listed += [
-                    _list_video(root, f"{part}{name}/{video}", label, annotations.get(video), left_out)
-                    for video in subfolders(folder)
-                ]
+    skipped: Skipped = {}
+    for part in tree.parts.values() or [""]:
+        skipped |= tree.left_over(part)
+        for label, folder in tree.folders(part):
+            annotations, version = read_annotations(root / folder), co3d_version(root / folder)
+            layouts.add(version or "folders")
+            if not version:
+                skipped |= skipping((folder + name for name in files(root / folder)), "in no video")
+            listed += [
+                _list_video(root, folder + video, label, annotations.get(video), left_out, skipped)
+                for video in subfolders(root / folder)
+                if not (version and video in _CO3D_LISTS)
+            ]
     videos = _without_black(root, listed)
     left_out["blank"] = sum(len(video.files) for video, _ in listed) - sum(len(video.files) for video in videos)
     if not any(video.files for video in videos):
-        raise IdadvError(f"{root} has no usable frames ({describe_left_out(left_out)}); give other videos.")
+        causes = describe_left_out(left_out) + having_skipped(skipped)
+        raise IdadvError(f"{root} has no usable frames ({causes}); give other videos.")
     if left_out.total():
         say(f"Leaving out frames of {root}: {describe_left_out(left_out)}.")
-    return Videos(root, classes, [each for each in videos if each.files], ", ".join(sorted(layouts)), dict(left_out))
+    videos = [each for each in videos if each.files]
+    return Videos(root, tree.classes, videos, ", ".join(sorted(layouts)), dict(left_out), skipped)
 
 
 def describe_left_out(counts: dict[str, int]) -> str:
@@ -198,16 +208,18 @@ def describe_left_out(counts: dict[str, int]) -> str:
 
 
 def _list_video(
-    root: Path, name: str, label: int, annotations: list[Annotation] | None, left_out: Counter[str]
+    root: Path, name: str, label: int, annotations: list[Annotation] | None, left_out: Counter[str], skipped: Skipped
 ) -> tuple[Video, list[int | None]]:
-    """With each frame's count of pixels, where that is known."""
+    """With each frame's count of pixels, where that is known. Masks and depths beside `images` are no frames."""
     folder = f"{name}/images" if (root / name / "images").is_dir() else name
-    files = pictures(root / folder)
+    there = files_under(root / folder)
+    files = [file for file in there if "/" not in file and is_readable(file)]
+    skipped |= skipping((f"{folder}/{file}" for file in sorted({*there} - {*files})), "below a video's frames")
     pixels: list[int | None] = [None] * len(files)
     if annotations:
-        there = set(files)
-        found = [frame for frame in annotations if frame.file in there]
-        left_out.update(missing=len(annotations) - len(found), unannotated=len(there - {each.file for each in found}))
+        usable = set(files)
+        found = [frame for frame in annotations if frame.file in usable]
+        left_out.update(missing=len(annotations) - len(found), unannotated=len(usable - {each.file for each in found}))
         files, numbers = [frame.file for frame in found], [frame.number for frame in found]
         pixels = [frame.pixels for frame in found]
     else:

@@ -8,10 +8,13 @@ from idadv.data.cifar import Cifar10, find_cifar
 from idadv.data.decoding import check_sizes
 from idadv.data.gtsrb import find_gtsrb, open_gtsrb
 from idadv.data.images import StoredImages, at_size
-from idadv.data.photos import PHOTO_SIZE, TRAIN_SHARE, PhotoFolder
+from idadv.data.label_lists import KAGGLE_PHOTOS
+from idadv.data.nesting import refuse_outer_folder
+from idadv.data.photos import PHOTO_SIZE, TRAIN_SHARE, PhotoFiles, PhotoFolder
 from idadv.data.rendered import RenderedSet
 from idadv.data.sequences import holds_sequences, open_videos
-from idadv.data.splits import split_folders
+from idadv.data.skipped import Skipped, say_skipped
+from idadv.data.splits import means_a_test_split, split_folders
 from idadv.errors import IdadvError
 
 Kind = Literal["rendered", "photos", "sequences", "cifar10", "gtsrb"]
@@ -28,11 +31,13 @@ def open_images(
     resize: int | None = None,
     classes: Sequence[str] = (),
     train_share: float | None = None,
+    quiet: bool = False,
 ) -> StoredImages:
     """A rendered set, a photo folder, video sequences, CIFAR-10 or GTSRB. Nothing is downloaded.
 
     `size=None` is the data's own size, and 224 for photos. `split` is "train", "test", or None for all there is.
     Photos and sequences that come with no split have `train_share` of them in "train"; a rendered set is always whole.
+    A `quiet` caller announces `skipped_files` itself, once for all the splits that it opens.
     """
     if split not in (None, "train", "test"):
         raise IdadvError(f"The split is {split!r}; use train or test.")
@@ -48,11 +53,19 @@ def open_images(
         case "cifar10":
             return at_size(Cifar10(root, split), size, resize)
         case "gtsrb":
-            return open_gtsrb(root, size, split, resize)
+            photos = open_gtsrb(root, size, split, resize)
         case "sequences":
-            return open_videos(root, classes).frames(size or PHOTO_SIZE, split, share, resize)
+            photos = open_videos(root, classes).frames(size or PHOTO_SIZE, split, share, resize)
         case "photos":
-            return PhotoFolder(root, size or PHOTO_SIZE, split=split, resize=resize, classes=classes, train_share=share)
+            side = size or PHOTO_SIZE
+            photos = PhotoFolder(root, side, split=split, resize=resize, classes=classes, train_share=share)
+    if not quiet:
+        say_skipped(root, photos.skipped)
+    return photos
+
+
+def skipped_files(images: StoredImages | None) -> Skipped:
+    return images.skipped if isinstance(images, PhotoFiles) else {}
 
 
 def locate(path: str | Path) -> tuple[Kind, Path]:
@@ -71,10 +84,15 @@ def locate(path: str | Path) -> tuple[Kind, Path]:
         return "cifar10", cifar
     if gtsrb:
         return "gtsrb", gtsrb
+    inner = (root.joinpath(*KAGGLE_PHOTOS.parts[start:]) for start in range(len(KAGGLE_PHOTOS.parts)))
+    if not split_folders(root):
+        root = next((each for each in inner if each.is_dir()), root)
+    if not split_folders(root):
+        refuse_outer_folder(root)
     return "sequences" if holds_sequences(root) else "photos", root
 
 
 def comes_split(path: str | Path) -> bool:
-    """Whether the data names its own test images."""
+    """Whether the data names its own test images. If those cannot be used, asking for them says why."""
     kind, root = locate(path)
-    return kind in ("cifar10", "gtsrb") or (kind != "rendered" and "test" in split_folders(root))
+    return kind in ("cifar10", "gtsrb") or (kind != "rendered" and means_a_test_split(root))

@@ -1,6 +1,7 @@
 """Which photos a model trains on, and which it is tested on. A checkpoint records both."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -8,14 +9,17 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from idadv.config import Config, load_config
+from idadv.data.class_names import folded
 from idadv.data.images import StoredImages, View
 from idadv.data.photos import PHOTO_SIZE
 from idadv.data.sequences import Videos, open_videos
-from idadv.data.sources import TRAIN_SHARES, Kind, comes_split, locate, open_images
+from idadv.data.skipped import say_skipped
+from idadv.data.sources import TRAIN_SHARES, Kind, comes_split, locate, open_images, skipped_files
 from idadv.data.splits import NotThere, split_folders
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
 from idadv.pipeline.inputs import PathLike, listed
+from idadv.runs.jobs import name_some
 from idadv.runs.progress import say
 
 UNKNOWN_PHOTOS = "the model is not known to have been trained on images like these"
@@ -85,7 +89,16 @@ def photos_to_train_on(
         raise IdadvError(
             f"There is only the class {images.classes[0]!r} to train on; add another, or test a finished --model."
         )
-    held_out = source.held_out(images.size, chosen, share)
+    try:
+        held_out = source.open("test", images.size, chosen, share)
+    except NotThere as error:
+        held_out = None
+        if comes_split(root):
+            say(f"Nothing is held out. {error}")
+    say_skipped(root, skipped_files(images) | skipped_files(held_out))
+    if kind in TRAIN_SHARES and (unseen := sorted({*range(len(images.classes))} - {*images.labels.tolist()})):
+        names = name_some([repr(images.classes[label]) for label in unseen])
+        say(f"There is nothing to train on for {names}, so the model cannot learn those; --classes leaves them out.")
     config = recipe(len(images))
     record = TrainingRecord(
         kind=kind,
@@ -116,15 +129,21 @@ def photos_to_test_on(
     own_split = comes_split(source.root)
     if record is None or record.kind != source.kind:
         split = split or ("test" if own_split else "all")
-        return PhotosToTest(source.open(split, size, chosen, None), split, None, UNKNOWN_PHOTOS)
+        images = source.open(split, size, chosen, None)
+        say_skipped(source.root, skipped_files(images))
+        return PhotosToTest(images, split, None, UNKNOWN_PHOTOS)
 
     held_out = source.held_out(trained_size, record.classes, record.train_share)
     unchanged = held_out is not None and held_out.digest == record.held_out_digest
+    if held_out and record.held_out_digest is None and record.train_share is None:
+        # The test folder got its labels after training, and the model saw none of it if the rest is the same.
+        with suppress(NotThere):
+            unchanged = source.open("train", trained_size, record.classes, None).digest == record.digest
     trained_here = unchanged or record.path == str(source.root)
     split = split or ("test" if trained_here or own_split else "all")
-    if trained_here and split == "test" and held_out is None:
+    if trained_here and split == "test" and held_out is None and not own_split:
         raise IdadvError(f"The model was trained on all of {data}, so none of it is held out; give other --data.")
-    other_classes = {name.casefold() for name in chosen} != {name.casefold() for name in record.classes}
+    other_classes = {*map(folded, chosen)} != {*map(folded, record.classes)}
     if trained_here and chosen and other_classes and source.kind == "photos" and record.train_share:
         raise IdadvError("--classes would change which photos are held out; drop it, and read the rates by class.")
     caveat = None
@@ -135,6 +154,7 @@ def photos_to_test_on(
     elif size != trained_size:
         caveat = f"the images are {size} px, and the model was trained on {trained_size} px"
     images = source.open(split, size, chosen or (record.classes if trained_here else ()), record.train_share)
+    say_skipped(source.root, skipped_files(images))
     return PhotosToTest(images, split, record.train_share, caveat)
 
 
@@ -149,7 +169,7 @@ class _Source:
     def open(self, split: str, size: int | None, classes: tuple[str, ...], share: float | None) -> StoredImages:
         part = None if split == "all" else split
         if self.kind != "sequences":
-            return open_images(self.root, size, split=part, classes=classes, train_share=share)
+            return open_images(self.root, size, split=part, classes=classes, train_share=share, quiet=True)
         if classes not in self._videos:
             self._videos[classes] = open_videos(self.root, classes)
         share = TRAIN_SHARES[self.kind] if share is None else share
