@@ -1,12 +1,16 @@
 """Turn a failure in code that is not ours into one line."""
 
 import logging
+import pickle
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from idadv.errors import IdadvError
 
 MAX_REASON_CHARACTERS = 240
+
+_COLOUR_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 
 @contextmanager
@@ -17,10 +21,18 @@ def explained(what: str, remedy: str) -> Iterator[None]:
     except IdadvError:
         raise
     except (Exception, SystemExit) as error:
-        reason = " ".join(f"{type(error).__name__}: {error}".split())
-        if len(reason) > MAX_REASON_CHARACTERS:
-            reason = reason[:MAX_REASON_CHARACTERS] + "..."
-        raise IdadvError(f"{what} ({reason}); {remedy}.") from error
+        raise IdadvError(f"{what} ({_reason(error)}); {remedy}.") from error
+
+
+def _reason(error: BaseException) -> str:
+    text = " ".join(_COLOUR_CODE.sub("", str(error)).split())
+    if isinstance(error, pickle.UnpicklingError) and text.startswith("Weights only load failed"):
+        # PyTorch puts the cause after more advice than a line can hold.
+        named = re.search(r"GLOBAL (\S+)", text)
+        found = f"it names {named[1]}, which could run code" if named else "it is damaged, or pickled in an unusual way"
+        return f"torch.load refuses the file with weights_only: {found}"
+    reason = f"{type(error).__name__}: {text}".rstrip()
+    return reason[:MAX_REASON_CHARACTERS] + "..." * (len(reason) > MAX_REASON_CHARACTERS)
 
 
 @contextmanager

@@ -11,11 +11,13 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from types import ModuleType
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
+import timm
 import torch
 
 from idadv.errors import IdadvError
@@ -26,6 +28,8 @@ from idadv.models.user_code import import_file
 from idadv.runs.files import file_digest
 from idadv.unforeseen.attack import Attack, Batch, Schedule
 from idadv.unforeseen.compat.flags import OF_EVERY_ATTACK, Values
+from idadv.unforeseen.compat.networks import timm_name_in
+from idadv.unforeseen.compat.weights import tolerant
 from idadv.unforeseen.imaging import Size
 from idadv.unforeseen.loop import Attacked
 from idadv.unforeseen.methods import Levels, Method
@@ -84,10 +88,28 @@ class PlugIn:
             vars(sys.modules["config"])["device"] = self.device
             if not (root / "attacks" / "attacks.py").is_file():
                 vars(sys.modules["attacks"])["attacks"] = _stand_in("attacks.attacks", AttackInstance=AttackInstance)
-            yield
+            with _as_its_libraries():
+                yield
         finally:
             take_out()
             sys.modules.update(others)
+
+
+@contextmanager
+def _as_its_libraries() -> Iterator[None]:
+    """The original's files were written for a timm that ignored a name's folders, and a laxer `torch.load`."""
+    create = timm.create_model
+
+    def create_model(model_name: str, *arguments: Any, **options: Any) -> Any:
+        has_source = ":" in model_name.removeprefix(PureWindowsPath(model_name).drive)  # such as `hf-hub:`
+        return create(model_name if has_source else timm_name_in(model_name) or model_name, *arguments, **options)
+
+    with (
+        patch.object(timm, "create_model", create_model),
+        patch.object(timm.models, "create_model", create_model),
+        patch.object(torch, "load", tolerant(torch.load)),
+    ):
+        yield
 
 
 def _stand_in(name: str, **values: object) -> ModuleType:
