@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from filelock import FileLock, Timeout
-
-from idadv.errors import Busy, IdadvError
+from idadv.errors import IdadvError
 from idadv.runs.files import read_json, value_digest, write_json
+from idadv.runs.locks import locked
 from idadv.runs.progress import say
 
 Identity = dict[str, Any]  # as JSON: all that decides an output's content
@@ -28,6 +27,7 @@ class Job:
     out: Path
     finished: bool  # `out` already holds this very work
     contents: tuple[str, ...] = ()  # patterns for what a folder of this kind holds, its record first
+    require_lock: Callable[[], None] = lambda: None
 
     @property
     def scratch(self) -> Path:
@@ -40,6 +40,7 @@ class Job:
         return self.scratch / "result"
 
     def publish(self) -> None:
+        self.require_lock()
         if self.out.is_dir():
             _require_ours(self.out, self.contents)  # again, as files may have been put there meanwhile
             shutil.rmtree(self.scratch / "replaced", ignore_errors=True)
@@ -67,8 +68,9 @@ def claim(
     if contents and out.is_file():  # not even `force` puts a folder in a file's place
         raise IdadvError(f"{out} is a file, and this result is a folder; choose another --out.")
     out.parent.mkdir(parents=True, exist_ok=True)
-    with _locked(out):
-        job = Job(out, False, contents)
+    busy = f"Another job is writing {out}; wait for it to end, or choose another --out."
+    with locked(out.with_name(f".{out.name}.lock"), busy=busy) as require_lock:
+        job = Job(out, False, contents, require_lock)
         if _already_made(job, identity, identity_of, force):
             say(f"{out} is already finished; --force makes it again.")
             with suppress(OSError):
@@ -80,6 +82,7 @@ def claim(
         try:
             yield job
         except IdadvError:
+            require_lock()  # or else the scratch is another job's by now
             if not any(path.is_file() for path in job.scratch.rglob("*") if path.name != "job.json"):
                 _discard(job.scratch)  # nothing was done, so nothing should stand in a corrected command's way
             raise
@@ -111,20 +114,6 @@ def differences(found: Identity, wanted: Identity, prefix: str = "") -> list[str
 
 def name_some(names: list[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-
-
-@contextmanager
-def _locked(out: Path) -> Iterator[None]:
-    """The operating system's lock, which ends with its process however that ends."""
-    lock = FileLock(out.with_name(f".{out.name}.lock"))
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise Busy(f"Another job is writing {out}; wait for it to end, or choose another --out.") from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _already_made(job: Job, identity: Identity, identity_of: Callable[[Path], Identity], force: bool) -> bool:

@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-from filelock import FileLock
 
 from idadv.errors import IdadvError
 from idadv.runs.files import atomic, unseal
 from idadv.runs.formats import Format
+from idadv.runs.locks import locked
 
 Arrays = dict[str, np.ndarray]
 Value = TypeVar("Value")
@@ -88,7 +88,7 @@ def cached(
     with ExitStack() as held:
         if slow:
             with suppress(OSError):
-                held.enter_context(FileLock(path.with_suffix(".lock")))
+                held.enter_context(locked(path.with_suffix(".lock")))
         with suppress(OSError, *_DAMAGE):
             return read(path)
         value = make()

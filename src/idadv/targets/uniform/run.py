@@ -8,7 +8,6 @@ from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 from safetensors import safe_open
 from safetensors.numpy import load_file, save
 
@@ -18,6 +17,7 @@ from idadv.runs.execution import blocks
 from idadv.runs.files import atomic, file_digest, unseal
 from idadv.runs.formats import Format
 from idadv.runs.jobs import Identity, claim, versioned
+from idadv.runs.locks import locked
 from idadv.runs.options import RunOptions
 from idadv.runs.progress import duration, progress, say
 from idadv.runs.provenance import versions
@@ -168,7 +168,7 @@ def _stored(training: _Training, name: str, identity: Identity, place: Workspace
     folder = place.output(None, "mlps", name, identity)
     folder.parent.mkdir(parents=True, exist_ok=True)
     # The shards of a search start together and need the same model, so they queue for it.
-    with FileLock(folder.with_name(f".{folder.name}.queue")):
+    with locked(folder.with_name(f".{folder.name}.queue")):
         if (folder / RECORD_FILE).exists() and not force:
             return StoredMlp(folder)
         contents = (RECORD_FILE, WEIGHTS_FILE)

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from idadv.errors import IdadvError
+from idadv.runs.locks import locked
 from idadv.unforeseen.compat.flags import OF_EVERY_ATTACK, Values
 
 
@@ -33,7 +32,7 @@ def append_once(path: Path, records: Sequence[dict[str, Any]]) -> None:
         path.write_bytes(b"".join(line + b"\n" for line in lines))
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_name(f".{path.name}.lock")), path.open("a+b") as log:
+    with locked(path.with_name(f".{path.name}.lock")), path.open("a+b") as log:
         log.seek(0)
         held = log.read()
         known = set(held.splitlines())
