@@ -15,7 +15,7 @@ def check_setup() -> dict[str, Any]:
     checks = [
         *(Check(f"{check.name} backend", check.ok, check.detail, check.remedy) for check in backends),
         check_driver(),
-        check_optix(),
+        _check_optix(),
         _check_gpu(),
         _check_extra("ray", "ray", "--ray"),
         _check_extra("transformers", "huggingface", "Hugging Face models"),
@@ -26,6 +26,12 @@ def check_setup() -> dict[str, Any]:
         "versions": versions(),
         "checks": [asdict(check) for check in checks],
     }
+
+
+def _check_optix() -> Check:
+    """A ray that was traced on the card proves more than a search for a file."""
+    check = check_optix()
+    return Check(check.name, True, "found by the cuda backend") if not check.ok and check_backend("cuda").ok else check
 
 
 def _check_gpu() -> Check:

@@ -15,6 +15,7 @@ from idadv.runs.progress import say
 
 BACKENDS = ("cuda", "llvm", "reference")
 LLVM_VARIABLE = "DRJIT_LIBLLVM_PATH"
+OPTIX_VARIABLE = "DRJIT_LIBOPTIX_PATH"
 
 _CARDS_VARIABLE = "CUDA_VISIBLE_DEVICES"
 _BYTES_A_LANE, _BYTES_A_FACE = 256, 256  # on a card, where batches and meshes each get a quarter of what is free
@@ -24,9 +25,17 @@ LLVM_REMEDY = (
     f"{_INSTALL_LLVM.get(sys.platform, 'sudo apt-get install libllvm19')}, or set {LLVM_VARIABLE} to the file "
     "(not the folder) of LLVM 15 or newer"
 )
-DRIVER_REMEDY = "on a machine with an NVIDIA card, sudo apt-get install nvidia-driver (Ubuntu: ubuntu-drivers install)"
+_WINDOWS_DRIVER = "install the newest driver from nvidia.com/drivers"
+DRIVER_REMEDY = "on a machine with an NVIDIA card, " + (
+    _WINDOWS_DRIVER
+    if sys.platform == "win32"
+    else "sudo apt-get install nvidia-driver (Ubuntu: ubuntu-drivers install)"
+)
 OPTIX_REMEDY = (
-    "sudo apt-get install libnvoptix1, or start the container with NVIDIA_DRIVER_CAPABILITIES=compute,utility,graphics"
+    f"{_WINDOWS_DRIVER}, which holds OptiX, or set {OPTIX_VARIABLE} to the file nvoptix.dll"
+    if sys.platform == "win32"
+    else "sudo apt-get install libnvoptix1, or start the container with "
+    "NVIDIA_DRIVER_CAPABILITIES=compute,utility,graphics"
 )
 
 
@@ -100,7 +109,17 @@ def check_driver() -> Check:
 
 
 def check_optix() -> Check:
-    return _library("OptiX", "nvoptix.dll" if sys.platform == "win32" else "libnvoptix.so.1", OPTIX_REMEDY)
+    """Where Dr.Jit looks. Windows keeps the library beside the display driver, in a folder that is on no path."""
+    if named := os.environ.get(OPTIX_VARIABLE):
+        return _library("OptiX", named, f"set {OPTIX_VARIABLE} to the library's file, or unset it")
+    if sys.platform != "win32":
+        return _library("OptiX", "libnvoptix.so.1", OPTIX_REMEDY)
+    store = Path(os.environ.get("SYSTEMROOT", "C:/Windows"), "System32", "DriverStore", "FileRepository")
+    newest_first = sorted(store.glob("nv*/nvoptix.dll"), key=lambda path: -path.stat().st_mtime)
+    checks = (_library("OptiX", str(file), OPTIX_REMEDY) for file in ("nvoptix.dll", *newest_first))
+    return next(
+        (check for check in checks if check.ok), Check("OptiX", False, "nvoptix.dll is not found", OPTIX_REMEDY)
+    )
 
 
 def create_renderer(backend: str, size: int, *, for_torch: bool = False) -> Renderer:
