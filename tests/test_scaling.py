@@ -1,17 +1,36 @@
 """Shards, Ray and torchrun give what one process gives. Every cluster here is bound to loopback."""
 
+import json
 import os
+import secrets
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
+from contextlib import suppress
 
 import pytest
-from support import CLASSES, assert_same_arrays, assert_same_results
+from support import CLASSES, IDADV, assert_same_arrays, assert_same_results
 
 import idadv
+
+# As for `--ray local`, there is no API server, which would ask cloud metadata addresses where it runs.
+TWO_NODES = """
+import json, sys
+from unittest.mock import patch
+from ray.cluster_utils import Cluster
+
+cluster, options = Cluster(), {"node_ip_address": "127.0.0.1", "include_dashboard": False}
+soon = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500, "health_check_failure_threshold": 3}
+with patch("ray._private.node.Node.start_api_server"):
+    cluster.add_node(num_cpus=1, _system_config=soon, **options)
+    worker = cluster.add_node(num_cpus=4, **options)
+print(json.dumps([cluster.address, worker.all_processes["raylet"][0].process.pid]), flush=True)
+sys.stdin.read()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -89,6 +108,47 @@ def test_ray_gives_the_local_results_though_a_worker_is_killed(tiny, tiny_set, t
     assert killed
     assert_same_arrays(images.path, tiny_set.path)
     assert_same_results(run.path, tiny_run.path)
+
+
+@pytest.fixture
+def two_nodes():
+    """A head of 1 core and a node of 4: the address, the latter's process, and the environment for a client."""
+    pytest.importorskip("ray")
+    import psutil
+
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # a socket's path must be short
+        env = os.environ | {"RAY_TMPDIR": folder, "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
+        env |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "OMP_NUM_THREADS": "1"}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen([sys.executable, "-c", TWO_NODES], env=env, **pipes) as starter:
+            ours = psutil.Process(starter.pid)
+            started = []
+            try:
+                address, raylet = json.loads(starter.stdout.readline())
+                started = ours.children(recursive=True)
+                assert address.startswith("127.0.0.1:")
+                yield address, psutil.Process(raylet), env
+            finally:
+                for process in [*started, *ours.children(recursive=True), ours]:
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()
+
+
+def test_a_cluster_gives_the_local_set_though_the_only_node_that_fits_is_killed(two_nodes, tiny, tiny_set, tmp_path):
+    address, node, env = two_nodes
+    typed = ["render", "--n=900", f"--config={tiny}", f"--classes={','.join(CLASSES)}", f"--ray={address}"]
+    with subprocess.Popen([*IDADV, *typed, f"--out={tmp_path}/set.h5"], env=env, stderr=subprocess.PIPE) as job:
+        try:
+            deadline = time.monotonic() + 180
+            while job.poll() is None and time.monotonic() < deadline and not any(tmp_path.glob("*/*.npz")):
+                time.sleep(0.01)
+            node.kill()
+            said = job.communicate(timeout=180)[1].decode()
+        finally:
+            job.kill()
+    assert job.returncode == 0, said
+    assert "2 workers of 2 cores" in said and "1 worker of 1 core" in said
+    assert_same_arrays(tmp_path / "set.h5", tiny_set.path)
 
 
 def test_training_runs_under_torchrun(tiny_set, tmp_path):
