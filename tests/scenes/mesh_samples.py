@@ -65,6 +65,13 @@ class Gltf:
         self.json["accessors"].append({"componentType": 5126, "type": "VEC3", **fields})
         return len(self.json["accessors"]) - 1
 
+    def add_sheet(self, material):
+        """A second, far larger primitive."""
+        sheet = {"attributes": {"POSITION": self.accessor(np.multiply(TRIANGLE, 30))}, "material": 0}
+        self.json["meshes"][0]["primitives"].append(sheet)
+        self.json["materials"] = [material]
+        return sheet
+
     def text(self, uri=None):
         uri = uri or "data:application/octet-stream;base64," + base64.b64encode(self.buffer).decode()
         return json.dumps({**self.json, "buffers": [{"byteLength": len(self.buffer), "uri": uri}]})

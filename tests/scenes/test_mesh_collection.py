@@ -11,10 +11,11 @@ import zipfile
 
 import pytest
 from scenes.mesh_samples import TRIANGLE_OBJ, Gltf, write
+from support import write_box
 
 from idadv.config import load_config
 from idadv.errors import IdadvError, MeshError
-from idadv.scenes.collection import MeshSource, cache, list_mesh_files, open_collection
+from idadv.scenes.collection import MeshSource, cache, list_collection, list_mesh_files, open_collection
 from idadv.scenes.formats import refusals
 
 PAPER = load_config("paper").meshes
@@ -38,6 +39,11 @@ def tree(root, *names):
     return root
 
 
+def unlike(root, count):
+    for number in range(count):
+        write_box(root / f"chair/{number}.obj", (1, 9, number + 1))
+
+
 def zipped(path, *names):
     path.parent.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
@@ -47,7 +53,8 @@ def zipped(path, *names):
 
 
 def opened(path, *classes, up="y", **split):
-    return open_collection(MeshSource(path=str(path), classes=classes, up=up), PAPER.model_copy(update=split))
+    """Split by names alone, as most of these trees hold one triangle many times."""
+    return list_collection(MeshSource(path=str(path), classes=classes, up=up), PAPER.model_copy(update=split))
 
 
 def split_of(collection):
@@ -119,16 +126,18 @@ def test_a_zip_unpacked_beside_itself_counts_once(root):
 
 @pytest.mark.parametrize(("count", "share", "unseen"), [(1, 0.2, 0), (3, 0.2, 1), (24, 0.2, 5), (2, 0.9, 1), (9, 0, 0)])
 def test_the_unseen_share_is_exact_and_leaves_one_seen(root, count, share, unseen):
-    tree(root, *(f"chair/{number}.obj" for number in range(count)))
-    assert (~opened(root, unseen_share=share).seen).sum() == unseen
+    unlike(root, count)
+    split = PAPER.model_copy(update={"unseen_share": share})
+    assert (~open_collection(MeshSource(path=str(root)), split).seen).sum() == unseen
 
 
 def test_the_split_follows_the_documented_rule(root):
-    tree(root, *(f"chair/{number}.obj" for number in range(20)))
+    unlike(root, 20)
     for seed in (0, 1):
         ranked = sorted(range(20), key=lambda number: hashlib.sha256(f"{seed}/{number}".encode()).digest())
         expected = {f"chair/{number}": place < 8 for place, number in enumerate(ranked[:10])}
-        assert split_of(opened(root, split_seed=seed, per_class=10)) == expected
+        split = PAPER.model_copy(update={"split_seed": seed, "per_class": 10})
+        assert split_of(open_collection(MeshSource(path=str(root)), split)) == expected
 
 
 def test_the_fingerprint_survives_a_copy_but_not_a_change(root, tmp_path):

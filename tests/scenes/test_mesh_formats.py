@@ -1,5 +1,6 @@
 """OBJ, OFF, PLY and STL, and damage to any format."""
 
+import re
 import struct
 
 import numpy as np
@@ -58,6 +59,18 @@ SAME_SHAPE = {
     "little.ply": binary_ply("<"),
     "big.ply": binary_ply(">"),
     "short_first.ply": binary_ply("<", POLYGONS[::-1]),
+    "fortran.obj": OBJ.replace("v 2 ", "v 0.2D+01 "),
+    "dos.off": OFF + "\x1a",
+    "padded.ply": PLY + "\0" * 100,
+    "no_break.obj": OBJ.replace("v 1", "v\xa01").encode("cp1252"),
+    "upper.ply": PLY.upper(),
+    "long.ply": PLY.replace("uchar int", "uchar long"),
+    "keyword_in_comment.ply": PLY.replace("café", "no end_header here"),
+    "keyword_in_binary.ply": binary_ply("<").replace("café".encode(), b"up to end_header"),
+    "mac.ply": binary_ply("<").replace(b"\n", b"\r"),
+    "twice.ply": ply_header().replace("float z\n", "float z\n" + "property uchar red\n" * 2)
+    + POINT_LINES.replace("\n", " 1 2\n")
+    + POLYGON_LINES,
 }
 
 
@@ -68,12 +81,58 @@ def test_every_spelling_gives_the_same_concave_shape(tmp_path, name):
     assert sorted(map(tuple, mesh.vertices)) == sorted(POINTS)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "mac-roman"])
 @pytest.mark.parametrize("newline", ["\r\n", "\r"])
 def test_encodings_and_line_ends(tmp_path, encoding, newline):
     samples = [("a.obj", OBJ + "# café\n", 4), ("a.off", OFF, 4), ("a.ply", PLY, 4), ("a.stl", STL, 1)]
     for name, text, expected in samples:
         assert area(read(tmp_path / name, text.replace("\n", newline).encode(encoding))) == expected
+
+
+def test_no_comment_can_change_the_geometry():
+    comments = [bytes(range(128, 256)), "表ソ".encode("shift-jis"), "стул".encode("koi8-r"), b"+AGE- ~{ \x1b$B \0"]
+    for comment in comments:
+        assert area(read_mesh(b"# " + comment + b"\n" + OBJ.encode(), ".obj", {})) == 4
+        assert area(read_mesh(PLY.encode().replace("café".encode(), comment), ".ply", {})) == 4
+        assert area(read_mesh(STL.encode().replace(b"solid a", b"solid " + comment), ".stl", {})) == 1
+
+
+@pytest.mark.parametrize(
+    "word",
+    "-1.#IND 1.#QNAN0 -1.#IND00e+000 1.#INF 1.#J 1.$ -nan(ind) nan(snan) nan(0x7fc) NaNQ -Infinity ∞ ******".split(),  # noqa: SIM905
+)
+def test_what_is_not_finite_matters_only_in_a_corner(word):
+    with_normals = POINT_LINES.replace("\n", f" {word}\n")
+    unused = {
+        ".ply": ply_header().replace("float z\n", "float z\nproperty float nx\n") + with_normals + POLYGON_LINES,
+        ".off": f"NOFF\n7 2 0\n{with_normals}{POLYGON_LINES}",
+        ".obj": f"{OBJ}v {word} {word} {word}\nvn {word} 0 0\n",
+        ".stl": STL.replace("normal 0", f"normal {word}").replace("vertex 2", "vertex 8"),
+        ".gltf": Gltf([[0, 0, 0], [8, 0, 0], [0, 1, 0]]).text().replace('"count"', f'"min": [{word}], "count"'),
+    }
+    for suffix, text in unused.items():
+        assert area(read_mesh(text.encode(), suffix, {})) == 4
+    with pytest.raises(Refusal, match="NaN or infinite"):
+        read_mesh(PLY.replace("2 1 0", f"2 1 {word}").encode(), ".ply", {})
+
+
+STL_SPELLINGS = {
+    "spaced": STL.replace("end", "end "),
+    "underscore": STL.replace("endsolid", "END_SOLID"),
+    "bare": STL.replace("endsolid a", "end"),
+    "fused name": STL.replace("solid a", "solid_vertex_facet"),
+    "one line": STL.replace("\n", " "),
+    "no normals": STL.replace(" normal 0 0 1", ""),
+    "dos": STL + "\x1a",
+    "padded": binary_stl(1, 1) + bytes(378),
+    "binary with an ending": binary_stl(1, 1) + b"endsolid a".ljust(80),
+}
+
+
+@pytest.mark.parametrize("name", STL_SPELLINGS)
+def test_stl_spellings(tmp_path, name):
+    mesh = read(tmp_path / "a.stl", STL_SPELLINGS[name])
+    assert mesh.vertices[mesh.faces].tolist() == [TRIANGLE]
 
 
 @pytest.mark.parametrize(
@@ -106,6 +165,14 @@ REFUSED = {
     "model.fbx": ("Kaydara", "convert it"),
     "points.obj": (OBJ_POINTS, "point cloud"),
     "points.ply": (ply_header(faces="") + POINT_LINES, "point cloud"),
+    "no_vertices.ply": ("ply\nformat ascii 1.0\nelement camera 0\nend_header\n", "holds no faces"),
+    "no_axes.ply": (PLY.replace("float z", "float w"), "no x, y and z"),
+    "no_corners.ply": (PLY.replace("vertex_indices", "texcoord"), "no list named"),
+    "odd_type.ply": (binary_ply("<").replace(b"uchar int", b"uchar long"), "'long'"),
+    "hole.obj": (OBJ + "#" + "\0" * 4096 + "\nf 1 2 3\n", "unfinished download"),
+    "odd_space.obj": (OBJ.replace("v 1", "v\xa01").encode("mac-roman"), "not ASCII"),
+    "cut.gltf": (Gltf().text()[:-9], "line 1"),
+    "cut_word.stl": (f"solid a\n{FACET[:-6]}", "truncated"),
     "nan.obj": (TRIANGLE_OBJ.replace("v 2", "v nan"), "NaN"),
     "windows_nan.obj": (TRIANGLE_OBJ.replace("2 0 0", "2 0 1.#QNAN"), "1.#QNAN"),
     "comma.obj": (TRIANGLE_OBJ.replace("v 2", "v 2,5"), "decimal points"),
@@ -159,15 +226,52 @@ WHOLE = [(suffix, text.encode()) for suffix, text in WHOLE]
 WHOLE += [(".ply", binary_ply("<")), (".stl", binary_stl()), (".glb", Gltf().glb())]
 
 
+def assert_sound_or_refused(data, suffix):
+    try:
+        mesh = read_mesh(data, suffix, {})
+    except Refusal as refusal:
+        assert "\n" not in str(refusal)
+        assert "; " in str(refusal)
+        assert not re.search(r"Error|Exception", str(refusal))
+        assert len(cause := str(refusal.__cause__)) < 12 or cause not in str(refusal)
+    else:
+        assert np.isfinite(mesh.vertices[mesh.faces]).all()
+        assert area(mesh) > 0
+
+
 @settings(derandomize=True, database=None, deadline=None, max_examples=300)
 @given(st.sampled_from(WHOLE), st.integers(0, 999), st.integers(0, 4), st.binary(max_size=3))
 def test_a_damaged_file_is_a_sound_mesh_or_a_refusal(sample, place, removed, inserted):
     suffix, data = sample
     place %= len(data)
-    try:
-        mesh = read_mesh(data[:place] + inserted + data[place + removed :], suffix, {})
-    except Refusal as refusal:
-        assert "\n" not in str(refusal)
-    else:
-        assert np.isfinite(mesh.vertices[mesh.faces]).all()
-        assert area(mesh) > 0
+    assert_sound_or_refused(data[:place] + inserted + data[place + removed :], suffix)
+
+
+def gltf_of_many_parts():
+    gltf = Gltf()
+    gltf.node |= {"skin": 0, "scale": [1, 2, 3], "children": [1]}
+    gltf.json["nodes"].append({"mesh": 0, "rotation": [0, 0, 0, 1], "weights": [0.5]})
+    gltf.json["skins"] = [{"joints": [1], "inverseBindMatrices": gltf.accessor([np.eye(4)])}]
+    gltf.json["materials"] = [{"alphaMode": "MASK", "pbrMetallicRoughness": {"baseColorFactor": [1, 1, 1, 1]}}]
+    gltf.primitive |= {"material": 0, "mode": 4, "indices": gltf.accessor([0, 1, 2], "<u2")}
+    gltf.primitive["targets"] = [{"POSITION": 0}]
+    gltf.primitive["attributes"] |= {
+        "JOINTS_0": gltf.accessor([[0] * 4] * 3, "<u2"),
+        "WEIGHTS_0": gltf.accessor([[1, 0, 0, 0]] * 3),
+        "COLOR_0": gltf.accessor([[1] * 4] * 3),
+    }
+    return gltf.text()
+
+
+@pytest.mark.parametrize("suffix", [".obj", ".off", ".ply", ".stl", ".gltf"])
+def test_any_word_may_be_any_other(suffix):
+    """Unlike damaged bytes, this mostly leaves a file that parses, so it reaches the later checks."""
+    text = {".obj": OBJ, ".off": OFF, ".ply": PLY, ".stl": STL, ".gltf": gltf_of_many_parts()}[suffix]
+    parts = re.split(r'("[^"]*"|[\w.]+)', text)
+    odd = ["", "-1", "0.5", "1e999", "NaN", "9" * 30, "null", "true", "[]", "{}", r'"a\nb"', "list"]
+    random = np.random.default_rng(0)
+    for _ in range(1000 if suffix == ".gltf" else 300):
+        changed = list(parts)
+        for place in random.choice(range(1, len(parts), 2), random.integers(1, 3)):
+            changed[place] = random.choice(odd if random.random() < 0.6 else parts[1::2])
+        assert_sound_or_refused("".join(changed).encode(), suffix)

@@ -108,6 +108,61 @@ def test_a_skin_is_placed_by_its_joints_and_not_by_its_node(corners):
     assert corners(gltf) == [[[0, 0, 0], [2, 0, 2], [0, 1, 4]]]
 
 
+def test_a_joint_with_no_weight_may_be_anything(corners):
+    gltf = Gltf()
+    gltf.node["skin"] = 0
+    gltf.json["nodes"] += [{}, {}]
+    gltf.json["skins"] = [{"joints": [1, 2], "inverseBindMatrices": gltf.accessor([np.eye(4), np.eye(4) * np.nan])}]
+    attributes = gltf.primitive["attributes"]
+    attributes["JOINTS_0"] = attributes["JOINTS_1"] = gltf.accessor([[0, 1, 255, 65535]] * 3, "<u2")
+    attributes["WEIGHTS_0"] = gltf.accessor([[1, 0, 0, 0]] * 3)
+    assert corners(gltf) == [TRIANGLE]
+    attributes["WEIGHTS_0"] = gltf.accessor([[0.5, 0, 0.5, 0]] * 3)
+    with pytest.raises(MeshError, match="a joint that its skin does not have"):
+        corners(gltf)
+
+
+def test_a_mesh_that_is_not_shown_may_be_broken(corners):
+    gltf = Gltf()
+    gltf.json["meshes"].append({"primitives": [{"attributes": {"POSITION": 99}}]})
+    assert corners(gltf) == [TRIANGLE]
+
+
+def with_alpha(alpha, mode, **more):
+    return {"alphaMode": mode, "pbrMetallicRoughness": {"baseColorFactor": [1, 1, 1, alpha]}, **more}
+
+
+GLOSSY = {"KHR_materials_pbrSpecularGlossiness": {"diffuseFactor": [1, 1, 1, 0]}}
+
+
+@pytest.mark.parametrize(
+    ("material", "vertex_alphas", "shown"),
+    [
+        (with_alpha(0, "BLEND"), None, False),
+        (with_alpha(0.1, "BLEND"), None, True),
+        (with_alpha(0, "OPAQUE"), None, True),
+        (with_alpha(0.4, "MASK"), None, False),
+        (with_alpha(0, "MASK", alphaCutoff=0), None, True),
+        ({"alphaMode": "BLEND", "extensions": GLOSSY}, None, False),
+        ({"alphaMode": "BLEND"}, [0, 0, 0], False),
+        ({"alphaMode": "BLEND"}, [0, 0, 1], True),
+        (with_alpha(None, "BLEND"), None, True),
+    ],
+)
+def test_what_is_fully_transparent_is_left_out(corners, material, vertex_alphas, shown):
+    gltf = Gltf()
+    sheet = gltf.add_sheet(material)
+    if vertex_alphas:
+        sheet["attributes"]["COLOR_0"] = gltf.accessor([[1, 1, 1, alpha] for alpha in vertex_alphas])
+    assert len(corners(gltf)) == 1 + shown
+
+
+def test_a_file_with_nothing_else_keeps_its_transparent_parts(corners):
+    gltf = Gltf()
+    gltf.json["materials"], gltf.primitive["material"] = [with_alpha(0, "BLEND")], 0
+    assert corners(gltf) == [TRIANGLE]
+
+
 @pytest.mark.parametrize("options", [{}, {"preserve_order": True}, {"create_metadata": True}], ids=str)
 def test_draco(corners, options):
     assert sorted(corners(draco_gltf(draco_stream(**options)))[0]) == sorted(TRIANGLE)

@@ -17,6 +17,7 @@ from idadv.runs.pictures import write_png
 from idadv.runs.progress import printable, progress
 from idadv.runs.workspace import Workspace
 from idadv.scenes.collection import list_mesh_files
+from idadv.scenes.collection.layout import portable
 from idadv.scenes.mesh import prepare
 from idadv.scenes.parameters import Scenes
 
@@ -84,17 +85,20 @@ _CAPTION = 28
 
 def write_contact_sheet(tiles: Sequence[tuple[str, np.ndarray | None]], path: Path) -> None:
     """Each tile is a file's name and its picture, or None if it has none."""
+    from matplotlib import get_data_path
+
+    typeface = Path(get_data_path(), "fonts/ttf/DejaVuSans.ttf")  # Pillow's own has no accented letters
     columns = min(math.ceil(math.sqrt(1.5 * len(tiles))), len(tiles))
     sheet = Image.new("RGB", (columns * TILE, math.ceil(len(tiles) / columns) * (TILE + _CAPTION)))
-    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(11)
+    pen, font = ImageDraw.Draw(sheet), ImageFont.truetype(typeface, 10)
     for number, (name, picture) in enumerate(tiles):
         left, top = number % columns * TILE, number // columns * (TILE + _CAPTION)
         middle = left + TILE // 2
         if picture is None:
-            pen.text((middle, top + TILE // 2), "refused", "#E69F00", ImageFont.load_default(18), anchor="mm")
+            pen.text((middle, top + TILE // 2), "refused", "#E69F00", font.font_variant(size=17), anchor="mm")
         else:
             sheet.paste(Image.fromarray(picture), (left, top))
-        file = PurePosixPath(printable(name))
+        file = PurePosixPath(printable(portable(name)))
         for row, (text, colour) in enumerate((("/".join(file.parts[:-1]), "#999999"), (file.name, "white"))):
             while font.getlength(text) > TILE - 6:
                 text = text[:-2] + "…"

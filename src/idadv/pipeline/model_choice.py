@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from idadv.config import Config
-from idadv.data.header import Header
 from idadv.data.rendered import RenderedSet
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import RECORD_FILE, Checkpoint, read_checkpoint
@@ -15,12 +14,13 @@ from idadv.pipeline.inputs import mesh_source
 from idadv.pipeline.model_loader import ModelOptions, trained_with_other_code
 from idadv.pipeline.model_on_scenes import SceneOptions
 from idadv.pipeline.photo_data import class_names, training_record
+from idadv.pipeline.recorded_meshes import lie_in
 from idadv.pipeline.render import render_from
-from idadv.pipeline.train import latest_training_set, recipe_for, train_from
+from idadv.pipeline.train import recipe_for, train_from
 from idadv.runs.options import RunOptions
 from idadv.runs.progress import duration, say
 from idadv.runs.workspace import Workspace
-from idadv.scenes.collection import MeshSource
+from idadv.scenes.pool import MeshRecord
 
 DEFAULT_ARCH = "resnet18"
 QUICK_IMAGES = 30_000
@@ -50,7 +50,7 @@ def latest_model(workspace: Workspace, arch: str | None, setting: SceneOptions) 
 
     def suits(checkpoint: Checkpoint) -> bool:
         meshes = checkpoint.provenance.get("meshes")
-        return meshes is not None and _suits(setting, checkpoint.config, MeshSource.model_validate(meshes["source"]))
+        return meshes is not None and _suits(setting, checkpoint.config, MeshRecord.model_validate(meshes))
 
     return latest_checkpoint(workspace, arch, suits)
 
@@ -98,11 +98,12 @@ def latest_or_new_model(workspace: Workspace, arch: str | None, setting: SceneOp
 def _set_for(arch: str, workspace: Workspace, setting: SceneOptions, backend: str | None) -> Path:
     from idadv.models.device import default_device
 
-    def fits(header: Header) -> bool:
-        return _suits(setting, header.config, header.source)
+    def fits(path: Path) -> bool:
+        header = (images := RenderedSet(path)).header
+        return header.split == "train" and header.shard.of == 1 and _suits(setting, header.config, images.meshes)
 
     quick = replace(setting, preset="quick").over(None)
-    if latest := latest_training_set(workspace, fits):
+    if latest := workspace.latest("*.h5", fits):
         images = RenderedSet(latest)
         seconds = _announce_training(arch, images, recipe_for(images, None, setting.config))
         if default_device().type == "cuda" or seconds <= LONGEST_CPU_TRAINING_SECONDS:
@@ -110,6 +111,7 @@ def _set_for(arch: str, workspace: Workspace, setting: SceneOptions, backend: st
         full_job = shlex.join(["idadv", "train", "--arch", arch, "--data", str(latest)])
         say(f"That is over an hour, with no GPU, so the quick preset is used instead. The full job is: {full_job}")
         source, quick = images.header.source, quick.model_copy(update={"meshes": images.header.config.meshes})
+        source = source.model_copy(update={"path": mesh_source(setting.meshes).path or source.path})
     else:
         source = mesh_source(setting.meshes, setting.classes, setting.up)
         meshes = f" --meshes {shlex.quote(source.path)}" if source.path else ""
@@ -120,13 +122,13 @@ def _set_for(arch: str, workspace: Workspace, setting: SceneOptions, backend: st
     return images.path
 
 
-def _suits(setting: SceneOptions, config: Config, source: MeshSource) -> bool:
-    asked = mesh_source(setting.meshes, setting.classes, setting.up)
+def _suits(setting: SceneOptions, config: Config, record: MeshRecord) -> bool:
+    asked, source = mesh_source(setting.meshes, setting.classes, setting.up), record.source
     return (
         setting.preset in (None, config.preset)
-        and asked.path in (None, source.path)
         and (not asked.classes or set(asked.classes) == set(source.classes))
         and (setting.up is None or asked.up == source.up)
+        and (asked.path is None or asked.path == source.path or lie_in(asked.path, record, config))
     )
 
 

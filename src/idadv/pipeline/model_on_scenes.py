@@ -16,10 +16,10 @@ from idadv.pipeline.model_loader import (
     resolve_model,
     trained_with_other_code,
 )
-from idadv.pipeline.recorded_meshes import as_trained, reopen
+from idadv.pipeline.recorded_meshes import as_trained, reopen, with_twins_seen
 from idadv.runs.jobs import differences, name_some
 from idadv.runs.progress import say
-from idadv.scenes.collection import open_collection
+from idadv.scenes.collection import list_collection
 from idadv.scenes.pool import MeshPool, MeshRecord
 
 UNKNOWN_TRAINING = "the model is not known to have been trained on these scenes (if it was, give --trained-on SET)"
@@ -119,11 +119,13 @@ def _trained_scenes(
         pool = reopen(as_trained(record), config, setting.meshes)
         if pool is None and setting.meshes is None:
             raise IdadvError(f"Some of the model's meshes are gone from {asked.path}; give --meshes a whole copy.")
-    if pool and asked.classes and open_collection(asked, config.meshes).classes != pool.collection.classes:
+    if pool and asked.classes and list_collection(asked, config.meshes).classes != pool.collection.classes:
         pool = None
     if pool is None:
         pool = MeshPool(
             open_meshes(asked.model_copy(update={"classes": asked.classes or record.source.classes}), config)
         )
         changed = ["meshes", *changed]
+    else:
+        pool = with_twins_seen(pool, record)
     return pool, caveat_for(changed)

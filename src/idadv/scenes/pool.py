@@ -11,13 +11,13 @@ from idadv.errors import IdadvError, MeshError
 from idadv.runs.execution import map_ahead, thread_count
 from idadv.runs.progress import say
 from idadv.scenes.collection import MeshCollection, MeshSource
+from idadv.scenes.collection.cache import MOST_READERS
 from idadv.scenes.distribution import STREAMS, Stream
 from idadv.scenes.mesh import Mesh
 
 MAX_FACES_HELD = 2_500_000  # with their tables for the renderer, about 200 MB
 _OVERHEAD_IN_FACES = 1_000
 LONGEST_RUN = 32  # of views of one mesh, in a training set
-_MOST_READERS = 8  # each may hold a large file
 
 
 class MeshRecord(BaseModel):
@@ -76,6 +76,8 @@ class MeshPool:
         for name, digest in hashes.items():
             if name not in self.digests:
                 self.load(self.numbers[name])
+            if self.digests[name] != digest and self._with_transparent_parts(self.numbers[name], digest):
+                raise IdadvError(f"That work drew the transparent parts of the mesh {name}; redo it with --force.")
             _require_same(name, self.digests[name], digest)
 
     def draw(self, seed: int, stream: Stream, start: int, stop: int) -> np.ndarray:
@@ -111,10 +113,20 @@ class MeshPool:
 
     def _keep(self, index: int, mesh: Mesh) -> Mesh:
         name = self.collection.ids[index]
-        _require_same(name, mesh.digest, self.expected.get(name))
+        expected = self.expected.get(name, mesh.digest)
+        if expected != mesh.digest and (whole := self._with_transparent_parts(index, expected)):
+            mesh = whole
+            if name not in self.digests:
+                say(f"The transparent parts of {name} are drawn, as they were at first; a new set leaves them out.")
+        _require_same(name, mesh.digest, expected)
         _require_same(name, mesh.digest, self.digests.setdefault(name, mesh.digest))
         self._held[index] = mesh
         return mesh
+
+    def _with_transparent_parts(self, index: int, digest: str) -> Mesh | None:
+        """Release 0.2.0 drew them, and its models and runs keep the meshes that they had."""
+        mesh = self.collection.load(index, transparent=True)
+        return mesh if mesh.digest == digest else None
 
     def _read_ahead(self, indices: Sequence[int], prepare: Callable[[Mesh], object]) -> Iterator[Mesh | MeshError]:
         """The threads touch nothing of the pool."""
@@ -127,7 +139,7 @@ class MeshPool:
             prepare(mesh)
             return mesh
 
-        threads = min(thread_count(), _MOST_READERS)
+        threads = min(thread_count(), MOST_READERS)
         return map_ahead(read, ((index, self._held.get(index)) for index in indices), threads, 2 * threads)
 
     def _unreadable(self, indices: list[int]) -> list[int]:

@@ -15,16 +15,17 @@ from idadv.scenes.collection.files import MeshFile
 from idadv.scenes.formats import read_mesh
 from idadv.scenes.mesh import Mesh, prepare
 
-CACHE_VERSION = 1  # raise it when a reader or `prepare` gives another result for the same bytes
+CACHE_VERSION = 2  # raise it when a reader or `prepare` gives another result for the same bytes
+MOST_READERS = 8  # threads, each of which may hold a large file
 
 # An entry is this header, float32 vertices, then uint32 faces. The checksum covers the key and all that follows it.
 _HEADER = struct.Struct("<II")  # checksum, vertex count
 
 
-def load_prepared(file: MeshFile, up: Literal["y", "z"]) -> Mesh:
+def load_prepared(file: MeshFile, up: Literal["y", "z"], *, transparent: bool = False) -> Mesh:
     def make() -> Mesh:
         with file.naming_errors():
-            mesh = prepare(read_mesh(data, file.suffix, sides), up)
+            mesh = prepare(read_mesh(data, file.suffix, sides, transparent=transparent), up)
         if not len(mesh.faces):
             raise MeshError(
                 file.location, "its faces are too small for its extent to be drawn; remove its far-off parts"
@@ -33,7 +34,7 @@ def load_prepared(file: MeshFile, up: Literal["y", "z"]) -> Mesh:
 
     with file.naming_errors():
         data, sides = file.contents()
-    key = hashlib.sha256(f"{CACHE_VERSION} {file.suffix} {up}".encode())
+    key = hashlib.sha256(f"{CACHE_VERSION} {file.suffix} {up} {transparent}".encode())
     for content in (data, *sides.values()):
         key.update(hashlib.sha256(content).digest())
     return cached(f"meshes/{key.hexdigest()[:2]}/{key.hexdigest()}.mesh", make, _read, _write)

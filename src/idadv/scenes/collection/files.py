@@ -46,7 +46,7 @@ def read_member(archive: str, member: zipfile.ZipInfo) -> bytes:
             file.seek(member.header_offset)
             file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), 1)
             return zipfile.ZipExtFile(file, "r", member).read(member.file_size)
-    except (zipfile.BadZipFile, zlib.error, EOFError, struct.error):
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, struct.error):
         raise Refusal("its zip is damaged, or has changed since it was listed; download it again") from None
 
 
@@ -99,7 +99,9 @@ class MeshFile:
         outside = Refusal(f"its buffer {name[:80]!r} is outside the collection; put it beside the file, or use GLB")
         missing = Refusal(f"its buffer {name[:80]!r} is missing; copy it along with the file")
         relative = name.replace("\\", "/")
-        if re.match(r"/|[a-zA-Z][\w+.-]*:", relative) or not re.fullmatch(r"[^\0\ud800-\udfff]+", relative):
+        if re.search(r"[\ud800-\udfff]", name):
+            raise Refusal(f"the name of its buffer {name[:80]!r} is not UTF-8; save the file as UTF-8, or use GLB")
+        if re.match(r"/|[a-zA-Z][\w+.-]*:", relative) or not re.fullmatch(r"[^\0]+", relative):
             raise outside
         if self.member:
             folder = posixpath.dirname(self.member.filename.replace("\\", "/"))
@@ -124,7 +126,7 @@ def suffix_of(name: str) -> str:
 
 
 def unreadable(error: OSError) -> str:
-    return f"cannot be read ({error.strerror or error}); check its permissions and, if it is a link, its target"
+    return f"cannot be read ({error.strerror or 'unknown'}); check its permissions and, if it is a link, its target"
 
 
 def _read_file(path: Path, bytes_so_far: int) -> bytes:

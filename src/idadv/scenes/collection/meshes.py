@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from idadv.runs.files import value_digest
 from idadv.scenes.collection.cache import load_prepared
 from idadv.scenes.collection.files import MeshFile
 from idadv.scenes.mesh import Mesh, prepare
@@ -33,18 +34,24 @@ class MeshCollection:
     ids: tuple[str, ...] = field(repr=False)  # "<class>/<name>"
     labels: np.ndarray = field(repr=False)
     seen: np.ndarray = field(repr=False)
-    fingerprint: str  # the same wherever the collection is copied
+    version: str  # of the built-in shapes, or else the up axis
     notes: tuple[str, ...]  # lines to show the user
     origins: tuple[MeshFile | Shape, ...] = field(repr=False)
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    def load(self, index: int) -> Mesh:
+    @property
+    def fingerprint(self) -> str:
+        """The same wherever the collection is copied."""
+        sizes = [origin.size for origin in self.origins if isinstance(origin, MeshFile)]
+        return value_digest([list(self.ids), self.labels.tolist(), self.seen.tolist(), sizes, self.version])
+
+    def load(self, index: int, *, transparent: bool = False) -> Mesh:
         """The prepared mesh. Raises `MeshError` if its file cannot be used."""
         origin = self.origins[index]
         if isinstance(origin, MeshFile):
-            return load_prepared(origin, self.source.up)
+            return load_prepared(origin, self.source.up, transparent=transparent)
         from idadv.scenes.shapes import build_shape
 
         return prepare(build_shape(*origin))

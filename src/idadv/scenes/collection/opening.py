@@ -1,7 +1,7 @@
 """Choose a collection's classes and meshes, and split them into seen and unseen."""
 
-import hashlib
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,19 +10,39 @@ import numpy as np
 from idadv.config.loading import nearest
 from idadv.config.schema import MeshSplit
 from idadv.errors import IdadvError
-from idadv.runs.files import value_digest
 from idadv.scenes.collection.files import MeshFile
 from idadv.scenes.collection.folders import FORMATS
 from idadv.scenes.collection.layout import SUBSETS, find_layout
 from idadv.scenes.collection.members import plain_members, shapenet_members
 from idadv.scenes.collection.meshes import MeshCollection, MeshSource, Shape
 from idadv.scenes.collection.notes import Notes, some
+from idadv.scenes.collection.split import rank, split_by_name, without_leaks
 from idadv.scenes.collection.synsets import shapenet_name
+from idadv.scenes.collection.twins import find_twins
 
 Members = Mapping[str, Mapping[str, MeshFile | Shape]]  # by class, then by name
 
 
 def open_collection(source: MeshSource, split: MeshSplit) -> MeshCollection:
+    """Meshes with the same geometry are on one side of the split. Finding them reads each mesh once."""
+    collection, notes = list_collection(source, split), Notes()
+    twins = [] if collection.seen.all() else find_twins(collection)
+    ids, labels = collection.ids, collection.labels
+    seen = without_leaks(collection, twins, split.split_seed)
+    for group in twins:
+        heading = "Kept on one side of the split, as they have the same geometry"
+        across = ", though their classes differ" if len(set(labels[group])) > 1 else ""
+        more = f" = {len(group) - 2:,} more" if len(group) > 2 else ""
+        notes.add(heading + across, f"{ids[group[0]]} = {ids[group[1]]}{more}")
+    for label, class_name in enumerate(collection.classes):
+        if split.unseen_share and seen[labels == label].all():
+            kind = "" if collection.seen[labels == label].all() else "different "
+            notes.add(f"Too few {kind}meshes to keep one unseen", class_name)
+    return replace(collection, seen=seen, notes=collection.notes + notes.lines())
+
+
+def list_collection(source: MeshSource, split: MeshSplit) -> MeshCollection:
+    """No mesh is read, so the split goes by names alone. It is for those who need none, or have a recorded one."""
     notes = Notes()
     if source.path is None:
         members, version = _built_in(source)
@@ -32,31 +52,21 @@ def open_collection(source: MeshSource, split: MeshSplit) -> MeshCollection:
     classes = tuple(sorted(members))
     ids, labels, seen, origins = [], [], [], []
     for label, class_name in enumerate(classes):
-        ranked = sorted(members[class_name], key=partial(_rank, split.split_seed))[: split.per_class or None]
-        unseen_count = min(round(split.unseen_share * len(ranked)), len(ranked) - 1)
-        if split.unseen_share and not unseen_count:
-            notes.add("Too few meshes to keep one unseen", class_name)
-        unseen = set(ranked[len(ranked) - unseen_count :])
-        for name in sorted(ranked):
+        for name, is_seen in sorted(split_by_name(members[class_name], split).items()):
             ids.append(f"{class_name}/{name}")
             labels.append(label)
-            seen.append(name not in unseen)
+            seen.append(is_seen)
             origins.append(members[class_name][name])
-    sizes = [origin.size for origin in origins if isinstance(origin, MeshFile)]
     return MeshCollection(
         source=source,
         classes=classes,
         ids=tuple(ids),
         labels=np.array(labels, np.int64),
         seen=np.array(seen, bool),
-        fingerprint=value_digest([ids, labels, seen, sizes, version]),
+        version=version,
         notes=notes.lines(),
         origins=tuple(origins),
     )
-
-
-def _rank(seed: int, name: str) -> bytes:
-    return hashlib.sha256(f"{seed}/{name}".encode(errors="backslashreplace")).digest()
 
 
 def _built_in(source: MeshSource) -> tuple[Members, str]:
@@ -80,7 +90,7 @@ def _on_disk(path: Path, source: MeshSource, split: MeshSplit, notes: Notes) -> 
         folders = layout.classes[name]
         if layout.is_shapenet:
             limit = split.per_class or split.shapenet_per_class
-            members[name] = shapenet_members(folders, partial(_rank, split.split_seed), limit, notes)
+            members[name] = shapenet_members(folders, partial(rank, split.split_seed), limit, notes)
         else:
             members[name] = plain_members(folders, notes)
         if not members[name]:

@@ -20,7 +20,7 @@ def decode_draco(data: bytes, attribute_ids: Mapping[str, int]) -> tuple[np.ndar
         attributes = {name: mesh.get_attribute_by_unique_id(index)["data"] for name, index in attribute_ids.items()}
         return np.asarray(mesh.faces).reshape(-1, 3), attributes
     except Exception as error:  # DracoPy's errors share no narrower base
-        raise damaged(f"its Draco data cannot be decoded ({error})") from error
+        raise damaged("its Draco data cannot be decoded") from error
 
 
 def _check_declared_counts(data: bytes) -> None:

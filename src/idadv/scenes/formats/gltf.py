@@ -2,9 +2,11 @@
 
 import base64
 import json
+import re
 import struct
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
@@ -13,32 +15,32 @@ import numpy as np
 from idadv.scenes.formats.draco import decode_draco
 from idadv.scenes.formats.polygons import checked_indices, fan_triangles, strip_triangles
 from idadv.scenes.formats.refusals import Refusal, check_counts, damaged, truncated
-from idadv.scenes.formats.text import to_text
+from idadv.scenes.formats.text import NOT_FINITE, to_text
 from idadv.scenes.mesh import Mesh, renumbered
 
 Json = dict[str, Any]
 
 _UNDERSTOOD = ("KHR_draco_mesh_compression", "KHR_mesh_quantization", "EXT_mesh_gpu_instancing", "KHR_node_visibility")
-_APPEARANCE_ONLY = ("_material", "_texture", "_lights", "_techniques")
+_APPEARANCE_ONLY = ("_material", "_texture", "_lights", "_techniques", "_animation", "_audio", "_xmp")
 _OLD_VERSION = "glTF 1.0, not 2.0; convert it with `gltf-pipeline -i OLD -o NEW.glb`"
 
 
 class Document:
     def __init__(self, data: bytes) -> None:
         self.binary_chunk = memoryview(b"")
-        self.json: Json = json.loads(self._unpack(data) if data.startswith(b"glTF") else to_text(data))
+        self.json: Json = _parsed(self._unpack(data) if data.startswith(b"glTF") else to_text(data))
         if str(self.json.get("asset", {}).get("version", "1")).startswith("1"):
             raise Refusal(_OLD_VERSION)
         for extension in self.json.get("extensionsRequired", []):
             if extension not in _UNDERSTOOD and not any(word in extension for word in _APPEARANCE_ONLY):
                 raise Refusal(
-                    f"it requires the glTF extension {extension[:60]}, which idadv does not read; "
+                    f"it requires the glTF extension {extension[:60]!r}, which idadv does not read; "
                     "save it without, for example with `gltf-transform copy OLD NEW.glb`"
                 )
 
     def item(self, kind: str, index: int) -> Json:
-        if not 0 <= index < len(self.json[kind]):
-            raise IndexError(f"no {kind}[{index}]")
+        if not 0 <= index < len(self.json.get(kind, ())):
+            raise damaged(f"it refers to {kind}[{index}], which it does not have")
         found: Json = self.json[kind][index]
         return found
 
@@ -56,6 +58,17 @@ class Document:
         if data[end + 4 : end + 8] == b"BIN\0":
             self.binary_chunk = memoryview(data)[end + 8 :][: int.from_bytes(data[end : end + 4], "little")]
         return data[20:end].rstrip(b"\0").decode("utf-8-sig", "replace")
+
+
+def _parsed(text: str) -> Any:
+    with suppress(json.JSONDecodeError):
+        return json.loads(text, strict=False)
+    # Exporters print the bounds of empty or unused data as their C library does.
+    text = re.sub(rf'("(?:[^"\\]++|\\.)*+"?)|{NOT_FINITE}', lambda found: found[1] or "NaN", text)
+    try:
+        return json.loads(text, strict=False)
+    except json.JSONDecodeError as error:
+        raise damaged(f"its JSON is cut short or malformed in line {error.lineno:,}") from None
 
 
 _COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5124: "<i4", 5125: "<u4", 5126: "<f4"}
@@ -106,7 +119,7 @@ class Accessors:
         stride = self._document.item("bufferViews", place["bufferView"]).get("byteStride") or row_bytes
         view, start = self.view(place["bufferView"]), place.get("byteOffset", 0)
         if start < 0 or stride < row_bytes or start + stride * (shape[0] - 1) + row_bytes > len(view):
-            raise ValueError(f"an accessor of {shape[0]:,} items does not fit its buffer view")
+            raise damaged(f"an accessor of {shape[0]:,} items does not fit its buffer view")
         return np.ndarray(shape, dtype, view, start, (stride, dtype.itemsize))
 
     def _buffer(self, index: int) -> memoryview:
@@ -228,6 +241,7 @@ def read_primitive(
             vertices += weight * accessors.read(target["POSITION"], used)
     if joints is not None:
         sets = [name.removeprefix("JOINTS") for name in attributes if name.startswith("JOINTS_")]
+        sets = [number for number in sets if f"WEIGHTS{number}" in attributes]
         bones = np.hstack([attribute(f"JOINTS{number}") for number in sets]).astype(np.int64)
         weights = np.hstack([attribute(f"WEIGHTS{number}") for number in sets]).astype(np.float64)
         vertices = _skinned(vertices, joints, bones, weights)
@@ -250,13 +264,46 @@ def _faces(primitive: Json, accessors: Accessors) -> np.ndarray:
 def _skinned(vertices: np.ndarray, joints: np.ndarray, bones: np.ndarray, weights: np.ndarray) -> np.ndarray:
     weights[~weights.any(axis=1), 0] = 1  # as viewers do: an unweighted vertex follows its first joint
     weights /= weights.sum(axis=1, keepdims=True)
+    if ((weights != 0) & ((bones < 0) | (bones >= len(joints)))).any():
+        raise damaged(f"a vertex follows a joint that its skin does not have (it has {len(joints):,})")
     moved = np.zeros_like(vertices)
     for bone, weight in zip(bones.T, weights.T, strict=True):
-        moved += weight[:, None] * (np.einsum("vij,vj->vi", joints[bone, :3, :3], vertices) + joints[bone, :3, 3])
+        rows = weight != 0  # with no weight, a joint's number and its matrix may be anything
+        matrices = joints[bone[rows], :3]
+        moved[rows] += weight[rows, None] * (
+            np.einsum("vij,vj->vi", matrices[..., :3], vertices[rows]) + matrices[..., 3]
+        )
     return moved
 
 
-def read_gltf(document: Document, sides: Mapping[str, bytes]) -> Mesh:
+def _is_transparent(primitive: Json, document: Document, accessors: Accessors) -> bool:
+    """Whether no viewer shows any of it. A texture is not read, but can only lower the alpha that is found here."""
+    with suppress(Refusal, LookupError, TypeError, AttributeError, ValueError):  # a broken material hides nothing
+        material = document.item("materials", primitive["material"])
+        if material.get("alphaMode") in ("BLEND", "MASK"):
+            colour = material.get("pbrMetallicRoughness", {}).get("baseColorFactor", [1] * 4)
+            if glossy := material.get("extensions", {}).get("KHR_materials_pbrSpecularGlossiness"):
+                colour = glossy.get("diffuseFactor", [1] * 4)
+            alpha, colours = colour[3], primitive["attributes"].get("COLOR_0")
+            accessor = {} if colours is None else document.item("accessors", colours)
+            if accessor.get("type") == "VEC4" and "bufferView" in accessor:
+                alpha *= float(accessors.read(colours)[:, 3].max())
+            return bool(alpha <= 0 if material["alphaMode"] == "BLEND" else alpha < material.get("alphaCutoff", 0.5))
+    return False
+
+
+def _surfaces(document: Document, accessors: Accessors, meshes: set[int], transparent: bool) -> dict[int, list[Json]]:
+    """The primitives of each mesh that are drawn. If all are transparent, the exporter has inverted their alpha."""
+    primitives = {mesh: document.item("meshes", mesh).get("primitives", []) for mesh in meshes}
+    whole = {mesh: [item for item in items if triangle_count(item, accessors)] for mesh, items in primitives.items()}
+    visible = {
+        mesh: [item for item in items if transparent or not _is_transparent(item, document, accessors)]
+        for mesh, items in whole.items()
+    }
+    return visible if any(visible.values()) else whole
+
+
+def read_gltf(document: Document, sides: Mapping[str, bytes], transparent: bool) -> Mesh:
     accessors = Accessors(document, sides)
     meshes = document.json.get("meshes", [])
     document.json.setdefault("nodes", [{"mesh": index} for index in range(len(meshes))])
@@ -264,8 +311,8 @@ def read_gltf(document: Document, sides: Mapping[str, bytes]) -> Mesh:
     nodes = {index: node for index in shown_nodes(document) if "mesh" in (node := document.item("nodes", index))}
 
     # Count before reading: a few bytes of instancing can stand for billions of triangles.
-    surfaces = [[item for item in mesh.get("primitives", []) if triangle_count(item, accessors)] for mesh in meshes]
-    sizes = {index: sum(triangle_count(item, accessors) for item in items) for index, items in enumerate(surfaces)}
+    surfaces = _surfaces(document, accessors, {node["mesh"] for node in nodes.values()}, transparent)
+    sizes = {mesh: sum(triangle_count(item, accessors) for item in items) for mesh, items in surfaces.items()}
     nodes = {index: node for index, node in nodes.items() if sizes[node["mesh"]]}
     check_counts(triangles=sum(sizes[node["mesh"]] * instance_count(node, accessors) for node in nodes.values()))
 

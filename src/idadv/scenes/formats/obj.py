@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from idadv.scenes.formats.polygons import triangulate
-from idadv.scenes.formats.refusals import Refusal, check_counts, truncated
+from idadv.scenes.formats.refusals import Refusal, check_counts, damaged, truncated
 from idadv.scenes.formats.text import Rows, blocks, number_rows, to_text, without_comments
 from idadv.scenes.mesh import Mesh
 
@@ -22,6 +22,8 @@ def read_obj(data: bytes) -> Mesh:
     text = _statements(to_text(data))
     if re.search(r"\nsurf\s", text):
         raise Refusal("it has free-form (NURBS) surfaces; export it again as polygons")
+    if not text.isascii() and re.search(r"\n[vf][^\0-\x7f\s]+[-+.\d]", text):  # it would be skipped as unknown
+        raise damaged("a vertex or face has a character that is not ASCII in place of a space")
     vertices = number_rows(_arguments(_VERTEX, block) for block in blocks(text)).points()
     polygons = number_rows(re.sub(r"/\S*", "", _arguments(_FACE, block)) for block in blocks(text))
     last_line = text[text.rfind("\n") + 1 :].split()

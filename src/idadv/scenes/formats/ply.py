@@ -49,16 +49,17 @@ class _Element:
 
 
 def read_ply(data: bytes) -> Mesh:
-    binary = re.search(rb"(?m)^format\s+binary_(little|big)_endian", data[:4096])
+    binary = re.search(rb"(?i)(?:\A|[\r\n])[ \t]*format\s+binary_(little|big)_endian", data[:65536])
     if binary:
-        header, body = _cut(re.split(rb"end_header[ \t]*\r?\n", data, maxsplit=1))
-        elements = _elements(header.decode("latin-1"), as_doubles=False)
+        line_end = rb"\r" if data[3:4] == b"\r" and data[4:5] != b"\n" else rb"\r?\n"
+        header, body = _cut(re.split(rb"(?i)[\r\n][ \t]*end_header[ \t]*" + line_end, data, maxsplit=1))
+        elements = _elements(re.split(r"[\r\n]", header.decode("latin-1")), as_doubles=False)
     else:
         # Once parsed, a text body is a binary one whose every type is double.
-        text_header, text = _cut(to_text(data).split("end_header", 1))
-        elements = _elements(text_header, as_doubles=True)
+        text_header, text = _cut(re.split(r"(?i)\n[^\S\n]*end_header", to_text(data), maxsplit=1))
+        elements = _elements(text_header.split("\n"), as_doubles=True)
         body = number_rows(blocks(text)).values.astype("<f8").tobytes()
-    order = ">" if binary and binary[1] == b"big" else "<"
+    order = ">" if binary and binary[1].lower() == b"big" else "<"
 
     tables, offset = {}, 0
     for name, element in elements.items():
@@ -66,7 +67,7 @@ def read_ply(data: bytes) -> Mesh:
             tables[name], offset = _read_element(element, body, offset, order)
         except (struct.error, EOFError):
             raise truncated(f"it ends before its {element.count:,} {name} records do") from None
-    if body[offset:].strip(b"\r\n \0" if binary else b""):
+    if body[offset:].strip(b"\r\n \0\x1a" if binary else b""):
         raise damaged("it holds more data than its header declares")
 
     vertices = np.stack([tables["vertex"][axis].values for axis in "xyz"], axis=1).astype(np.float64)
@@ -85,30 +86,46 @@ def _cut(parts: list[AnyStr]) -> list[AnyStr]:
     return parts
 
 
-def _elements(header: str, *, as_doubles: bool) -> dict[str, _Element]:
-    codes = dict.fromkeys(_TYPE_CODES, "d") if as_doubles else _TYPE_CODES
+def _elements(header: list[str], *, as_doubles: bool) -> dict[str, _Element]:
+    def code(type_name: str) -> str:
+        if not as_doubles and type_name not in _TYPE_CODES:
+            raise damaged(f"its header has a type of unknown size, {type_name[:30]!r}")
+        return "d" if as_doubles else _TYPE_CODES[type_name]
+
     elements: dict[str, _Element] = {}
     properties: list[_Property] = []
-    for line in header.split("\n"):
-        match line.split():
-            case ["element", name, count]:
+
+    def add(name: str, item_code: str, length_code: str | None = None) -> None:
+        is_taken = any(item.name == name for item in properties)  # some tools write colours or normals twice
+        properties.append(_Property(f"{name} {len(properties)}" if is_taken else name, item_code, length_code))
+
+    for line in header:
+        match line.lower().split():
+            case ["element", name, count] if re.fullmatch(r"[-+]?[0-9]{1,30}", count):
                 properties = []
                 elements[name] = _Element(int(count), properties)
             case ["property", "list", length_type, item_type, name]:
-                properties.append(_Property(name, codes[item_type], codes[length_type]))
+                add(name, code(item_type), code(length_type))
             case ["property", item_type, name]:
-                properties.append(_Property(name, codes[item_type], None))
+                add(name, code(item_type))
             case ["element" | "property", *_]:
                 raise damaged(f"the header line {line[:60]!r} is not valid")
     counts = {name: element.count for name, element in elements.items()}
+    if not counts.get("vertex"):
+        raise Refusal("it holds no faces, as it declares no vertices; export it again with its surfaces")
     check_counts(triangles=counts.get("face", 0), vertices=counts["vertex"])
     if not (counts.get("face") or counts.get("tristrips")):
         raise point_cloud(counts["vertex"])
+    if not {"x", "y", "z"} <= {item.name for item in elements["vertex"].properties if not item.length_code}:
+        raise damaged("its vertices have no x, y and z")
     return elements
 
 
 def _corners(table: dict[str, Rows]) -> Rows:
-    return table["vertex_index" if "vertex_index" in table else "vertex_indices"]
+    for name in ("vertex_index", "vertex_indices", "vertex_indexes", "vertex_ids", "vertices"):
+        if name in table:
+            return table[name]
+    raise damaged("its faces have no list named `vertex_indices`")
 
 
 def _read_element(element: _Element, body: bytes, offset: int, order: str) -> tuple[dict[str, Rows], int]:

@@ -34,17 +34,20 @@ def side_files(data: bytes, suffix: str) -> list[str]:
         return Document(data).side_files() if suffix in _GLTF else []
 
 
-def read_mesh(data: bytes, suffix: str, sides: Mapping[str, bytes]) -> Mesh:
-    """The triangles in the file's own units and axes, with only the vertices that they use."""
+def read_mesh(data: bytes, suffix: str, sides: Mapping[str, bytes], *, transparent: bool = False) -> Mesh:
+    """The triangles in the file's own units and axes, with only the vertices that they use.
+
+    `transparent` keeps the parts of a glTF file that cannot be seen.
+    """
     with _refusing(data, suffix):
-        mesh = read_gltf(Document(data), sides) if suffix in _GLTF else _READERS[suffix](data)
+        mesh = read_gltf(Document(data), sides, transparent) if suffix in _GLTF else _READERS[suffix](data)
         if not len(mesh.faces):
             if len(mesh.vertices):
                 raise point_cloud(len(mesh.vertices))
             raise Refusal(f"no triangles in it; check that it is a {suffix} mesh with surfaces, not points or lines")
         mesh = mesh.without_unused_vertices()
         if not np.isfinite(mesh.vertices.astype(np.float32)).all():
-            raise damaged("a face has a vertex that is NaN or infinite")
+            raise damaged("a face has a vertex that is NaN or infinite (in text: nan, inf, 1.#QNAN or the like)")
         if not mesh.area_vectors.any():
             raise Refusal("every face has zero area; export it again with its surfaces")
         return mesh
@@ -59,5 +62,5 @@ def _refusing(data: bytes, suffix: str) -> Iterator[None]:
         with np.errstate(all="ignore"):
             yield
     # Readers follow the file's structure unguarded, so a missing or mistyped field surfaces as one of these.
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError, struct.error) as error:
-        raise damaged(f"not a valid {suffix} file ({type(error).__name__}: {str(error)[:120]})") from error
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError, struct.error) as error:
+        raise damaged(f"not a valid {suffix} file, as a part of it is missing or malformed") from error

@@ -1,5 +1,7 @@
 """Text files as rows of numbers."""
 
+import json
+import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -11,14 +13,20 @@ from idadv.scenes.formats.refusals import MAX_LINE_CHARACTERS, Refusal, damaged
 
 _BLOCK_CHARACTERS = 2**20
 
+# NaN and infinity as C libraries, .NET and Fortran print them. Windows even rounds its 1.#INF, to 1.#J or 1.$.
+NOT_FINITE = r"(?i:[-+]?(?:1\.(?:#[a-z0-9]*|\$0*)(?:[-+]\d+)?|[qs]?nan[qs%]?(?:\(\w*\))?|inf(?:inity)?|∞|\*{2,}))"
+
 
 def to_text(data: bytes) -> str:
-    from charset_normalizer import from_bytes
+    """Numbers and keywords are ASCII, so the 8-bit encoding of a name or comment cannot matter, and is not guessed.
 
-    text = from_bytes(data).best()
-    if text is None:
-        raise damaged("binary data where text should be")
-    return str(text).replace("\r\n", "\n").replace("\r", "\n")
+    UTF-16 and UTF-32 are stated by a byte-order mark, or by the zero bytes of the first character.
+    """
+    text = data.decode(json.detect_encoding(data), "surrogateescape")
+    if "\0" * 512 in text:
+        raise damaged("binary data, or the zeros of an unfinished download, where text should be")
+    # DOS's end-of-file mark, and an 8-bit no-break space.
+    return text.rstrip("\0\x1a").replace("\udca0", " ").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def without_comments(text: str) -> str:
@@ -76,18 +84,18 @@ def number_rows(texts: Iterable[str]) -> Rows:
         try:
             values.append(np.fromiter(map(float, chain.from_iterable(lines)), np.float64))
         except ValueError:
-            raise _not_a_number(lines) from None
+            values.append(np.fromiter((_number(word, line) for line in lines for word in line), np.float64))
     return Rows(np.concatenate(values), np.concatenate(lengths))
 
 
-def _not_a_number(lines: list[list[str]]) -> Refusal:
-    for line in lines:
-        for word in line:
-            try:
-                float(word)
-            except ValueError:
-                cause = f"{word[:30]!r} in {' '.join(line)[:60]!r} is not a number"
-                if "," in word:
-                    return Refusal(f"{cause}; export it again with decimal points, and spaces between numbers")
-                return damaged(cause)
-    raise AssertionError("every word is a number")
+def _number(word: str, line: list[str]) -> float:
+    """What is not finite becomes NaN, which is refused only where a face needs it."""
+    try:
+        return float(word.replace("D", "e").replace("d", "e"))  # Fortran's exponent
+    except ValueError:
+        if re.fullmatch(NOT_FINITE, word):
+            return math.nan
+    cause = f"{word[:30]!r} in {' '.join(line)[:60]!r} is not a number"
+    if "," in word:
+        raise Refusal(f"{cause}; export it again with decimal points, and spaces between numbers")
+    raise damaged(cause)

@@ -124,6 +124,12 @@ def _on_renders(given: ModelOptions, images: RenderedSet, setting: SceneOptions,
     collection, record = open_meshes(source, config), as_trained(images.meshes).model_copy(update={"source": source})
     if list(collection.ids) != record.ids:
         raise IdadvError(f"The meshes in {source.path} are not those of {images.path}; give --meshes the set's own.")
+    if collection.seen.tolist() != images.meshes.seen:
+        say(
+            f"Warning: {images.path} has meshes of the same geometry on both sides of its split, so new views are "
+            "drawn from other meshes than its own; render a new set, and train on that."
+        )
+        collection = replace(collection, seen=np.array(images.meshes.seen))
     scene_source = SceneSource(MeshPool(collection, record.hashes, record.refused), config, choose_backend(backend))
     return Host(loader, checkpoint, config.preset, images, None, scene_source, record)
 
