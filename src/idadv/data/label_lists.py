@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
+from idadv.data.class_names import folded
 from idadv.data.picture_formats import is_picture
 from idadv.data.tables import (
     MAX_LIST_BYTES,
@@ -77,7 +78,7 @@ def find_labels(folder: Path, photos: Sequence[str], sorted_away: Sequence[str] 
 def _key(name: str) -> str:
     """Kaggle's lists leave the suffix out, and people convert the photos to other formats."""
     name = file_name(name)
-    return (name.rpartition(".")[0] if is_picture(name) else name).lower()
+    return folded(name.rpartition(".")[0] if is_picture(name) else name)
 
 
 def _lists(folder: Path) -> Iterator[tuple[Path, Callable[[Path, set[str]], Labels]]]:
@@ -176,7 +177,7 @@ def _annotations(folder: Path, photos: set[str]) -> Labels:
     """An XML file of boxes for each photo. Those of other data sets, with other names than WordNet's, are no list."""
     labels = {}
     for path in sorted(folder.glob("*.xml")):
-        if (key := path.stem.lower()) in photos:
+        if (key := folded(path.stem)) in photos:
             try:
                 names = {(name.text or "").strip() for name in ElementTree.parse(path).iterfind("object/name")}
             except (ElementTree.ParseError, ValueError, LookupError) as error:
