@@ -61,7 +61,11 @@ model = click.option(
 arch = click.option(
     "--arch", metavar="A", help="Take the latest model of this architecture, or name --model's own code."
 )
-class_map = click.option("--class-map", metavar="FILE|imagenet", help="Joins the model's outputs into mesh classes.")
+class_map = click.option(
+    "--class-map",
+    metavar="FILE|imagenet|numeric|alphabetical",
+    help="Which of the model's outputs belong to each class, or the order that they are in.",
+)
 subject = together(
     arch,
     model,

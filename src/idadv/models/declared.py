@@ -67,8 +67,8 @@ def _constants(name: str, network: nn.Module) -> tuple[np.ndarray, np.ndarray]:
         low, high = 0, 255
     elif np.abs(mean).max() > 1 or std.max() > _LARGEST_UNIT_STD:
         raise IdadvError(
-            f"{name} has the mean {mean.tolist()} and the std {std.tolist()}, which are not on one scale; give both for "
-            "[0, 1] images, or set the module's input_range to (0, 255)."
+            f"{name} has the mean {mean.tolist()} and the std {std.tolist()}, which are not on one scale; give both "
+            "for [0, 1] images, or set the module's input_range to (0, 255)."
         )
     else:
         low, high = 0, 1

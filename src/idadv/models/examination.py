@@ -99,8 +99,8 @@ class ExternalNetwork:
         bounded = self.answers.shape[1] >= _FEWEST_TO_TELL_SCORES and ((self.answers >= 0) & (self.answers <= 1)).all()
         if bounded and not self.gives_probabilities and max(map(len, groups)) > 1:
             raise IdadvError(
-                f"The outputs of {self.title} all lie from 0 to 1 and do not add up to 1, as after a sigmoid, so several "
-                "cannot be joined into one class; make it return logits."
+                f"The outputs of {self.title} all lie from 0 to 1 and do not add up to 1, as after a sigmoid, so "
+                "several cannot be joined into one class; make it return logits."
             )
 
     def _warnings(self, outputs: Outputs) -> tuple[str, ...]:

@@ -61,9 +61,9 @@ def _by_name(folders: Sequence[str], outputs: Outputs, prefer_shipped: bool) -> 
         if sorted(folders, key=counted) != sorted(folders):
             first, second = next(pair for pair in pairwise(sorted(folders)) if counted(pair[0]) > counted(pair[1]))
             raise IdadvError(
-                f"The model does not name its outputs, and two orders are possible: {first!r} sorts before {second!r} by "
-                f"the alphabet, but not by number; pass --class-map {BY_NUMBER}, or --class-map {BY_ALPHABET} if it was "
-                "trained with torchvision's ImageFolder."
+                f"The model does not name its outputs, and two orders are possible: {first!r} sorts before "
+                f"{second!r} by the alphabet, but not by number; pass --class-map {BY_NUMBER}, or --class-map "
+                f"{BY_ALPHABET} if it was trained with torchvision's ImageFolder."
             )
         return [[index] for index in range(outputs.count)]  # as torchvision's ImageFolder numbers them
     if not outputs.labels and outputs.count == len(folders) + 1 and all(map(str.isdecimal, folders)):

@@ -1,5 +1,6 @@
 """Networks from the user's own code, named as `file.py:function` or `package.module:function`."""
 
+import ast
 import importlib
 import inspect
 import sys
@@ -92,8 +93,45 @@ def source_digest(name: str) -> str | None:
 def function_digest(name: str) -> str | None:
     """Of the file or the module that `find_function` took a function from. None if it has no source."""
     with suppress(TypeError, OSError):
-        return source_digest(name) or file_digest(Path(inspect.getfile(sys.modules[name.rpartition(":")[0]])))
+        source = name.rpartition(":")[0]
+        return with_imports(source_digest(name) or file_digest(Path(inspect.getfile(sys.modules[source]))), name)
     return None
+
+
+def with_imports(digest: str | None, name: str | None) -> str | None:
+    """`digest`, changed by whatever the named code imports from its own folder, if it imports anything."""
+    imported = imports_digest(name) if name else None
+    return value_digest([digest, imported]) if imported else digest
+
+
+def imports_digest(name: str) -> str | None:
+    """Of the files beside `file.py` that it imports, or of a module under the current folder, and of theirs in turn."""
+    if not names_user_code(name):
+        return None
+    source = name.rpartition(":")[0]
+    named = [Path(source).expanduser().resolve()] if _is_file(source) else []
+    root = named[0].parent if named else Path.cwd()
+    files = list(filter(Path.is_file, named or _files_of(root, source)))
+    for file in files:
+        files += [each for each in dict.fromkeys(_imported_by(file, root)) if each not in files and each.is_file()]
+    others = sorted(file_digest(file) for file in files if file not in named)
+    return value_digest(others) if others else None
+
+
+def _imported_by(file: Path, root: Path) -> Iterator[Path]:
+    with suppress(SyntaxError, ValueError, IndexError):  # running it will say so
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                level, package = getattr(node, "level", 0), getattr(node, "module", None) or ""
+                for alias in node.names:
+                    yield from _files_of(file.parents[level - 1] if level else root, f"{package}.{alias.name}")
+
+
+def _files_of(folder: Path, dotted: str) -> Iterator[Path]:
+    """Those that importing a name may run."""
+    for part in filter(None, dotted.split(".")):
+        folder /= part
+        yield from (folder.with_name(f"{part}.py"), folder / "__init__.py")
 
 
 def _is_file(source: str) -> bool:

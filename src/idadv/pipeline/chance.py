@@ -29,15 +29,16 @@ def accuracy_warnings(predicted: np.ndarray, labels: np.ndarray, classes: int) -
         if _clearly_more(right := predicted == (labels + shift) % classes, accuracy) and np.count_nonzero(true) > 2:
             return [
                 *found,
-                f"With every label shifted by {shift:+d}, the accuracy would be {right.mean():.0%}, not {accuracy:.0%}. "
-                "The model may have a background class, or the labels may count from 1; give --class-map FILE.",
+                f"With every label shifted by {shift:+d}, the accuracy would be {right.mean():.0%}, not "
+                f"{accuracy:.0%}. The model may have a background class, or the labels may count from 1; "
+                "give --class-map FILE.",
             ]
     if np.count_nonzero(true) > 1 and _clearly_more(
         right := _right_when_reordered(predicted, labels), max(accuracy, true.max())
     ):
         found.append(
-            f"With the labels reordered, the accuracy would be about {right.mean():.0%}, not {accuracy:.0%}. The model's "
-            "outputs may be in another order than the classes; give --class-map FILE."
+            f"With the labels reordered, the accuracy would be about {right.mean():.0%}, not {accuracy:.0%}. The "
+            "model's outputs may be in another order than the classes; give --class-map FILE."
         )
     return found
 

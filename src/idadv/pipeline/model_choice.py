@@ -7,13 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from idadv.config import Config
+from idadv.data.class_names import folded
 from idadv.data.rendered import RenderedSet
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import RECORD_FILE, Checkpoint, read_checkpoint
-from idadv.pipeline.inputs import mesh_source
+from idadv.pipeline.inputs import listed, mesh_source
 from idadv.pipeline.model_loader import ModelOptions, trained_with_other_code
 from idadv.pipeline.model_on_scenes import SceneOptions
-from idadv.pipeline.photo_data import class_names, training_record
+from idadv.pipeline.photo_data import training_record
 from idadv.pipeline.recorded_meshes import lie_in
 from idadv.pipeline.render import render_from
 from idadv.pipeline.train import recipe_for, train_from
@@ -62,13 +63,13 @@ def latest_photo_model(
     asked = setting or SceneOptions()
 
     def suits(checkpoint: Checkpoint) -> bool:
-        record, classes = training_record(checkpoint), {name.casefold() for name in checkpoint.classes}
+        record, classes = training_record(checkpoint), set(map(folded, checkpoint.classes))
         return (
             record is not None
             and record.path == str(data)
             and asked.preset in (None, checkpoint.config.preset)
             and asked.size in (None, checkpoint.config.render.size)
-            and {name.casefold() for name in class_names(asked.classes)} in (set(), classes)
+            and set(map(folded, listed(asked.classes, data))) in (set(), classes)
         )
 
     return latest_checkpoint(workspace, arch, suits)

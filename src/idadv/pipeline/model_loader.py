@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, cast
 
 import numpy as np
 
+from idadv.data.class_names import folded
 from idadv.data.images import StoredImages, View
 from idadv.data.photos import PhotoFiles
 from idadv.data.rendered import RenderedSet
@@ -99,7 +100,10 @@ class ModelLoader:
 
     @property
     def code_digest(self) -> str | None:
-        return code_digest(self.arch)
+        """Of the user's code that `digest` leaves out."""
+        from idadv.models.user_code import with_imports
+
+        return with_imports(code_digest(self.arch), self.arch if self.is_checkpoint else self.name)
 
     def record(self) -> dict[str, Any]:
         self()
@@ -266,9 +270,9 @@ def trained_with_other_code(checkpoint: Checkpoint, arch: str | None) -> bool:
 
 
 def _labels_in(checkpoint: Checkpoint, classes: Sequence[str], holder: str) -> tuple[int, ...]:
-    known = {name.casefold(): label for label, name in enumerate(checkpoint.classes)}
+    known = {folded(name): label for label, name in enumerate(checkpoint.classes)}
     known |= {name: label for label, name in enumerate(checkpoint.classes)}
-    labels = {name: known.get(name, known.get(name.casefold(), -1)) for name in classes}
+    labels = {name: known.get(name, known.get(folded(name), -1)) for name in classes}
     if unknown := [repr(name) for name, label in labels.items() if label < 0]:
         raise IdadvError(
             f"The model was not trained on {name_some(unknown)}, which {holder} holds; "

@@ -63,10 +63,6 @@ def training_record(checkpoint: Checkpoint | None) -> TrainingRecord | None:
     return TrainingRecord.model_validate(stored) if stored else None
 
 
-def class_names(classes: Sequence[str]) -> tuple[str, ...]:
-    return listed(classes)
-
-
 def photos_to_train_on(
     data: PathLike,
     preset: str | None,
@@ -78,7 +74,7 @@ def photos_to_train_on(
 ) -> tuple[TrainingPhotos, Config]:
     """With the recipe for them, whose `render.size` is their side."""
     kind, root = locate(data)
-    source, chosen = _Source(kind, root), class_names(classes)
+    source, chosen = _Source(kind, root), listed(classes, root)
     recipe = partial(_recipe, kind, preset, file, {"train": {"epochs": epochs}, "render": {"size": size}})
     has_own_split = kind not in TRAIN_SHARES or bool(split_folders(root))
     if has_own_split and train_share is not None:
@@ -123,7 +119,8 @@ def photos_to_test_on(
     data: PathLike, checkpoint: Checkpoint | None, size: int | None, classes: Sequence[str], split: str | None = None
 ) -> PhotosToTest:
     """By default the data's own test images, or those that this model's training held out, or else all."""
-    source, record, chosen = _Source(*locate(data)), training_record(checkpoint), class_names(classes)
+    source, record = _Source(*locate(data)), training_record(checkpoint)
+    chosen = listed(classes, source.root)
     trained_size = checkpoint.config.render.size if checkpoint else None
     size = trained_size if size is None else size
     own_split = comes_split(source.root)

@@ -113,7 +113,7 @@ def train_from(
     from idadv.models.device import default_device
     from idadv.models.ranks import join_ranks
     from idadv.models.training import train_classifier
-    from idadv.models.user_code import names_user_code, source_digest
+    from idadv.models.user_code import imports_digest, names_user_code, source_digest
 
     if len(images.classes) < 2 or len(images) < 2:
         raise IdadvError(f"{images.path} has too little to tell apart; train on at least two images of two classes.")
@@ -121,6 +121,7 @@ def train_from(
     ranks = join_ranks(device)
     identity = config.model_dump(mode="json") | {
         "architecture": [arch, source_digest(arch) if names_user_code(arch) else None],
+        **({"imported code": imported} if (imported := imports_digest(arch)) else {}),
         "pretrained": starts_pretrained(arch, config.train.model_size, pretrained),
         "number of processes": ranks.count,
         "seed": seed,

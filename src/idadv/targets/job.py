@@ -94,7 +94,7 @@ def run_search(search: Search, name: str, where: RunOptions) -> Run:
 
 def store_run(folder: Path, provenance: dict[str, Any], lines: Iterable[Line], labels: dict[str, Any]) -> Run:
     run = write_run(folder, provenance, lines, labels)
-    summary = run.summary | {"warnings": list(labels.get("model_warnings", []))}
+    summary: dict[str, Any] = run.summary | {"warnings": list(labels.get("model_warnings", []))}
     if summary["starts"]:
         summary |= report_of(run).summary(run)
         if not any("near chance" in each for each in summary["warnings"]):

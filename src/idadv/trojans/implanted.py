@@ -12,6 +12,7 @@ from idadv.config import Config
 from idadv.config.loading import nearest
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import read_checkpoint
+from idadv.pipeline.chance import near_chance
 from idadv.pipeline.inputs import PathLike
 from idadv.pipeline.model_loader import ModelLoader, ModelOptions, Notes, code_digest, resolve_model
 from idadv.pipeline.recorded_meshes import reopen
@@ -74,7 +75,9 @@ class Implanted:
     @property
     def code_digest(self) -> str | None:
         """Of the user's architecture as it is now, which stored scores must also match."""
-        return code_digest(self.arch)
+        from idadv.models.user_code import with_imports
+
+        return with_imports(code_digest(self.arch), self.arch)
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -100,7 +103,10 @@ class Implanted:
             ],
             "left_out": self.record.left_out,
             "assumed": self.record.provenance.get("assumed"),
-            "warnings": self.record.provenance.get("warnings", []),
+            "warnings": [
+                *self.record.provenance.get("warnings", []),
+                *near_chance(worst.before, 1 / len(self.classes)),
+            ],
         }
 
     def trojan(self, name: str) -> Trojan:

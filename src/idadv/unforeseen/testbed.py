@@ -22,10 +22,10 @@ from idadv.models.checkpoint import Checkpoint
 from idadv.models.failures import explained
 from idadv.models.imagenet import IMAGENET_OUTPUTS
 from idadv.pipeline.evaluate import latest_for
-from idadv.pipeline.inputs import PathLike
+from idadv.pipeline.inputs import PathLike, listed
 from idadv.pipeline.model_loader import ModelOptions, crop_of
 from idadv.pipeline.model_on_scenes import SceneOptions, caveat_for, caveat_on_set, open_on_scenes
-from idadv.pipeline.photo_data import UNKNOWN_PHOTOS, class_names, photos_to_test_on, training_record
+from idadv.pipeline.photo_data import UNKNOWN_PHOTOS, photos_to_test_on, training_record
 from idadv.runs.files import value_digest
 from idadv.runs.workspace import Workspace
 from idadv.unforeseen import models
@@ -167,7 +167,7 @@ def _open_data(given: Given, checkpoint: Checkpoint | None) -> Data:
         side = PHOTO_SIZE if is_photos and given.size is None else given.size
         resize = round(side * _RESIZED_OVER_CROPPED) if is_photos and side else None
         split = "test" if comes_split(source) else None
-        images = open_images(source, side, split=split, resize=resize, classes=class_names(given.classes))
+        images = open_images(source, side, split=split, resize=resize, classes=listed(given.classes, source))
         caveat = UNKNOWN_PHOTOS
     return Data(images, str(images.path), caveat, images.digest, images.video if isinstance(images, Frames) else None)
 

@@ -14,7 +14,7 @@ from safetensors.numpy import load_file, save
 from idadv.errors import IdadvError
 from idadv.pipeline.inputs import Moved, PathLike, require_count, require_seed
 from idadv.runs.execution import blocks
-from idadv.runs.files import atomic, file_digest, unseal
+from idadv.runs.files import atomic, file_digest, read_json, unseal
 from idadv.runs.formats import Format
 from idadv.runs.jobs import Identity, claim, versioned
 from idadv.runs.locks import locked
@@ -82,7 +82,8 @@ class StoredMlp:
         if not (self.folder / RECORD_FILE).is_file():
             raise IdadvError(f"There is no MLP at {path}; give --model the folder that `idadv uniform` made in mlps/.")
         altered = f"The MLP in {self.folder} was altered; copy it again, or make it again with --force."
-        self.record, weights = FORMAT.read(self.folder / RECORD_FILE, altered), self.folder / WEIGHTS_FILE
+        self.record, weights = read_json(self.folder / RECORD_FILE), self.folder / WEIGHTS_FILE
+        FORMAT.recognises(self.folder, {"format": FORMAT.name} | self.record)  # a newer one may be sealed another way
         if not unseal(self.record) or not weights.is_file() or file_digest(weights) != self.record["digest"]:
             raise IdadvError(altered)
 

@@ -14,7 +14,7 @@ from idadv.data.rendered import RenderedSet
 from idadv.data.sources import comes_split, locate, open_images
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
-from idadv.pipeline.inputs import PathLike, is_photos, mesh_source, open_meshes, open_set
+from idadv.pipeline.inputs import PathLike, is_photos, listed, mesh_source, open_meshes, open_set
 from idadv.pipeline.model_choice import DEFAULT_ARCH, QUICK_IMAGES
 from idadv.pipeline.model_loader import (
     ModelLoader,
@@ -23,7 +23,7 @@ from idadv.pipeline.model_loader import (
     resolve_model,
 )
 from idadv.pipeline.model_on_scenes import SceneOptions
-from idadv.pipeline.photo_data import TrainingRecord, class_names, training_record
+from idadv.pipeline.photo_data import TrainingRecord, training_record
 from idadv.pipeline.recorded_meshes import as_trained
 from idadv.pipeline.render import render_from
 from idadv.pipeline.train import train_model
@@ -115,7 +115,7 @@ def _on_renders(given: ModelOptions, images: RenderedSet, setting: SceneOptions,
         raise IdadvError(f"{images.path} holds {header.split} views, which are for testing; give a training set.")
     asked = setting.over(config)
     other_scenes = any(getattr(asked, section) != getattr(config, section) for section in SCENE_SECTIONS)
-    if other_scenes or set(class_names(setting.classes)) not in (set(), set(images.classes)):
+    if other_scenes or set(listed(setting.classes, header.source.path)) not in (set(), set(images.classes)):
         say(f"Keeping the preset, scenes and classes of {images.path}; to change those, render another set.")
     loader = resolve_model(given, images.classes, config.render.size, "the set")
     source = _moved(header.source, setting)
@@ -126,8 +126,8 @@ def _on_renders(given: ModelOptions, images: RenderedSet, setting: SceneOptions,
         raise IdadvError(f"The meshes in {source.path} are not those of {images.path}; give --meshes the set's own.")
     if collection.seen.tolist() != images.meshes.seen:
         say(
-            f"Warning: {images.path} has meshes of the same geometry on both sides of its split, so new views are "
-            "drawn from other meshes than its own; render a new set, and train on that."
+            f"Warning: {images.path} has meshes of the same geometry on both sides of its split, so results on "
+            "unseen meshes are too good; render a new set, and train on that."
         )
         collection = replace(collection, seen=np.array(images.meshes.seen))
     scene_source = SceneSource(MeshPool(collection, record.hashes, record.refused), config, choose_backend(backend))
@@ -139,7 +139,7 @@ def _on_photos(given: ModelOptions, data: PathLike, setting: SceneOptions) -> Ho
     trained_size = checkpoint.config.render.size if checkpoint else None
     size = trained_size if setting.size is None else setting.size
     record = training_record(checkpoint)
-    classes = record.classes if record else class_names(setting.classes)
+    classes = record.classes if record else listed(setting.classes, data)
     part = partial(open_images, data, size, classes=classes, train_share=record.train_share if record else None)
     # A checkpoint's test split is all that it has not seen, and frames of one video are too alike to be parted.
     split = record is not None or comes_split(data) or locate(data)[0] == "sequences"

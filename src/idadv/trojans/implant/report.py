@@ -13,7 +13,6 @@ from idadv.trojans.record import MARGIN_TO_TAKE, Examples
 EXAMPLES_SHOWN = 4
 _CONTROLS = {"success_rate_no_trigger": "No trigger", "success_rate_other_classes": "Other classes"}
 _FAINT_KINDS, _MAGNIFIED = ("issba",), 8
-_ABOVE_CHANCE = 0.1  # of the way to always right
 
 
 def trojan_table(summary: dict[str, Any]) -> Table:
@@ -60,10 +59,7 @@ def warnings(summary: dict[str, Any]) -> list[str]:
             f"Did not take (under {MARGIN_TO_TAKE} above the clean model), so no tool is scored on it: "
             f"{', '.join(failed)}. Raise `rate` or `images` in a --suite file."
         )
-    chance = 1 / summary["n_classes"]
-    if summary["clean_accuracy_before"] < chance + _ABOVE_CHANCE * (1 - chance):
-        lines.append("The clean model is near chance, so these scores mean little; lower its learning rate.")
-    return lines
+    return [*lines, *summary["warnings"]]
 
 
 def heading(summary: dict[str, Any]) -> str:
@@ -80,6 +76,7 @@ def sections(summary: dict[str, Any]) -> list[Section]:
         "how often a trojan with a source fires on the rest, where it should not."
     )
     notes = [Note(line, warning=True) for line in warnings(summary)]
+    notes += [Note(f"Assumed of the model: {summary['assumed']}.")] if summary["assumed"] else []
     return [Section("Trojans", [heading(summary), *notes, trojan_table(summary), model_table(summary), Note(twins)])]
 
 

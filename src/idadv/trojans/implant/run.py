@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from idadv.data.rendered import RenderedSet
 from idadv.models.checkpoint import Checkpoint, training_version
-from idadv.pipeline.chance import near_chance
 from idadv.pipeline.inputs import PathLike, require_seed
 from idadv.pipeline.model_choice import latest_or_new_model, named_or_chosen
 from idadv.pipeline.model_loader import ModelOptions
@@ -18,7 +17,7 @@ from idadv.renderer.sampling import RENDERER_VERSION
 from idadv.runs.files import file_digest, write_json
 from idadv.runs.jobs import Job, claim
 from idadv.runs.options import RunOptions
-from idadv.runs.progress import say, warn
+from idadv.runs.progress import say
 from idadv.runs.provenance import versions
 from idadv.runs.workspace import Workspace
 from idadv.trojans.implant.host import Host, open_host
@@ -115,8 +114,6 @@ def _implant(suite: "Suite", host: Host, job: Job, identity: dict[str, Any], wor
         models.append(score)
         trojans |= {trojan.name: trojan for trojan in measured}
 
-    at_chance = near_chance(min(model.before for model in models), 1 / len(training.classes)) if models else []
-    warn([*host.model.notes["warnings"], *at_chance])
     folder = job.result
     _keep_origin(host, folder)
     files = sorted([*folder.glob("*/[!.]*"), *folder.glob(CLASS_MAP_FILE)])
@@ -136,7 +133,7 @@ def _implant(suite: "Suite", host: Host, job: Job, identity: dict[str, Any], wor
         hashes={path.relative_to(folder).as_posix(): file_digest(path) for path in files},
         identity=identity,
         provenance={"data": str(host.training.path), "versions": versions(), "numerics": numerics(default_device())}
-        | {"assumed": host.model.notes["assumed"], "warnings": [*host.model.notes["warnings"], *at_chance]},
+        | dict(host.model.notes),
     ).write(folder)
     write_document(folder / PAGE_FILE, "Implanted trojans", implant_sections(Implanted(folder)))
 
