@@ -1,6 +1,8 @@
 import inspect
 import re
 import runpy
+import subprocess
+import sys
 from collections import defaultdict
 
 import click
@@ -190,3 +192,36 @@ def test_the_example_of_a_target_of_ones_own_runs(workspace):
     assert len(path.read_text().splitlines()) < 20
     summary = runpy.run_path(str(path))["run"].summary
     assert summary["confirmed_rate"] > 0.8 > 0.3 > summary["random"]["confirmed_rate"]
+
+
+def test_ctrl_c_while_the_program_is_imported_is_one_line():
+    code = """
+import runpy, sys
+class Interrupting:
+    def find_spec(self, name, *_):
+        if name == "click":
+            raise KeyboardInterrupt
+sys.meta_path.insert(0, Interrupting())
+runpy.run_module("idadv", run_name="__main__")
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (130, "idadv: Stopped.\n")
+
+
+@pytest.mark.parametrize(
+    ("typed", "module", "estimate"),
+    [
+        ("search --starts 10000000000", "job", "take up to 1,200,000,000,000 queries"),
+        ("uniform --n 10000000000", "uniform.run", "10,000,000,000 points"),
+    ],
+)
+def test_a_huge_job_gives_its_estimate_before_any_work(cli, tiny_model, monkeypatch, typed, module, estimate):
+    said = []
+
+    def stop_at_the_estimate(line):
+        said.append(line)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(f"idadv.targets.{module}.say", stop_at_the_estimate)
+    cli(*typed.split(), *(["--model", tiny_model.folder] if module == "job" else []))
+    assert estimate in said[0]

@@ -74,7 +74,7 @@ def test_replay_catches_forged_results(cli, tiny_run, tmp_path):
     assert {"index": outside["index"], "what": "failure", "now": "outside the support"} in found["mismatches"]
     assert "was changed" in cli("replay", copy).refusal
     (copy / "results.jsonl").write_text(json.dumps(lines[0]))
-    assert "1 of 14 results" in cli("report", copy).refusal
+    assert "was changed" in cli("report", copy).refusal
 
 
 def test_a_church_window_runs_from_the_start_to_the_failure(cli, tiny_run, tmp_path, check_pages):
@@ -86,6 +86,23 @@ def test_a_church_window_runs_from_the_start_to_the_failure(cli, tiny_run, tmp_p
         assert grid["cells"][-1, -1] == 2
     assert "Church-window plot" in (copy / "report.html").read_text()
     check_pages(copy / "report.html")
+
+
+def test_a_church_window_is_saved_as_asked_whatever_the_models_name(cli, tiny_model, tiny_set, tmp_path):
+    model = shutil.copytree(tiny_model.folder, tmp_path / "$x^$")
+    (tmp_path / "a$x^$.py").write_text(f"import idadv\nbuild = idadv.read_checkpoint({str(model)!r}).load('cpu')")
+    given = ["--model", f"{tmp_path}/a$x^$.py:build"]
+    cli("search", *given, "--trained-on", tiny_set.path, "--starts", 8, "--out", tmp_path / "run")
+    window = ["churchwindow", tmp_path / "run", *given, "--out", tmp_path / "cw.pdf"]
+    assert "--spacing" in cli(*window, "--spacing", 0).refusal
+    assert cli(*window, "--spacing", 0.5).code == 0
+    assert (tmp_path / "cw.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_a_class_name_may_hold_a_comma(cli, tmp_path, tiny):
+    meshes = write_boxes(tmp_path / "boxes", ("a,b", "c"))
+    made = cli("render", "--n", 2, "--config", tiny, "--meshes", meshes, "--classes", "a,b", "--json").json
+    assert idadv.RenderedSet(made["path"]).classes == ("a,b",)
 
 
 def test_in_an_empty_folder_search_renders_and_trains_first(cli, workspace, tiny, monkeypatch):

@@ -1,6 +1,9 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from idadv.config import load_config
+from idadv.config import Config, load_config
+from idadv.config.loading import read_settings
 from idadv.errors import IdadvError
 
 CLEAN = 'preset = "quick"\n\n[camera]\nradius = [2, 3]  # près\n\n[train]\noptimiser = "sgd"\n'
@@ -13,13 +16,40 @@ def test_the_paper_preset_is_the_published_table():
     assert (paper.render.size, paper.train.epochs, paper.train.batch_size, paper.search.starts) == (224, 50, 75, 2000)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_a_file_changes_only_its_keys_however_it_was_saved(tmp_path, encoding, newline):
     (tmp_path / "my.toml").write_text(CLEAN, encoding, newline=newline)
     config, quick = load_config(file=tmp_path / "my.toml"), load_config("quick")
     assert (config.camera.radius, config.train.optimiser) == ((2, 3), "sgd")
     assert (config.camera.fov, config.lights) == (quick.camera.fov, quick.lights)
+
+
+@given(st.text(st.characters(exclude_categories=["Cc", "Cs"], exclude_characters="\ufeff")), st.booleans())
+def test_utf_8_reads_as_it_was_typed(tmp_path_factory, text, marked):
+    (path := tmp_path_factory.getbasetemp() / "typed.toml").write_text(text, "utf-8-sig" if marked else "utf-8")
+    assert read_settings(path, "a test") == text
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "mac-roman", "shift-jis"])
+def test_an_encoding_that_is_not_stated_is_not_guessed(tmp_path, encoding):
+    (tmp_path / "my.toml").write_text(CLEAN.replace("près", "°"), encoding, newline="\r\n")
+    with pytest.raises(IdadvError, match=r"Line 4 of .* save the file as UTF-8"):
+        load_config(file=tmp_path / "my.toml")
+
+
+def test_every_number_has_a_range():
+    def numbers(schema):
+        if isinstance(schema, dict) and schema.get("type") in ("number", "integer"):
+            yield schema
+        elif isinstance(schema, dict | list):
+            for each in schema.values() if isinstance(schema, dict) else schema:
+                yield from numbers(each)
+
+    found = [each for each in numbers(Config.model_json_schema()) if each.get("title") != "Split Seed"]
+    assert len(found) > 30
+    for each in found:
+        assert {"minimum", "exclusiveMinimum"} & set(each) and {"maximum", "exclusiveMaximum"} & set(each), each
 
 
 def test_flags_override_the_file(tmp_path):
@@ -41,6 +71,7 @@ def test_flags_override_the_file(tmp_path):
         ("render.size = 100000", "nearest valid value is 2048"),
         ("camera.radius = 2", r"should look like \[0.5, 8.0\]"),
         ("camera.radius = [1, nan]", "finite"),
+        ("camera.up_centre = [0, 1e39, 0]", "nearest valid value"),
         ("camera = 3", r"should be a table"),
         ("camera.up_spread = 0", "always zero"),
         ("train.optimiser = 'lion'", "'adam', 'adamw' or 'sgd'"),

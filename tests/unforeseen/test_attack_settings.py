@@ -77,7 +77,7 @@ def test_the_published_step_grows_only_where_it_could_not_reach_the_radius():
         ("utf-8", "\n", str),
         ("utf-8-sig", "\r\n", lambda text: "\n" + text.replace("\n", "  \n\n")),
         ("utf-16", "\r\n", lambda text: text.replace("\n", "\n \t").replace("[", "[ ").replace(" = ", "=")),
-        ("cp1252", "\r\n", lambda text: "; café\n" + text.replace("= 6", '= "6"  # rings').replace("wood]", "Wood] ")),
+        ("utf-8", "\r\n", lambda text: "; café\n" + text.replace("= 6", '= "6"  # rings').replace("wood]", "Wood] ")),
     ],
 )
 def test_a_conf_file_as_people_save_it_is_the_same(tmp_path, encoding, newline, change):
