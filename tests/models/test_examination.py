@@ -53,7 +53,7 @@ def with_background(scores):
 
 
 LEVELS = {"input_size": 8, "mean": [255 * each for each in MEAN], "std": [255 * each for each in STD]}
-NAMES = ["background", *(labels[0] for labels in imagenet_labels())]
+NAMES = ["background", *(label.split(",")[1] for label in imagenet_labels())]
 SAME = {
     "DataParallel": lambda: nn.DataParallel(plain()),
     "Sequential": lambda: nn.Sequential(nn.Identity(), nn.Sequential(plain())),

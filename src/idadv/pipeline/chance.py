@@ -6,6 +6,7 @@ from idadv.stats import wilson
 
 NEAR_CHANCE = 0.1  # of the way from chance to every answer right
 _CLEAR_GAIN = 0.2  # that other labels must bring, even at the low end of their interval
+_AS_GOOD = 0.05
 _SHIFTS = (1, -1, 2, -2)
 _CAUSES = (
     "The likely causes are labels in another order than the model's outputs, the wrong normalising, channel order or "
@@ -24,20 +25,21 @@ def accuracy_warnings(predicted: np.ndarray, labels: np.ndarray, classes: int) -
     accuracy = float((predicted == labels).mean())
     said, true = (np.bincount(each, minlength=classes) / len(labels) for each in (predicted, labels))
     chance = max(float(said @ true), 1 / classes) if np.count_nonzero(true) > 1 else 1 / classes
-    found = near_chance(accuracy, chance)
-    for shift in _SHIFTS:
-        if _clearly_more(right := predicted == (labels + shift) % classes, accuracy) and np.count_nonzero(true) > 2:
-            return [
-                *found,
-                f"With every label shifted by {shift:+d}, the accuracy would be {right.mean():.0%}, not "
-                f"{accuracy:.0%}. The model may have a background class, or the labels may count from 1; "
-                "give --class-map FILE.",
-            ]
-    if np.count_nonzero(true) > 1 and _clearly_more(
-        right := _right_when_reordered(predicted, labels), max(accuracy, true.max())
-    ):
+    found, present = near_chance(accuracy, chance), np.count_nonzero(true)
+    if present < 2:
+        return found
+    reordered = _right_when_reordered(predicted, labels)
+    shift = max(_SHIFTS, key=lambda each: (predicted == (labels + each) % classes).sum())
+    shifted = predicted == (labels + shift) % classes
+    # Sorting numbers as text shifts most labels too, so a shift is named only if no order does much better.
+    if present > 2 and _clearly_more(shifted, accuracy) and shifted.mean() >= reordered.mean() - _AS_GOOD:
         found.append(
-            f"With the labels reordered, the accuracy would be about {right.mean():.0%}, not {accuracy:.0%}. The "
+            f"With every label shifted by {shift:+d}, the accuracy would be {shifted.mean():.0%}, not {accuracy:.0%}. "
+            "The model may have a background class, or the labels may count from 1; give --class-map FILE."
+        )
+    elif _clearly_more(reordered, max(accuracy, true.max())):
+        found.append(
+            f"With the labels reordered, the accuracy would be about {reordered.mean():.0%}, not {accuracy:.0%}. The "
             "model's outputs may be in another order than the classes; give --class-map FILE."
         )
     return found
