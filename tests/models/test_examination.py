@@ -9,6 +9,8 @@ from torchvision.transforms import Normalize
 from idadv.errors import IdadvError
 from idadv.models.examination import examine
 from idadv.models.imagenet import imagenet_labels
+from idadv.models.input_spec import InputSpec
+from idadv.models.preprocess import Preprocess
 
 PIXELS = np.random.default_rng(0).integers(256, size=(4, 12, 12, 3), dtype=np.uint8)
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -40,6 +42,11 @@ class Around(nn.Module):
         return self.after(self.inner(self.before(images)))
 
 
+class Calling(Around):
+    def forward(self, images):
+        return self.inner.forward(images)
+
+
 def opened(network, classes=CLASSES, class_map=None, folders=False):
     return examine("net", network, (12, 12), CPU).classifier(classes, class_map, folders=folders)
 
@@ -69,6 +76,14 @@ SAME = {
     "BGR": lambda: declaring(
         Around(bare(), lambda images: images.flip(1)), input_size=8, mean=MEAN[::-1], std=STD[::-1], input_space="BGR"
     ),
+    "a wrapper that declares the size": lambda: declaring(Around(plain()), input_size=8),
+    "a wrapper that declares the constants": lambda: declaring(Around(plain()), mean=MEAN, std=STD),
+    "a wrapper that calls forward": lambda: Calling(plain()),
+    "a wrapper that resizes": lambda: Around(plain(), Preprocess(InputSpec(size=(8, 8)))),
+    "a wrapper that normalises": lambda: nn.Sequential(Normalize(MEAN, STD), plain()),
+    "constants that it applies": lambda: declaring(
+        Around(bare(), Normalize(MEAN, STD)), input_size=8, mean=MEAN, std=STD
+    ),
     "its own normalising": lambda: declaring(nn.Sequential(Normalize(MEAN, STD), plain()), input_size=8),
 }
 
@@ -85,6 +100,9 @@ def test_it_answers_as_the_plain_model_does(name):
         (lambda: Around(plain(), after=torch.sigmoid), "return logits"),
         (lambda: declaring(plain(), mean=MEAN[::-1]), "input_space"),
         (lambda: declaring(plain(), std=LEVELS["std"]), "not on one scale"),
+        (lambda: declaring(plain(), input_range=(0, 255)), "on one scale"),
+        (lambda: declaring(bare(), **LEVELS, input_range=(0, 1)), "on one scale"),
+        (lambda: declaring(bare(1), input_size=8), "one output"),
         (lambda: declaring(plain(), input_space="YUV"), '"RGB" or "BGR"'),
     ],
 )
@@ -122,3 +140,33 @@ def test_a_name_is_the_same_from_macos_and_from_linux():
     network = declaring(bare(2), input_size=8, classes=["th\u00e9", "caf\u00e9"])
     classifier, labels = opened(network, ["cafe\u0301", "the\u0301"], folders=True)
     assert [classifier.join.groups[label] for label in labels] == [[1], [0]]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        {"classes": ["chair", "car"]},
+        {"class_names": ["chair", "car"]},
+        {"class_to_idx": {"car": 1, "chair": 0}},
+        {"classes": {"1": "car", "0": "chair"}},
+    ],
+)
+def test_names_give_the_order_even_behind_preprocessing(names):
+    network = nn.Sequential(Normalize(MEAN, STD), declaring(bare(2), input_size=8, **names))
+    assert opened(network, ("car", "chair"), folders=True)[1] == [1, 0]
+
+
+def test_numbers_are_names_before_they_are_indices():
+    network = declaring(bare(4), input_size=8, classes=["1", "2", "3", "4"])
+    assert opened(network, ("01", "02", "03"), folders=True)[1] == [0, 1, 2]
+
+
+def test_numbered_mesh_classes_have_two_orders_too():
+    with pytest.raises(IdadvError, match="two orders"):
+        opened(declaring(bare(12), input_size=8), sorted(map(str, range(12))))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_traced_imagenet_model_with_no_constants_gets_a_warning():
+    network = declaring(Around(torch.jit.trace(bare(), torch.zeros(1, 3, 8, 8))), input_size=8)
+    assert "no mean and std" in opened(network)[0]._assumptions.warnings[0]

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from idadv.models.classifier import CPU_CHUNK_PIXELS, CUDA_CHUNK_PIXELS, Classifier
-from idadv.models.device import fast_dtype
+from idadv.models.device import halves_precision
 from idadv.models.outputs import as_logits
 from idadv.models.preprocess import to_float
 
@@ -73,7 +73,7 @@ class ExplainedModel:
 
     def logits(self, images: np.ndarray | Tensor) -> np.ndarray:
         """Of uint8 images, in float32: half precision would round a small feature's effect away."""
-        return self.classifier.logits(images, exact=fast_dtype(self.device) != torch.float32)
+        return self.classifier.logits(images, exact=halves_precision(self.device))
 
     def some_references(self, count: int) -> Tensor:
         """Drawn from the global generator, without repeats while they last."""

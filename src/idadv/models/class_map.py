@@ -4,6 +4,7 @@ import json
 import tomllib
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,19 @@ def in_order(classes: Sequence[str], outputs: "Outputs", order: str) -> list[lis
         )
     ranks = {name: rank for rank, name in enumerate(sorted(classes, key=counted if order == BY_NUMBER else None))}
     return [[ranks[name]] for name in classes]
+
+
+def in_only_order(classes: Sequence[str]) -> list[list[int]]:
+    """For outputs with no names: the classes' own order, unless people and programs would sort them differently."""
+    for first, second in pairwise(sorted(classes)):
+        if counted(first) > counted(second):
+            how = "by number" if any(map(str.isdigit, first + second)) else "if letter case is ignored"
+            raise IdadvError(
+                f"The model does not name its outputs, and two orders are possible: {first!r} sorts before "
+                f"{second!r} by the alphabet, but not {how}; pass --class-map {BY_NUMBER}, or --class-map "
+                f"{BY_ALPHABET} if it was trained with torchvision's ImageFolder."
+            )
+    return [[index] for index in range(len(classes))]
 
 
 def output_groups(
@@ -116,7 +130,8 @@ class Outputs:
 
 def _one_each(classes: Sequence[str], names: Sequence[str] | None) -> list[list[int]]:
     if names is None:
-        return [[index] for index in range(len(classes))]
+        # Other names keep the order of the mesh classes, which is the one that a set's labels have.
+        return in_only_order(classes) if all(map(str.isdecimal, classes)) else [[i] for i in range(len(classes))]
     index_of = {plain(name): index for index, name in enumerate(names)}
     found = [names.index(name) if name in names else index_of.get(plain(name)) for name in classes]
     if None in found or len(set(found)) < len(found):

@@ -27,6 +27,10 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
+def halves_precision(device: torch.device) -> bool:
+    return fast_dtype(device) != torch.float32
+
+
 def numerics(device: torch.device | str) -> dict[str, Any]:
     """What two runs must share to give the same bits."""
     device = torch.device(device)

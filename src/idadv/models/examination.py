@@ -14,7 +14,7 @@ from idadv.errors import IdadvError
 from idadv.models.assumptions import Assumptions
 from idadv.models.class_map import BY_ALPHABET, BY_NUMBER, Outputs, describe_matching, output_groups
 from idadv.models.classifier import Classifier
-from idadv.models.declared import convolves_its_input, declared_classes, declared_input
+from idadv.models.declared import declared_classes, declared_input, may_lack_normalising
 from idadv.models.failures import explained
 from idadv.models.imagenet import IMAGENET_OUTPUTS, plain
 from idadv.models.input_spec import InputSpec
@@ -58,6 +58,11 @@ class ExternalNetwork:
     ) -> tuple[Classifier, list[int]]:
         """With the index of each of `classes` among the classifier's. With `folders`, it keeps all of its own."""
         count = self.answers.shape[1]
+        if count == 1:
+            raise IdadvError(
+                f"{self.title} has one output, and idadv needs one for each class; for a single logit z, "
+                "return torch.cat([-z, z], 1) / 2."
+            )
         background = self._background(classes, class_map)
         kept = [output for output in range(count) if output != background]
         outputs = Outputs(len(kept), self.names if background is None else [(self.names or [])[each] for each in kept])
@@ -105,10 +110,10 @@ class ExternalNetwork:
 
     def _warnings(self, outputs: Outputs) -> tuple[str, ...]:
         unnormalised = (self.spec.mean, self.spec.std) == (InputSpec().mean, InputSpec().std)
-        if outputs.are_imagenets and unnormalised and convolves_its_input(self.network):
+        if outputs.are_imagenets and unnormalised and may_lack_normalising(self.network, self.spec.size):
             return (
-                f"{self.title} has ImageNet's outputs, but declares no mean and std and does not normalise its input. "
-                "Most such models, torchvision's among them, are far less accurate without; set both on the module.",
+                f"{self.title} has ImageNet's outputs, but declares no mean and std and is not seen to normalise its "
+                "input. Most such models, torchvision's among them, are far less accurate without; set both on it.",
             )
         return ()
 

@@ -4,12 +4,19 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 
-from idadv.data.listing import counted
 from idadv.errors import IdadvError
-from idadv.models.class_map import BY_ALPHABET, BY_NUMBER, EXAMPLE, Outputs, in_order, listed, mapped_groups
+from idadv.models.class_map import (
+    BY_ALPHABET,
+    BY_NUMBER,
+    EXAMPLE,
+    Outputs,
+    in_only_order,
+    in_order,
+    listed,
+    mapped_groups,
+)
 from idadv.models.imagenet import imagenet_groups, imagenet_labels
 
 _WNID = re.compile(r"n\d{8}(?!\d)")
@@ -58,14 +65,7 @@ def _output_names(outputs: Outputs) -> list[str]:
 
 def _by_name(folders: Sequence[str], outputs: Outputs, prefer_shipped: bool) -> list[list[int]]:
     if not outputs.labels and outputs.count == len(folders):
-        if sorted(folders, key=counted) != sorted(folders):
-            first, second = next(pair for pair in pairwise(sorted(folders)) if counted(pair[0]) > counted(pair[1]))
-            raise IdadvError(
-                f"The model does not name its outputs, and two orders are possible: {first!r} sorts before "
-                f"{second!r} by the alphabet, but not by number; pass --class-map {BY_NUMBER}, or --class-map "
-                f"{BY_ALPHABET} if it was trained with torchvision's ImageFolder."
-            )
-        return [[index] for index in range(outputs.count)]  # as torchvision's ImageFolder numbers them
+        return in_only_order(folders)
     if not outputs.labels and outputs.count == len(folders) + 1 and all(map(str.isdecimal, folders)):
         raise IdadvError(
             f"The model has {outputs.count} outputs for {len(folders)} numbered folders, so one may be a background "
@@ -87,7 +87,9 @@ def _outputs_called(folder: str, outputs: Outputs) -> list[int]:
         return [outputs.names.index(folder)]
     wnid = _WNID.match(folder)
     named = outputs.named(folder) or (outputs.named(wnid.group()) if wnid else [])
-    if not named and folder.isdecimal() and int(folder) < outputs.count:
+    if not named and folder.isdecimal() and outputs.names and all(map(str.isdecimal, outputs.names)):
+        named = [index for index, name in enumerate(outputs.names) if int(name) == int(folder)]  # "01" is "1"
+    elif not named and folder.isdecimal() and int(folder) < outputs.count:
         return [int(folder)]  # as in ImageNetV2 and GTSRB
     return named if len(named) == 1 else []
 

@@ -1,7 +1,7 @@
 """One step of training, shared by the real run and by its timings."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 from torch import nn
@@ -12,12 +12,13 @@ from idadv.data.images import Images
 from idadv.models.architectures import is_transformer
 from idadv.models.batches import Batch, image_size
 from idadv.models.classifier import Classifier
-from idadv.models.device import fast_dtype, mixed_precision
+from idadv.models.device import fast_dtype, halves_precision, mixed_precision
 from idadv.models.distillation import BothHeads, distillation_loss
 from idadv.models.failures import explained
 from idadv.models.graphs import can_be_graphed, graphed
 from idadv.models.optimisers import create_optimiser, rate_factor
 from idadv.models.preprocess import to_float
+from idadv.models.probing import strides_over_one_pixel
 from idadv.models.randomness import Stream, borrowed_generators, generator, seed_global_generators
 from idadv.models.ranks import Ranks
 from idadv.models.sharing import sharing_cores
@@ -60,6 +61,7 @@ class Trainer:
             # which would make a resumed run round differently.
             self.model = DistributedDataParallel(self.model, find_unused_parameters=True)
         self.graph: nn.Module | None = None
+        self._needs_float32: bool | None = None
 
     def capture(self, images: Images) -> None:
         """On a card, full batches are from now on replayed as CUDA graphs. Call it before a loader starts."""
@@ -78,7 +80,7 @@ class Trainer:
         images, labels = (tensor.to(self.device, non_blocking=True) for tensor in batch)
         self.optimiser.zero_grad()
         with explained("A training step failed", "check the architecture, or lower the batch size"):
-            with mixed_precision(self.device):
+            with self._precision(images):
                 model = self.graph if self.graph is not None and len(images) == self.batch_size else self.model
                 logits = model(to_float(images))
             smoothing = self.settings.label_smoothing
@@ -90,6 +92,15 @@ class Trainer:
             # DDP averages over ranks. Each image has the same weight, whatever the size of its batch or share.
             self.scaler.scale(loss * (self.ranks.count / self.batch_size)).backward()
         return torch.stack([loss.detach(), (logits.argmax(1) == labels).sum()]).double()
+
+    def _precision(self, images: torch.Tensor) -> AbstractContextManager[object]:
+        """In bfloat16 on a CPU, oneDNN leaves a strided convolution's gradient unset if its input is one pixel."""
+        if self._needs_float32 is None:
+            at_risk = self.device.type == "cpu" and halves_precision(self.device)
+            self._needs_float32 = at_risk and strides_over_one_pixel(
+                self.classifier, (images.shape[1], images.shape[2])
+            )
+        return nullcontext() if self._needs_float32 else mixed_precision(self.device)
 
     def _taught(self, teacher: Classifier, images: torch.Tensor) -> torch.Tensor:
         if self.device.type != "cuda":

@@ -96,7 +96,8 @@ def evaluate_model(
         )
         splits = {stream: _on_new_views(classifier, subject, studio, stream, n, seed, vote) for stream in streams}
     first = next(iter(splits.values()))
-    warn(warnings := [*labels["warnings"], *first["warnings"]])
+    others = [f"On {name} meshes: {each}" for name, split in splits.items() for each in split["warnings"]]
+    warn(warnings := [*labels["warnings"], *(first["warnings"] or others)])
     return {**labels, **first, **splits, "warnings": warnings}
 
 
@@ -144,11 +145,18 @@ def _on_photos(
     }
 
 
+def _needs_exact(classifier: "Classifier") -> bool:
+    """Half precision turns some close answers, so an accuracy would depend on the machine."""
+    from idadv.models.device import halves_precision
+
+    return halves_precision(classifier.device)
+
+
 def _predictions(classifier: "Classifier", images: StoredImages) -> np.ndarray:
-    predicted = np.empty(len(images), int)
+    predicted, exact = np.empty(len(images), int), _needs_exact(classifier)
     with progress("Evaluating", len(images)) as advance:
         for rows in blocks(range(len(images)), max(_BYTES_AT_ONCE // (3 * images.size**2), 1)):
-            predicted[rows] = classifier.logits(images.read(np.array(rows))).argmax(axis=1)
+            predicted[rows] = classifier.logits(images.read(np.array(rows)), exact=exact).argmax(axis=1)
             advance(len(rows))
     return predicted
 
@@ -157,17 +165,21 @@ def _on_new_views(
     classifier: "Classifier", subject: ModelOnScenes, studio: Studio, stream: Stream, n: int, seed: int, vote: int
 ) -> dict[str, Any]:
     distribution, collection = Distribution.of(subject.config), subject.pool.collection
-    meshes, predicted = np.empty(n, int), np.empty(n, int)
+    meshes, predicted, exact = [], [], _needs_exact(classifier)
     with progress(f"Evaluating on {stream} meshes", n) as advance:
         for block in blocks(range(n), _SCENES_AT_ONCE):
-            meshes[block] = drawn = subject.pool.draw(seed, stream, block.start, block.stop)
+            meshes.append(drawn := subject.pool.draw(seed, stream, block.start, block.stop))
+            predicted.append(answers := np.empty(len(block), int))
             scenes = distribution.sample(seed, stream, block.start, block.stop)
             by_mesh = np.argsort(drawn, kind="stable")
             for rows in (by_mesh[some] for some in blocks(range(len(block)), scenes_at_once(studio))):
-                logits, _ = Vote(distribution, vote).classify(classifier, studio, drawn[rows], scenes[rows])
-                predicted[block.start + rows] = logits.argmax(axis=1)
+                logits, _ = Vote(distribution, vote).classify(
+                    classifier, studio, drawn[rows], scenes[rows], exact=exact
+                )
+                answers[rows] = logits.argmax(axis=1)
                 advance(len(rows))
-    return _scores(predicted, collection.labels[meshes], meshes, collection.classes)
+    drawn = np.concatenate(meshes)
+    return _scores(np.concatenate(predicted), collection.labels[drawn], drawn, collection.classes)
 
 
 def _scores(

@@ -201,7 +201,7 @@ def crop_of(images: object) -> str:
         return crop_of(images.source)
     if not isinstance(images, PhotoFiles):
         return UNCROPPED
-    return f"cut to their central {images.size} px from a shorter side of {images.resize or images.size}"
+    return f"shorter side scaled to {images.resize or images.size} px, central {images.size} px kept"
 
 
 def announce(classifier: "Classifier", name: str, crop: str) -> Notes:

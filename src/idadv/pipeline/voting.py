@@ -29,13 +29,21 @@ class Vote:
         check_vote(self.views)
 
     def classify(
-        self, classifier: "Classifier", studio: Studio, meshes: np.ndarray, scenes: Scenes, *, fine: bool = False
+        self,
+        classifier: "Classifier",
+        studio: Studio,
+        meshes: np.ndarray,
+        scenes: Scenes,
+        *,
+        fine: bool = False,
+        exact: bool = False,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Logits, which for several views are the log of their mean probability, and the own view's lit pixels."""
         logits = np.empty((len(scenes) * self.views, len(classifier.classes)), np.float32)
         lit = np.empty(len(logits), int)
         for rows, frames in studio.groups(np.repeat(meshes, self.views), self.nearby(scenes), fine=fine):
-            logits[rows], lit[rows] = classifier.logits(frames.pixels, exact=fine, steady=True), frames.lit_pixels()
+            logits[rows] = classifier.logits(frames.pixels, exact=fine or exact, steady=True)
+            lit[rows] = frames.lit_pixels()
         if self.views > 1:
             by_scene = log_softmax(logits, axis=1).reshape(len(scenes), self.views, -1)
             logits = logsumexp(by_scene, axis=1, b=np.float32(1 / self.views))
