@@ -275,3 +275,8 @@ def test_any_word_may_be_any_other(suffix):
         for place in random.choice(range(1, len(parts), 2), random.integers(1, 3)):
             changed[place] = random.choice(odd if random.random() < 0.6 else parts[1::2])
         assert_sound_or_refused("".join(changed).encode(), suffix)
+
+
+def test_edges_after_an_offs_faces_and_cs_type_names(tmp_path):
+    assert area(read(tmp_path / "a.off", OFF.replace("7 2 0", "7 2 2") + "0 1\n1 2\n")) == pytest.approx(4)
+    assert area(read(tmp_path / "a.ply", binary_ply("<").replace(b"uchar", b"uint8_t"))) == pytest.approx(4)

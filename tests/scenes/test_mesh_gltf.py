@@ -231,3 +231,10 @@ def test_a_missing_or_short_buffer_is_named(tmp_path):
     write(tmp_path / "a.bin", gltf.buffer[:-1])
     with pytest.raises(MeshError, match="truncated"):
         read(tmp_path / "a.gltf", gltf.text("a.bin"))
+
+
+@pytest.mark.parametrize("absent", [{"children": None}, {"skin": -1}, {"matrix": [], "rotation": []}])
+def test_what_is_absent_may_be_written_out(corners, absent):
+    gltf = Gltf()
+    gltf.node |= absent
+    assert corners(gltf) == corners(Gltf())

@@ -37,7 +37,7 @@ def test_twins_are_found_whatever_their_format_units_order_or_class(tmp_path):
     vertices, faces = chair.vertices / np.linalg.norm(np.ptp(chair.vertices, axis=0)), chair.faces
     corners = vertices[faces]
     write(tmp_path / "a/plain.obj", obj(vertices, faces))
-    write(tmp_path / "a/rounded.obj", "# a comment\n" + obj(vertices, faces[::-1, ::-1], digits=4))
+    write(tmp_path / "a/rounded.obj", "# a comment\n" + obj(vertices, faces[::-1, ::-1], digits=3))
     write(tmp_path / "a/inches.glb", Gltf(corners.reshape(-1, 3) * 39.37 + 100).glb())
     facets = b"".join(struct.pack("<12fH", 0, 0, 0, *each.ravel(), 0) for each in corners)
     write(tmp_path / "b/soup.stl", bytes(80) + struct.pack("<I", len(faces)) + facets)
@@ -64,9 +64,10 @@ def test_visual_and_collision_copies_keep_the_unseen_share(tmp_path):
     for number in range(10):
         for kind in ("visual", "collision"):
             write_box(tmp_path / f"crate/{kind}/{number}.obj", (1, 2, 3 + number))
+    write_box(tmp_path / "die/0.obj")  # a lone folder would be taken to hold the classes
     by_name, collection = opened(tmp_path, list_collection), opened(tmp_path)
-    assert (by_name.seen[:10] != by_name.seen[10:]).any()
-    assert (collection.seen[:10] == collection.seen[10:]).all()
+    assert (by_name.seen[:10] != by_name.seen[10:20]).any()
+    assert (collection.seen[:10] == collection.seen[10:20]).all()
     assert (~collection.seen).sum() == 4
     assert collection.fingerprint != by_name.fingerprint
     assert "crate/collision/0 = crate/visual/0" in collection.notes[0]

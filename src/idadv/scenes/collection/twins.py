@@ -24,7 +24,7 @@ from idadv.scenes.collection.meshes import MeshCollection
 from idadv.scenes.mesh import Mesh
 
 TWINS_VERSION = 1  # raise it when an outline or a comparison gives another result
-TOLERANCE = 2e-4  # of the diagonal: above the rounding of four decimals or Draco's 14 bits, and far below a pixel
+TOLERANCE = 2e-3  # of the diagonal: above the rounding of three decimals or Draco's 11 bits, and below a pixel
 AREA_TOLERANCE = 0.02  # a bent quadrilateral's area depends on which diagonal splits it
 
 # Uneven, so that a mirrored or turned copy has another outline.

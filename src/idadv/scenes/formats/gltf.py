@@ -22,6 +22,7 @@ Json = dict[str, Any]
 
 _UNDERSTOOD = ("KHR_draco_mesh_compression", "KHR_mesh_quantization", "EXT_mesh_gpu_instancing", "KHR_node_visibility")
 _APPEARANCE_ONLY = ("_material", "_texture", "_lights", "_techniques", "_animation", "_audio", "_xmp")
+_OPTIONAL = ("scene", "skin", "mesh", "material", "matrix", "translation", "rotation", "scale")
 _OLD_VERSION = "glTF 1.0, not 2.0; convert it with `gltf-pipeline -i OLD -o NEW.glb`"
 
 
@@ -60,13 +61,20 @@ class Document:
         return data[20:end].rstrip(b"\0").decode("utf-8-sig", "replace")
 
 
+def _stated(entry: Json) -> Json:
+    """Some exporters write null, an empty list or -1 for what is absent."""
+    return {
+        key: value for key, value in entry.items() if value is not None and not (key in _OPTIONAL and value in ([], -1))
+    }
+
+
 def _parsed(text: str) -> Any:
     with suppress(json.JSONDecodeError):
-        return json.loads(text, strict=False)
+        return json.loads(text, strict=False, object_hook=_stated)
     # Exporters print the bounds of empty or unused data as their C library does.
     text = re.sub(rf'("(?:[^"\\]++|\\.)*+"?)|{NOT_FINITE}', lambda found: found[1] or "NaN", text)
     try:
-        return json.loads(text, strict=False)
+        return json.loads(text, strict=False, object_hook=_stated)
     except json.JSONDecodeError as error:
         raise damaged(f"its JSON is cut short or malformed in line {error.lineno:,}") from None
 

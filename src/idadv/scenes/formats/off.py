@@ -9,7 +9,7 @@ from idadv.scenes.formats.refusals import Refusal, check_counts, damaged, trunca
 from idadv.scenes.formats.text import Rows, blocks, number_rows, ranges, to_text, without_comments
 from idadv.scenes.mesh import Mesh
 
-_HEADER = re.compile(r"\s*+(?:(?:ST)?C?N?OFF)?\s*+(\d+)[^\S\n]+(\d+).*", re.IGNORECASE)
+_HEADER = re.compile(r"\s*+(?:(?:ST)?C?N?OFF)?\s*+(\d+)[^\S\n]+(\d+)(?:[^\S\n]+(\d+))?.*", re.IGNORECASE)
 
 
 def read_off(data: bytes) -> Mesh:
@@ -21,6 +21,8 @@ def read_off(data: bytes) -> Mesh:
     check_counts(triangles=face_count, vertices=vertex_count)
 
     rows = number_rows(blocks(text[header.end() :]))
+    if (edges := int(header[3] or 0)) and len(rows) == vertex_count + face_count + edges:
+        rows, _ = rows.split(len(rows) - edges)
     if len(rows) != vertex_count + face_count:
         cause = f"it declares {vertex_count:,} vertices and {face_count:,} faces, but has {len(rows):,} lines of them"
         raise truncated(cause) if len(rows) < vertex_count + face_count else damaged(cause)

@@ -88,6 +88,7 @@ def _cut(parts: list[AnyStr]) -> list[AnyStr]:
 
 def _elements(header: list[str], *, as_doubles: bool) -> dict[str, _Element]:
     def code(type_name: str) -> str:
+        type_name = type_name.removesuffix("_t")  # as in C's uint8_t
         if not as_doubles and type_name not in _TYPE_CODES:
             raise damaged(f"its header has a type of unknown size, {type_name[:30]!r}")
         return "d" if as_doubles else _TYPE_CODES[type_name]
