@@ -180,3 +180,10 @@ def test_a_bad_list_is_refused_by_its_line(tmp_path, table):
         path.write_bytes("\r\n".join(lines).encode("cp1252"))
         with pytest.raises(IdadvError, match=cause):
             labelled(tmp_path)
+
+
+def test_a_devkit_beside_other_data_is_left_alone(tmp_path):
+    (tmp_path / "ILSVRC2012_validation_ground_truth.txt").write_text("1\n")
+    for name in ("cat/0", "dog/1", "cover"):
+        write_photo(tmp_path / "pets" / f"{name}.png")
+    assert open_images(tmp_path / "pets").names == ["cat/0.png", "dog/1.png"]

@@ -209,3 +209,44 @@ def test_digests_are_those_of_release_0_2_0(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / f"{name}.jpg").write_text(name)
     assert open_images(tmp_path).digest[:16] == "0b36548052baba03"
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        ("seg_train/seg_train", "seg_test/seg_test"),
+        ("train", "dev"),
+        ("train", "val_large"),
+        ("training", "evaluation"),
+        ("trainset", "testset"),
+        ("TrainData", "TestData"),
+        ("cars_train", "cars_test"),
+        ("train_blurred", "val_blurred"),
+    ],
+)
+def test_splits_by_other_names_are_no_classes(tmp_path, train, test):
+    root = write_tree(tmp_path, *(f"{split}/{name}/0" for split in (train, test) for name in "ab"))
+    assert open_images(root, split="test").names == [f"{test}/a/0.png", f"{test}/b/0.png"]
+
+
+def test_a_split_in_several_folders_is_refused(tmp_path):
+    with pytest.raises(IdadvError, match="look like splits"):
+        open_images(write_tree(tmp_path, "train.X1/a/0", "train.X2/b/0", "val.X/a/1", "val.X/b/1"))
+
+
+def test_variants_that_pass_for_classes_get_a_warning(tmp_path, capsys):
+    open_images(write_tree(tmp_path, "color/a/0", "color/b/0", "grey/a/0", "grey/b/0"))
+    assert f"give --data {tmp_path / 'color'}" in capsys.readouterr().err
+
+
+def test_the_test_folder_does_not_stand_in_for_a_packed_val(tmp_path):
+    (write_tree(tmp_path, "train/a/0", "test/a/1") / "val.tar").touch()
+    with pytest.raises(IdadvError, match=r"val\.tar is no folder"):
+        open_images(tmp_path, split="test")
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.float32])
+def test_32_bit_pixels_are_not_guessed_at(tmp_path, dtype):
+    Image.fromarray(np.full((4, 4), 200, dtype)).save(tmp_path / "deep.tif")
+    with pytest.raises(IdadvError, match="32-bit pixels"):
+        read_photo(tmp_path / "deep.tif", 4)

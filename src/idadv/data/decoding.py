@@ -105,9 +105,14 @@ def opened_photo(path: str | Path) -> Iterator[Image.Image]:
         raise IdadvError(f"{path} is damaged ({error}); replace or remove it.") from None
 
 
+def _bits(photo: Image.Image) -> object:
+    return photo.getexif().get(ExifTags.Base.BitsPerSample) if photo.format == "TIFF" else None
+
+
 def _as_rgb(photo: Image.Image) -> Image.Image:
-    if photo.mode == "F":
-        raise ValueError("its pixels are floats, of no known range")
+    if photo.mode == "F" or (photo.mode == "I" and _bits(photo) in (32, (32,))):
+        name = getattr(photo, "filename", "A picture")
+        raise IdadvError(f"{name} has 32-bit pixels, whose range is not known; save it with 8 or 16 bits.")
     if photo.mode.startswith("I"):  # 16-bit grey, which Pillow would clip
         photo = Image.fromarray((np.asarray(photo).clip(0, 65535) / 257).round().astype(np.uint8))
     if photo.has_transparency_data:

@@ -58,6 +58,8 @@ def find_labels(folder: Path, photos: Sequence[str], sorted_away: Sequence[str] 
     keys = {name: _key(name) for name in photos}
     there = set(keys.values())
     for path, read in _lists(folder) if photos else ():
+        if read in (_devkit, _packed_devkit) and done and not any(map(_OFFICIAL_NAME.fullmatch, there)):
+            continue  # a stray picture among class folders is not ImageNet's, whatever lies beside them
         labels = read(path, there | done)
         if there.isdisjoint(labels):
             continue

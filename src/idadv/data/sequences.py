@@ -25,7 +25,7 @@ from idadv.data.listing import files, files_under, holds_pictures, pictures, sub
 from idadv.data.photos import PhotoFiles
 from idadv.data.picture_formats import is_readable
 from idadv.data.skipped import Skipped, having_skipped, skipping
-from idadv.data.splits import NotThere, evenly_chosen, split_folders
+from idadv.data.splits import NotThere, check_not_splits, evenly_chosen, split_folders
 from idadv.errors import IdadvError
 from idadv.runs.progress import progress, say
 
@@ -165,6 +165,8 @@ def holds_sequences(root: Path) -> bool:
     kinds: dict[str, list[Path]] = {"videos": [], "photos": []}
     for folder in folders:
         kinds["videos" if _holds_videos(folder) else "photos"].append(folder)
+    if kinds["videos"] and not split_folders(root):
+        check_not_splits(root, kinds["videos"])
     if all(kinds.values()):
         odd, usual = sorted(kinds, key=lambda kind: (len(kinds[kind]), kind))
         raise IdadvError(

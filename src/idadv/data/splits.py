@@ -8,10 +8,15 @@ import numpy as np
 
 from idadv.data.listing import files, holds_pictures, subfolders
 from idadv.errors import IdadvError
-from idadv.runs.progress import say
+from idadv.runs.progress import say, warn
 
-_WORDS = {"train": ("train", "training"), "test": ("val", "valid", "validation", "test", "testing", "eval")}
+_WORDS = {
+    "train": ("train", "training"),
+    "test": ("val", "valid", "validation", "test", "testing", "eval", "evaluation", "dev", "holdout"),
+}
+_GLUED = re.compile(rf"\b({'|'.join(word for words in _WORDS.values() for word in words)})(?=(set|data|images)\b)")
 _FILLERS = ("ilsvrc", "imagenet", "img", "imgs", "images", "seg", "set", "data")  # as in ILSVRC2012_img_val
+_ARCHIVES = (".tar", ".zip", ".gz", ".tgz")
 
 
 class NotThere(IdadvError):
@@ -33,6 +38,8 @@ def split_folders(root: Path) -> dict[str, str]:
     """
     folders = subfolders(root)
     named = {split: folders_called(split, folders) for split in _WORDS}
+    if not all(named.values()):
+        named = _lone_pair(folders) or named
     train = next((name for name in named["train"] if holds_classes(root / name)), None)
     test = next((name for name in named["test"] if holds_pictures(root / name, 3)), None)
     if not (train or test):
@@ -53,6 +60,34 @@ def folders_called(split: str, folders: list[str]) -> list[str]:
     return plain + [names[0] for names in longer if len(names) == 1]
 
 
+def _lone_pair(folders: list[str]) -> dict[str, list[str]] | None:
+    """Such as `cars_train` and `cars_test`, or `train` and `val_large`, where there is nothing else."""
+    named = {split: [name for name in folders if _words(name) & {*words}] for split, words in _WORDS.items()}
+    train, test = named.values()
+    if len(folders) != 2 or len(train) != 1 or len(test) != 1 or train == test:
+        return None
+    own = [_words(name) - {*_WORDS["train"], *_WORDS["test"], *_FILLERS} for name in (*train, *test)]
+    return named if own[0] == own[1] or not own[0] else None
+
+
+def check_not_splits(root: Path, folders: list[Path]) -> None:
+    """Class folders of videos are laid out as splits of photos are, so their names and contents must tell."""
+    train, test = ([each for each in folders if _words(each.name) & {*words}] for words in _WORDS.values())
+    if train and test and train != test:
+        raise IdadvError(
+            f"{train[0]} and {test[0]} look like splits, not classes; put all training classes in {root / 'train'} "
+            f"and the others in {root / 'val'}, or give one of them as --data."
+        )
+    shared = set.intersection(*({*subfolders(each)} for each in folders)) if len(folders) > 1 else set()
+    if len(words := sorted(name for name in shared if not any(map(str.isdigit, name)))) > 1:
+        warn(
+            [
+                f"{folders[0].name} and {folders[1].name} are taken as classes of videos, though both hold "
+                f"{words[0]} and {words[1]}. If those are the classes, give --data {folders[0]}."
+            ]
+        )
+
+
 def means_a_test_split(root: Path) -> bool:
     """Even one that cannot be used, such as an empty `val` or an archive."""
     parts = split_folders(root)
@@ -65,6 +100,11 @@ def chosen_parts(root: Path, parts: dict[str, str], split: str | None) -> list[s
     if not parts or split is None:
         return list(parts.values()) or [""]
     if split in parts:
+        if split == "test" and (unusable := _unusable_validation(root, parts[split])):
+            raise NotThere(
+                f"{root / unusable} is no folder of photos, and {parts[split]} does not stand in for it; unpack them "
+                f"into {root / 'val'}, or give --data {root / parts[split]}."
+            )
         return [parts[split]]
     if split == "train":
         raise NotThere(f"{root} has no train folder with a subfolder for each class; add one.")
@@ -90,7 +130,9 @@ def holds_classes(folder: Path) -> bool:
 
 
 def _inside(root: Path, name: str) -> str:
-    """A common script sorts Tiny ImageNet's photos into `val/images/<class>`."""
+    """A common script sorts Tiny ImageNet's photos into `val/images/<class>`, and archives unpack to `val/val`."""
+    if subfolders(root / name) == [name] and holds_classes(root / name / name):
+        return f"{name}/{name}/"
     images = root / name / "images"
     return (
         f"{name}/images/"
@@ -103,5 +145,19 @@ def _trace_of_test(root: Path) -> str | None:
     return next((name for name in (*subfolders(root), *files(root)) if _words(name) & {*_WORDS["test"]}), None)
 
 
+def _unusable_validation(root: Path, used: str) -> str | None:
+    """An empty `val`, or its archive, where `used` is a split that comes after it."""
+    validation = {*_WORDS["test"][:3]}
+    archives = (name for name in files(root) if name.lower().endswith(_ARCHIVES))
+    found = (name for name in (*subfolders(root), *archives) if _words(name) & validation)
+    return None if _words(used) & validation else next((n for n in found if not _has_photos(root / n)), None)
+
+
+def _has_photos(path: Path) -> bool:
+    return path.is_dir() and holds_pictures(path, 3)
+
+
 def _words(name: str) -> set[str]:
-    return set(re.findall(r"[^\W\d_]+", name.lower()))
+    """Also those of `TrainData` and `testset`."""
+    spaced = re.sub(r"[\W\d_]+|(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    return set(_GLUED.sub(r"\1 ", spaced).split())
