@@ -36,6 +36,27 @@ def test_nothing_is_trained_on_damaged_labels(cli, tiny_set, tmp_path):
     assert "is damaged" in cli("train", "--arch", "resnet18", "--data", copy, "--out", tmp_path / "model").refusal
 
 
+def test_a_set_with_other_classes_is_damaged(tiny_set, tmp_path):
+    with h5py.File(copy := shutil.copy(tiny_set.path, tmp_path / "set.h5"), "r+") as file:
+        file.attrs["classes"] = list(file.attrs["classes"])[::-1]
+    with pytest.raises(IdadvError, match="damaged in its classes"):
+        idadv.RenderedSet(copy)
+
+
+@pytest.mark.parametrize("signature", [b"OHDR", b"GCOL", b"FAHD", b"FADB"])
+def test_damage_to_the_structure_of_a_set_is_named(tiny_set, tmp_path, signature):
+    before, found, after = tiny_set.path.read_bytes().rpartition(signature)
+    assert found
+    (copy := tmp_path / "set.h5").write_bytes(before + bytes(4) + after)
+    with pytest.raises(IdadvError, match="damaged"):
+        list(idadv.RenderedSet(copy).parts())
+
+
+def with_classes_reversed(path):
+    record = json.loads(path.read_text())
+    path.write_text(json.dumps(record | {"classes": record["classes"][::-1]}))
+
+
 def flattered(path):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"confirmed_rate": 0.123}))
 
@@ -44,6 +65,7 @@ HARM = {
     "edited": ("results.jsonl", lambda path: path.write_text(path.read_text().replace("true", "false"))),
     "cut": ("results.jsonl", lambda path: path.write_text(path.read_text()[:-40])),
     "lost": ("results.jsonl", lambda path: path.unlink()),
+    "other classes": ("run.json", with_classes_reversed),
     "edited summary": ("summary.json", flattered),
     "lost summary": ("summary.json", lambda path: path.unlink()),
 }

@@ -2,16 +2,19 @@
 
 from typing import Any, Literal
 
+import h5py
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from idadv.config import Config
 from idadv.config.schema import MAX_LIGHTS, SCENE_SECTIONS
+from idadv.runs.files import value_digest
 from idadv.runs.formats import Format
 from idadv.runs.shards import Shard
 from idadv.scenes.collection import MeshSource
 from idadv.scenes.distribution import Distribution
 
+TEXTS = ("mesh_ids", "mesh_hashes", "mesh_refusals")
 FORMAT = Format("idadv-set", 1)
 
 Split = Literal["train", "seen", "unseen"]
@@ -58,3 +61,9 @@ class Header(BaseModel):
     @property
     def scenes(self) -> range:
         return self.shard.share(self.n)
+
+
+def records_digest(file: h5py.File) -> str:
+    """Of what gives a set's arrays their meaning: its classes, its meshes' names and hashes, and its settings."""
+    texts = [file[name].asstr()[:].tolist() for name in TEXTS]
+    return value_digest([list(file.attrs["classes"]), file.attrs["config"], file.attrs["provenance"], texts])

@@ -15,7 +15,7 @@ import h5py
 import numpy as np
 from isal import isal_zlib
 
-from idadv.data.header import FORMAT, Header
+from idadv.data.header import FORMAT, TEXTS, Header, records_digest
 from idadv.data.parts import Part
 from idadv.errors import IdadvError
 from idadv.runs.execution import blocks
@@ -23,7 +23,7 @@ from idadv.runs.files import value_digest
 from idadv.scenes.distribution import Distribution
 from idadv.scenes.pool import MeshRecord
 
-_TEXTS = ("mesh_ids", "mesh_hashes", "mesh_refusals")
+_UNREADABLE = (OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError)  # as h5py reports damage
 _ROWS_AT_ONCE = 1 << 16
 _PART_BYTES = 1 << 28  # of images before compression
 
@@ -40,9 +40,9 @@ class RenderedSet:
                 raise IdadvError(f"{path} is unfinished; type the same `idadv render` command to finish it.")
             raise IdadvError(f"There is no set at {path}; give an HDF5 file that `idadv render` made.")
         try:
-            with self._opened() as file:
+            with self._file() as file:
                 self.header = _read_header(file, self.path)
-        except (OSError, KeyError, ValueError, TypeError, AttributeError) as error:
+        except _UNREADABLE as error:
             if isinstance(error, PermissionError):
                 raise
             cause = "is truncated; copy or render it again" if "truncated" in str(error) else _FOREIGN
@@ -73,7 +73,7 @@ class RenderedSet:
     @cached_property
     def meshes(self) -> MeshRecord:
         with self._opened() as file:
-            ids, hashes, refusals = (file[name].asstr()[:].tolist() for name in _TEXTS)
+            ids, hashes, refusals = (file[name].asstr()[:].tolist() for name in TEXTS)
         return MeshRecord(
             source=self.header.source,
             ids=ids,
@@ -156,6 +156,16 @@ class RenderedSet:
 
     @contextmanager
     def _opened(self) -> Iterator[h5py.File]:
+        try:
+            with self._file() as file:
+                yield file
+        except _UNREADABLE as error:
+            if isinstance(error, OSError) and error.errno:  # the system's, and not HDF5's
+                raise
+            raise IdadvError(f"The set {self.path} is damaged; copy or render it again.") from None
+
+    @contextmanager
+    def _file(self) -> Iterator[h5py.File]:
         """Through a Python file, HDF5 takes no lock, which NFS often lacks, and leaves the path free for plain h5py."""
         with h5py.File(self._raw, "r") as file:
             if not all(isinstance(file.get(name, getlink=True), h5py.HardLink) for name in file):
@@ -171,7 +181,7 @@ class RenderedSet:
         return opened[1]
 
 
-_FOREIGN = "is not a finished idadv set; give an HDF5 file that `idadv render` made"
+_FOREIGN = "is not a finished idadv set, or is damaged; give an HDF5 file that `idadv render` made"
 
 
 def _read_header(file: h5py.File, path: Path) -> Header:
@@ -184,8 +194,10 @@ def _read_header(file: h5py.File, path: Path) -> Header:
     shapes = {"images": (size, size, 3)} | {name: shape for name, (shape, _) in header.columns.items()}
     if any(file[name].shape != (count, *shape) or file[name].external for name, shape in shapes.items()):
         raise ValueError("other arrays")
-    if len({len(file[name]) for name in (*_TEXTS, "mesh_seen")}) > 1 or file["images"].id.get_num_chunks() != count:
+    if len({len(file[name]) for name in (*TEXTS, "mesh_seen")}) > 1 or file["images"].id.get_num_chunks() != count:
         raise ValueError("missing rows")
+    if json.loads(attributes.get("checksums", "{}")).get("records") not in (None, records_digest(file)):
+        raise IdadvError(f"The set {path} is damaged in its classes, meshes or settings; copy or render it again.")
     return header
 
 

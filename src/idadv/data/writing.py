@@ -11,7 +11,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from idadv.data.header import FORMAT, Header
+from idadv.data.header import FORMAT, Header, records_digest
 from idadv.data.parts import Part
 from idadv.errors import IdadvError
 from idadv.runs.progress import progress
@@ -54,14 +54,13 @@ def assemble(
             file["mesh_seen"] = seen
             file.attrs.update(
                 FORMAT.header,
-                checksums=json.dumps(
-                    {name: each.hexdigest() for name, each in hashes.items()}
-                    | {"mesh_seen": hashlib.sha256(np.ascontiguousarray(seen, bool).data).hexdigest()}
-                ),
                 classes=list(header.classes),
                 config=header.config.model_dump_json(),
                 provenance=header.model_dump_json(exclude={"classes", "config"}),
             )
+            hashes["mesh_seen"] = hashlib.sha256(np.ascontiguousarray(seen, bool).data)
+            checksums = {name: each.hexdigest() for name, each in hashes.items()}
+            file.attrs["checksums"] = json.dumps(checksums | {"records": records_digest(file)})
         raw.flush()
         os.fsync(raw.fileno())
 

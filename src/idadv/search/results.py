@@ -48,7 +48,7 @@ class Run:
     def intact(self) -> bool:
         """Whether the results are as the search wrote them."""
         results = self.path / "results.jsonl"
-        return results.is_file() and file_digest(results) == self.provenance["results_sha256"]
+        return results.is_file() and file_digest(results) == self.provenance.get("results_sha256")
 
     def results(self) -> Iterator[Line]:
         """A line for each start, read as it is asked for."""
@@ -66,6 +66,8 @@ class Run:
             raise IdadvError(f"{files[0]} was changed after the search; {_REMEDY}.")
         if self.provenance.get("summary_sha256") not in (None, value_digest(read_json(files[1]))):
             raise IdadvError(f"{files[1]} was changed after the search; {_REMEDY}.")
+        if self.provenance.get("classes_sha256") not in (None, value_digest(self.provenance.get("classes"))):
+            raise IdadvError(f"{self.path / 'run.json'} was changed after the search; {_REMEDY}.")
         self._checked = stamps
 
 
@@ -76,6 +78,7 @@ def write_run(folder: Path, provenance: dict[str, Any], lines: Iterable[Line], l
     summary = Tallies(read_lines(results)).summary(provenance.get("repeats", 1))
     write_json(folder / "summary.json", labels | summary)
     seal = {"lines": summary["starts"], "results_sha256": file_digest(results)}
+    seal["classes_sha256"] = value_digest(provenance.get("classes"))  # the rest holds paths, which a user may mend
     FORMAT.write(folder / "run.json", provenance | seal)
     return Run(folder)
 

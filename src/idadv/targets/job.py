@@ -1,5 +1,6 @@
 """What every search shares, whatever its target: blocks, resuming, shards, Ray, and the run's folder."""
 
+import json
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
@@ -10,7 +11,7 @@ from typing import Any, cast
 from idadv.errors import IdadvError
 from idadv.pipeline.chance import near_chance
 from idadv.runs.execution import Advance, blocks, run_blocks
-from idadv.runs.files import read_json, write_json
+from idadv.runs.files import read_json, sealed, unseal, write_json
 from idadv.runs.jobs import Identity, Job, claim
 from idadv.runs.options import RunOptions
 from idadv.runs.progress import duration, progress, say, warn
@@ -81,9 +82,9 @@ def run_search(search: Search, name: str, where: RunOptions) -> Run:
             said = labels.pop("warnings", []) + ([] if where.elsewhere else search.diagnose())
             warn(said)
             files = _search_blocks(search, job, where.ray, where.force)
-            facts = join_facts(read_json(file)["facts"] for file in files)
+            facts = join_facts(_read_block(file)["facts"] for file in files)
             provenance = search.provenance | {"identity": search.identity, "versions": versions(), "facts": facts}
-            lines = (line for file in files for line in read_json(file)["lines"])
+            lines = (line for file in files for line in _read_block(file)["lines"])
             run = store_run(job.result, provenance, lines, {"assumed": None} | labels | {"model_warnings": said})
             warn(run.summary["warnings"][len(said) :])
             search.illustrate(run)
@@ -141,6 +142,12 @@ class _BlockSearcher:
         return [{"lines": each, "facts": self.search.facts(each)} for each in by_block]
 
 
+def _read_block(path: Path) -> dict[str, Any]:
+    if "record_sha256" in (block := read_json(path)) and not unseal(block):  # release 0.2.0 sealed none
+        raise IdadvError(f"{path} was changed after it was searched; delete it, and that part is searched again.")
+    return block
+
+
 def _journal_path(scratch: Path, starts: range) -> Path:
     return scratch / f"{starts.start:012}-{starts.stop:012}.journal"
 
@@ -175,7 +182,7 @@ def _search_blocks(search: Search, job: Job, ray: str | None, force: bool) -> li
 
     def keep(some: range, results: list[dict[str, Any]]) -> None:
         for block, result in zip(blocks(some, size), results, strict=True):
-            write_json(path(block), result)
+            write_json(path(block), sealed(json.loads(json.dumps(result))))  # hashed as it will be read
         _journal_path(job.scratch, some).unlink(missing_ok=True)
 
     def finished() -> list[range]:
@@ -190,7 +197,7 @@ def _search_blocks(search: Search, job: Job, ray: str | None, force: bool) -> li
         )
     for block in finished():
         try:
-            search.verify(read_json(path(block))["facts"])
+            search.verify(_read_block(path(block))["facts"])
         except IdadvError:
             if not force:
                 raise
