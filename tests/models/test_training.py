@@ -156,7 +156,7 @@ def test_a_transformer_takes_its_own_rate_and_batch_size(tmp_path):
 
 def test_divergence_is_one_line_and_is_never_saved(tmp_path):
     with pytest.raises(IdadvError, match=r"diverged.*train\.learning_rate"):
-        train(tmp_path, LINEAR, config=small_config(optimiser="sgd", learning_rate=1e30))
+        train(tmp_path, LINEAR, config=small_config(optimiser="sgd", learning_rate=1e12))
     assert not list(tmp_path.iterdir())
 
 

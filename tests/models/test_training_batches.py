@@ -89,9 +89,9 @@ def test_schedules(schedule, factors):
 @pytest.mark.parametrize(("threads", "ranks", "workers"), [("", "", 8), ("1", "", 0), ("4", "", 3), ("1", "4", 3)])
 def test_a_card_gets_readers_only_from_this_process_s_share_of_the_cores(monkeypatch, threads, ranks, workers):
     from idadv.models import batches
-    from idadv.runs import execution
+    from idadv.runs import cores
 
-    for module in (batches, execution):
+    for module in (batches, cores):
         monkeypatch.setattr(module, "core_count", lambda: 16)
     monkeypatch.setenv("OMP_NUM_THREADS", threads)
     monkeypatch.setenv("LOCAL_WORLD_SIZE", ranks)

@@ -8,7 +8,7 @@ import pytest
 
 from idadv.errors import TryAgain
 from idadv.runs import cluster
-from idadv.runs.execution import core_count
+from idadv.runs.cores import core_count
 
 
 def ray_with(nodes, dead=()):

@@ -18,7 +18,8 @@ from idadv.renderer.backends import choose_backend
 from idadv.renderer.sampling import QUALITIES, Sampling
 from idadv.renderer.studio import Studio
 from idadv.reports.style import BLUE, GREY, figure, write_figure
-from idadv.runs.execution import blocks, thread_count
+from idadv.runs.cores import thread_count
+from idadv.runs.execution import blocks
 from idadv.runs.progress import say
 from idadv.runs.workspace import Workspace
 from idadv.scenes.distribution import Distribution

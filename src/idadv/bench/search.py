@@ -18,7 +18,8 @@ from idadv.pipeline.model_choice import DEFAULT_ARCH, latest_model
 from idadv.pipeline.model_loader import ModelOptions
 from idadv.pipeline.model_on_scenes import SceneOptions, open_on_scenes
 from idadv.renderer.sampling import QUALITIES
-from idadv.runs.execution import blocks, thread_count
+from idadv.runs.cores import thread_count
+from idadv.runs.execution import blocks
 from idadv.runs.progress import progress, say
 from idadv.runs.workspace import Workspace
 from idadv.scenes.pool import MeshPool

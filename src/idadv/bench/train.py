@@ -14,7 +14,7 @@ from idadv.pipeline.inputs import PathLike, require_count
 from idadv.pipeline.model_choice import DEFAULT_ARCH
 from idadv.pipeline.render import render_set
 from idadv.pipeline.train import latest_training_set
-from idadv.runs.execution import thread_count
+from idadv.runs.cores import thread_count
 from idadv.runs.progress import progress, say
 from idadv.runs.workspace import Workspace
 

@@ -12,7 +12,8 @@ from idadv.data.images import Images
 from idadv.errors import IdadvError
 from idadv.models.randomness import Stream, generator
 from idadv.models.ranks import Ranks
-from idadv.runs.execution import core_count, map_ahead, thread_count
+from idadv.runs.cores import core_count, thread_count
+from idadv.runs.execution import map_ahead
 
 DRAWS_AN_IMAGE = 6
 

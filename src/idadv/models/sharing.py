@@ -16,7 +16,7 @@ from threading import Event, Thread
 
 import torch
 
-from idadv.runs.execution import core_count
+from idadv.runs.cores import core_count
 
 _CORE_TIMES = Path("/proc/stat")
 _SECONDS_BETWEEN_LOOKS = 0.25

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from idadv.renderer.backends import BACKENDS, DRIVER_REMEDY, Check, check_backend, check_driver, check_optix
-from idadv.runs.execution import thread_count
+from idadv.runs.cores import thread_count
 from idadv.runs.provenance import versions
 
 

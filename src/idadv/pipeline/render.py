@@ -18,7 +18,8 @@ from idadv.renderer.backends import choose_backend
 from idadv.renderer.frames import Bands
 from idadv.renderer.sampling import RENDERER_VERSION
 from idadv.renderer.studio import Studio
-from idadv.runs.execution import Advance, Background, map_ahead, run_blocks, thread_count
+from idadv.runs.cores import thread_count
+from idadv.runs.execution import Advance, Background, map_ahead, run_blocks
 from idadv.runs.jobs import Job, claim, differences, name_some
 from idadv.runs.options import RunOptions
 from idadv.runs.progress import progress, say

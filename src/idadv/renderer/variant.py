@@ -9,7 +9,7 @@ import mitsuba as mi
 import numpy as np
 
 from idadv.runs.allocator import is_own_process
-from idadv.runs.execution import thread_count
+from idadv.runs.cores import thread_count
 from idadv.scenes.mesh import Mesh
 
 _left_active: str | None = None

@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 from idadv.errors import IdadvError, TryAgain
 from idadv.runs.allocator import reuse_freed_memory
-from idadv.runs.execution import core_count, thread_count
+from idadv.runs.cores import core_count, thread_count
 from idadv.runs.progress import duration, say
 
 RETRIES = 5

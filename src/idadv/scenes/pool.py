@@ -8,7 +8,8 @@ from cachetools import LRUCache
 from pydantic import BaseModel
 
 from idadv.errors import IdadvError, MeshError
-from idadv.runs.execution import map_ahead, thread_count
+from idadv.runs.cores import thread_count
+from idadv.runs.execution import map_ahead
 from idadv.runs.progress import say
 from idadv.scenes.collection import MeshCollection, MeshSource
 from idadv.scenes.collection.cache import MOST_READERS

@@ -79,7 +79,8 @@ def write_run(folder: Path, provenance: dict[str, Any], lines: Iterable[Line], l
     write_json(folder / "summary.json", labels | summary)
     seal = {"lines": summary["starts"], "results_sha256": file_digest(results)}
     seal["classes_sha256"] = value_digest(provenance.get("classes"))  # the rest holds paths, which a user may mend
-    FORMAT.write(folder / "run.json", provenance | seal)
+    inherited = {key: value for key, value in provenance.items() if key != "summary_sha256"}  # a shard's own
+    FORMAT.write(folder / "run.json", inherited | seal)
     return Run(folder)
 
 

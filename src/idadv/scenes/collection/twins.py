@@ -14,7 +14,8 @@ from itertools import pairwise, product
 import numpy as np
 
 from idadv.errors import MeshError
-from idadv.runs.execution import blocks, map_ahead, thread_count
+from idadv.runs.cores import thread_count
+from idadv.runs.execution import blocks, map_ahead
 from idadv.runs.files import value_digest
 from idadv.runs.progress import progress
 from idadv.runs.store import cached_array
