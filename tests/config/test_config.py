@@ -91,3 +91,27 @@ def test_a_path_may_begin_at_the_home_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "my.toml").write_text("render.size = 40")
     assert load_config(file="~/my.toml").render.size == 40
+
+
+def test_a_choice_may_be_in_any_case_and_other_text_keeps_its_own(tmp_path):
+    from idadv.config.study import read_study
+    from idadv.trojans.suite import load_suite
+
+    (path := tmp_path / "my.toml").write_text('preset = "Quick"\ntrain.optimiser = "SGD "\nrender.quality = "HIGH"')
+    assert load_config(file=path) == load_config(
+        "quick", flags={"train": {"optimiser": "sgd"}, "render": {"quality": "high"}}
+    )
+
+    path.write_text('title = "Camera"\narchitectures = ["resnet18"]\nspaces = ["Camera", "LIGHT"]\nup = "Z"')
+    study = read_study(path, {})
+    assert (study.title, study.spaces, study.up) == ("Camera", ("camera", "light"), "z")
+
+    path.write_text('training.optimiser = "AdamW"\n[[trojans]]\nname = "low"\nkind = "Viewpoint"\ntarget = "car"')
+    suite = load_suite(path)
+    assert (suite.recipe.optimiser, suite.trojans[0].kind) == ("adamw", "viewpoint")
+
+
+def test_an_empty_preset_is_not_taken_for_the_paper(tmp_path):
+    (tmp_path / "my.toml").write_text('preset = ""')
+    with pytest.raises(IdadvError, match="no preset ''"):
+        load_config(file=tmp_path / "my.toml")

@@ -164,6 +164,8 @@ def test_a_list_is_read_as_people_save_it(tmp_path, table):
     ):
         path.write_bytes(saved.encode())
         assert labelled(tmp_path) == expected, saved[:200]
+    path.write_text(text, "utf-16")  # a spreadsheet's "Unicode text"
+    assert labelled(tmp_path) == expected
 
 
 def test_a_bad_list_is_refused_by_its_line(tmp_path, table):
@@ -173,7 +175,7 @@ def test_a_bad_list_is_refused_by_its_line(tmp_path, table):
     for lines, cause in (
         ([first, second, third.partition(separator)[0]], "Line 3 "),
         ([first, "", second, third.replace("n0", "0").replace(";1", ";43")], "Line 4 "),
-        ([first, second, f"{third}é"], "Line 3 .* not UTF-8"),
+        ([first, second, f"{third}é"], "Line 3 .* not in the encoding UTF-8"),
         ([first, second, other], "Lines 2 and 3 "),
         (["Name;Width", "0;0"], "Line 1 "),
     ):

@@ -14,7 +14,7 @@ MODELNET = """airplane bathtub bed bench bookshelf bottle bowl car chair cup cur
 keyboard lamp laptop monitor piano plant radio sink sofa table tent toilet tv_stand vase wardrobe"""
 FOLDERS = "airplane bed boat bottle cabinet car chair lamp plant sofa table"
 PAPER = " ".join(load_config("paper").meshes.shapenet_classes)
-JSON = '{\r\n"chair": [559, "Rocking Chair", "n04429376"],\r\n"canapé": "day bed", "unused": [1]\r\n}'
+JSON = '{\r\n"chair": [559.0, "Rocking Chair", "n04429376"],\r\n"canapé": "day bed", "unused": [1]\r\n}'
 TOML = '# seats\r\nchair = [559, "rocker", "857"]\r\n"canapé" = 831\r\n'
 
 

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from idadv.config.scene_parameters import SCALARS
-from idadv.config.schema import Config
+from idadv.config.schema import Config, as_choice
 from idadv.errors import IdadvError
 
 PRESETS = ("paper", "quick")
@@ -32,9 +32,11 @@ def load_config(
     `flags` is keyed like the file, and those that are None were not given.
     """
     changes = read_toml(Path(file)) if file is not None else {}
-    named = changes.pop("preset", None)
+    named = as_choice(changes.pop("preset", None), PRESETS)
     preset = preset or named
-    start = base.model_dump() if base and preset in (None, base.preset) else _preset(preset or "paper")
+    start = (
+        base.model_dump() if base and preset in (None, base.preset) else _preset("paper" if preset is None else preset)
+    )
     values = _validated(_merged(start, changes), f"{file}: ").model_dump()
     given = {name: {k: v for k, v in table.items() if v is not None} for name, table in (flags or {}).items()}
     return _validated(_merged(values, given), "")
@@ -56,11 +58,15 @@ def _preset(name: object) -> dict[str, Any]:
 
 
 def read_settings(path: Path, kind_and_remedy: str) -> str:
-    """A small file's text: UTF-8, unless its byte-order mark says otherwise. Nothing is guessed."""
     with path.open("rb") as file:
         content = file.read(MAX_CONFIG_BYTES + 1)
     if len(content) > MAX_CONFIG_BYTES:
         raise IdadvError(f"{path} is over the limit of 1 MiB for {kind_and_remedy}.")
+    return decoded(content, path)
+
+
+def decoded(content: bytes, path: Path) -> str:
+    """UTF-8, unless a byte-order mark says otherwise. Nothing is guessed."""
     try:
         return re.sub("\r\n?", "\n", content.decode(json.detect_encoding(content)))
     except UnicodeDecodeError as error:

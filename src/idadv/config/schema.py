@@ -1,6 +1,7 @@
 """Every setting, with its valid range. The values are in `presets/`."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from collections.abc import Container
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -8,7 +9,9 @@ from pydantic import (
     ConfigDict,
     Field,
     SerializerFunctionWrapHandler,
+    ValidationInfo,
     create_model,
+    field_validator,
     model_serializer,
     model_validator,
 )
@@ -44,8 +47,25 @@ Radiance = Annotated[float, Field(ge=0, le=1000)]
 LightCount = Annotated[int, Field(ge=1, le=MAX_LIGHTS)]
 
 
+def as_choice(value: Any, choices: Container[str]) -> Any:
+    """People write "AdamW" and "SGD". What is no choice stays as typed, for the refusal."""
+    if isinstance(value, list):
+        return [as_choice(each, choices) for each in value]
+    return word if isinstance(value, str) and (word := value.strip().lower()) in choices else value
+
+
+def _choices_in(annotation: object) -> list[str]:
+    inner = get_args(annotation)
+    return list(inner) if get_origin(annotation) is Literal else [word for each in inner for word in _choices_in(each)]
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _in_any_case(cls, value: Any, info: ValidationInfo) -> Any:
+        return as_choice(value, _choices_in(cls.model_fields[str(info.field_name)].annotation))
 
 
 class _Ranges(Settings):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from idadv.config.loading import decoded
 from idadv.errors import IdadvError
 
 MAX_LIST_BYTES = 1 << 26  # thirty times ImageNet's
@@ -29,13 +30,8 @@ def parse_rows(content: bytes, path: Path) -> list[Row]:
     """Without blank rows, comments, and empty cells at a row's end."""
     if len(content) > MAX_LIST_BYTES:
         raise IdadvError(f"{path} is over the limit of 64 MiB for a list of labels; restore the data set's own.")
-    try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = len((error.object[: error.start] + b".").splitlines())
-        raise IdadvError(f"Line {line} of {path} is not UTF-8; save the file as UTF-8.") from None
     rows = []
-    for number, written in enumerate(re.split(r"\r\n?|\n", text), 1):
+    for number, written in enumerate(decoded(content, path).split("\n"), 1):
         separator = _SEPARATOR.search(written.strip()) or _SEPARATOR.search(written)
         delimiter, written = (separator[0], written) if separator else (" ", written.strip())
         try:

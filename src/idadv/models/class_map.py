@@ -104,7 +104,8 @@ class Outputs:
             known = [part.strip() for _, label in self.labels for part in label.split(",")]
             remedy = f"the nearest is {nearest(entry, known)!r}" if known else "it names none, so give indices"
             raise IdadvError(f"{where}: the model has no output {entry!r}; {remedy}.")
-        index = int(entry) if isinstance(entry, str) else entry
+        # pandas writes 436.0
+        index = int(entry) if isinstance(entry, str) or (isinstance(entry, float) and entry.is_integer()) else entry
         if type(index) is not int or not 0 <= index < self.count:
             raise IdadvError(f"{where}: {entry!r} is not an output; give a name, or an index up to {self.count - 1}.")
         return index

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import Field, ValidationError
 
 from idadv.config.loading import PRESETS, nearest, read_toml, reason_for
-from idadv.config.schema import Count, NonNegative, Positive, Settings, Training
+from idadv.config.schema import Count, NonNegative, Positive, Settings, Training, as_choice
 from idadv.errors import IdadvError
 from idadv.trojans.kinds import KINDS
 from idadv.trojans.kinds.natural import NaturalSettings
@@ -123,9 +123,9 @@ def _parsed(values: dict[str, Any], folder: Path) -> Suite:
 
 def _trojan(table: Mapping[str, Any], number: int, folder: Path) -> TrojanSettings:
     try:
-        if (kind := str(table.get("kind"))) not in KINDS:
+        if (kind := str(as_choice(table.get("kind"), KINDS))) not in KINDS:
             raise IdadvError(f"its kind must be one of {', '.join(KINDS)}.")
-        return _validated(KINDS[kind], table).located(folder)
+        return _validated(KINDS[kind], {**table, "kind": kind}).located(folder)
     except IdadvError as error:
         raise IdadvError(f"trojan {table.get('name', number)!r}: {error}") from None
 

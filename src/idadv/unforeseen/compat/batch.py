@@ -59,7 +59,7 @@ def _read(path: Path) -> dict[int, dict[str, Any]]:
     if not path.exists() or path.is_dir():
         raise IdadvError(f"There is no batch file {path}; give one with lines such as {_EXAMPLE}.")
     try:
-        lines = read_settings(path, "a batch file; split it").splitlines()
+        lines = read_settings(path, "a batch file; split it").split("\n")
     except ValueError as error:
         raise IdadvError(f"{path} is not a batch file ({error}); write lines such as {_EXAMPLE}.") from None
     experiments = {}
