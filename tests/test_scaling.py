@@ -113,7 +113,7 @@ def test_ray_gives_the_local_results_though_a_worker_is_killed(tiny, tiny_set, t
 @pytest.fixture
 def two_nodes():
     """A head of 1 core and a node of 4: the address, the latter's process, and the environment for a client."""
-    pytest.importorskip("ray")
+    pytest.importorskip("ray", "2.61")  # on one host, an older Ray may attach the client to the node that is killed
     import psutil
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # a socket's path must be short

@@ -77,7 +77,8 @@ def test_dinov2_stands_in_aloud_only_where_no_encoder_is_named(tmp_path, monkeyp
 
 def test_a_captioner_gives_its_own_words_and_a_classifier_its_labels(tmp_path):
     transformers = pytest.importorskip("transformers")
-    words = {word: number for number, word in enumerate(("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "cat"))}
+    words = tmp_path / "vocab.txt"
+    words.write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\ncat\n")
     small = LAYERS | {"intermediate_size": 8}
     text = small | {"vocab_size": 6, "encoder_hidden_size": 8, "bos_token_id": 2, "sep_token_id": 3}
     vision = small | {"image_size": 16, "patch_size": 8}
@@ -85,7 +86,7 @@ def test_a_captioner_gives_its_own_words_and_a_classifier_its_labels(tmp_path):
     blip.text_decoder.cls.predictions.bias.data[5] = 100
     blip.save_pretrained(tmp_path / "blip")
     resize = {"size": {"height": 16, "width": 16}}
-    processors = transformers.BlipImageProcessor(**resize), transformers.BertTokenizer(vocab=words)
+    processors = transformers.BlipImageProcessor(**resize), transformers.BertTokenizer(str(words))
     transformers.BlipProcessor(*processors).save_pretrained(tmp_path / "blip")
     describe, gives = load_captioner(str(tmp_path / "blip"))
     assert (describe(PIXELS[:2]), gives) == ([" ".join(["cat"] * 20)] * 2, "captions")
