@@ -60,7 +60,7 @@ def _lease(path: Path, wait: bool) -> SoftFileLease:
             lease.acquire(timeout=2 * renewal)
         except Timeout:
             if (stamp := _stamp(path)) != seen:
-                if not wait:
+                if not wait and stamp is not None:  # a file that has just gone is no sign of life
                     raise
                 seen, since = stamp, time.monotonic()
             elif time.monotonic() - since > 2 * LEASE_SECONDS:
