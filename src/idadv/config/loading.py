@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from importlib.resources import files
@@ -40,6 +41,11 @@ def load_config(
     values = _validated(_merged(start, changes), f"{file}: ").model_dump()
     given = {name: {k: v for k, v in table.items() if v is not None} for name, table in (flags or {}).items()}
     return _validated(_merged(values, given), "")
+
+
+def folded(name: str) -> str:
+    """The same in any letter case, and from macOS, which stores an accent apart from its letter."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def nearest(word: str, valid: Iterable[str]) -> str:

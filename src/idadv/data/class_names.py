@@ -5,12 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from idadv.config.loading import nearest
+from idadv.config.loading import folded, nearest
 from idadv.data.splits import NotThere
-
-
-def folded(name: str) -> str:
-    return _composed(name).casefold()
 
 
 def classes_of(splits: Sequence[Collection[str]]) -> dict[str, str]:

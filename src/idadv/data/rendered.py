@@ -196,7 +196,8 @@ def _read_header(file: h5py.File, path: Path) -> Header:
         raise ValueError("other arrays")
     if len({len(file[name]) for name in (*TEXTS, "mesh_seen")}) > 1 or file["images"].id.get_num_chunks() != count:
         raise ValueError("missing rows")
-    if json.loads(attributes.get("checksums", "{}")).get("records") not in (None, records_digest(file)):
+    recorded = json.loads(attributes.get("checksums", "{}")).get("records")
+    if recorded is not None and recorded != records_digest(file):
         raise IdadvError(f"The set {path} is damaged in its classes, meshes or settings; copy or render it again.")
     return header
 

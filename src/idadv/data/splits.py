@@ -10,9 +10,10 @@ from idadv.data.listing import files, holds_pictures, subfolders
 from idadv.errors import IdadvError
 from idadv.runs.progress import say, warn
 
+_VALIDATION = ("val", "valid", "validation")
 _WORDS = {
     "train": ("train", "training"),
-    "test": ("val", "valid", "validation", "test", "testing", "eval", "evaluation", "dev", "holdout"),
+    "test": (*_VALIDATION, "test", "testing", "eval", "evaluation", "dev", "holdout"),
 }
 _GLUED = re.compile(rf"\b({'|'.join(word for words in _WORDS.values() for word in words)})(?=(set|data|images)\b)")
 _FILLERS = ("ilsvrc", "imagenet", "img", "imgs", "images", "seg", "set", "data")  # as in ILSVRC2012_img_val
@@ -147,7 +148,7 @@ def _trace_of_test(root: Path) -> str | None:
 
 def _unusable_validation(root: Path, used: str) -> str | None:
     """An empty `val`, or its archive, where `used` is a split that comes after it."""
-    validation = {*_WORDS["test"][:3]}
+    validation = {*_VALIDATION}
     archives = (name for name in files(root) if name.lower().endswith(_ARCHIVES))
     found = (name for name in (*subfolders(root), *archives) if _words(name) & validation)
     return None if _words(used) & validation else next((n for n in found if not _has_photos(root / n)), None)

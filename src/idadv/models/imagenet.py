@@ -2,13 +2,14 @@
 
 import re
 import tomllib
-import unicodedata
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
 
 from timm.data.imagenet_info import ImageNetInfo
+
+from idadv.config.loading import folded
 
 IMAGENET_OUTPUTS = 1000
 
@@ -18,7 +19,7 @@ def plain(name: str) -> str:
 
     macOS spells an accented letter as two characters, and Linux as one.
     """
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFC", name).casefold()) or name
+    return re.sub(r"[\W_]+", "", folded(name)) or name
 
 
 @cache

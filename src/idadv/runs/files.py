@@ -61,7 +61,8 @@ def value_digest(value: object) -> str:
 
 def sealed(record: dict[str, Any]) -> dict[str, Any]:
     """With a hash of itself, so that an edit shows."""
-    return record | {"record_sha256": value_digest(record)}
+    as_read: dict[str, Any] = json.loads(json.dumps(record))  # where every key is a text, and sorts as one
+    return as_read | {"record_sha256": value_digest(as_read)}
 
 
 def unseal(record: dict[str, Any]) -> bool:

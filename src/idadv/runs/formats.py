@@ -1,6 +1,5 @@
 """A stored file's name and version. Each feature declares its own `Format`, and docs/formats.md lists them all."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
@@ -22,7 +21,7 @@ class Format:
 
     def write(self, path: Path, record: dict[str, Any], *, seal: bool = False, shared: bool = False) -> None:
         """With `seal`, an edit shows to whoever calls `unseal`."""
-        whole = self.header | (json.loads(json.dumps(record)) if seal else record)  # hashed as it will be read
+        whole = self.header | record
         write_json(path, sealed(whole) if seal else whole, shared=shared)
 
     def read(self, path: Path, if_foreign: str) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """What every search shares, whatever its target: blocks, resuming, shards, Ray, and the run's folder."""
 
-import json
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
@@ -182,7 +181,7 @@ def _search_blocks(search: Search, job: Job, ray: str | None, force: bool) -> li
 
     def keep(some: range, results: list[dict[str, Any]]) -> None:
         for block, result in zip(blocks(some, size), results, strict=True):
-            write_json(path(block), sealed(json.loads(json.dumps(result))))  # hashed as it will be read
+            write_json(path(block), sealed(result))
         _journal_path(job.scratch, some).unlink(missing_ok=True)
 
     def finished() -> list[range]:

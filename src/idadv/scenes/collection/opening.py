@@ -1,6 +1,5 @@
 """Choose a collection's classes and meshes, and split them into seen and unseen."""
 
-import unicodedata
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from idadv.config.loading import nearest
+from idadv.config.loading import folded, nearest
 from idadv.config.schema import MeshSplit
 from idadv.errors import IdadvError
 from idadv.scenes.collection.files import MeshFile
@@ -134,14 +133,9 @@ def _chosen(wanted: tuple[str, ...], present: Collection[str], where: str) -> li
     return sorted(chosen or present)
 
 
-def _folded(name: str) -> str:
-    """macOS stores an accent apart from its letter."""
-    return unicodedata.normalize("NFC", name).casefold()
-
-
 def _match(word: str, present: Collection[str]) -> str | None:
     word = word.strip()
     matches = [name for name in present if name == word]
-    matches += [name for name in present if _folded(name) == _folded(word)]
+    matches += [name for name in present if folded(name) == folded(word)]
     matches += [name for name in present if shapenet_name(word) and shapenet_name(name) == shapenet_name(word)]
     return matches[0] if matches else None
