@@ -154,8 +154,8 @@ class Frames(PhotoFiles):
 
 
 def holds_sequences(root: Path) -> bool:
-    parts = split_folders(root).values() or [""]
-    folders = [root / part / name for part in parts for name in class_folders(root / part)]
+    splits = split_folders(root)
+    folders = [root / part / name for part in splits.values() or [""] for name in class_folders(root / part)]
     if not (folders or holds_pictures(root, 2)):
         raise no_classes(root)
     if (root / ANNOTATIONS).exists() or any(folder.parent == root and _is_co3d_video(folder) for folder in folders[:1]):
@@ -165,7 +165,7 @@ def holds_sequences(root: Path) -> bool:
     kinds: dict[str, list[Path]] = {"videos": [], "photos": []}
     for folder in folders:
         kinds["videos" if _holds_videos(folder) else "photos"].append(folder)
-    if kinds["videos"] and not split_folders(root):
+    if kinds["videos"] and not splits:
         check_not_splits(root, kinds["videos"])
     if all(kinds.values()):
         odd, usual = sorted(kinds, key=lambda kind: (len(kinds[kind]), kind))

@@ -63,7 +63,7 @@ def folders_called(split: str, folders: list[str]) -> list[str]:
 
 def _lone_pair(folders: list[str]) -> dict[str, list[str]] | None:
     """Such as `cars_train` and `cars_test`, or `train` and `val_large`, where there is nothing else."""
-    named = {split: [name for name in folders if _words(name) & {*words}] for split, words in _WORDS.items()}
+    named = {split: [name for name in folders if _says(name, words)] for split, words in _WORDS.items()}
     train, test = named.values()
     if len(folders) != 2 or len(train) != 1 or len(test) != 1 or train == test:
         return None
@@ -73,7 +73,7 @@ def _lone_pair(folders: list[str]) -> dict[str, list[str]] | None:
 
 def check_not_splits(root: Path, folders: list[Path]) -> None:
     """Class folders of videos are laid out as splits of photos are, so their names and contents must tell."""
-    train, test = ([each for each in folders if _words(each.name) & {*words}] for words in _WORDS.values())
+    train, test = ([each for each in folders if _says(each.name, words)] for words in _WORDS.values())
     if train and test and train != test:
         raise IdadvError(
             f"{train[0]} and {test[0]} look like splits, not classes; put all training classes in {root / 'train'} "
@@ -143,19 +143,22 @@ def _inside(root: Path, name: str) -> str:
 
 
 def _trace_of_test(root: Path) -> str | None:
-    return next((name for name in (*subfolders(root), *files(root)) if _words(name) & {*_WORDS["test"]}), None)
+    return next((name for name in (*subfolders(root), *files(root)) if _says(name, _WORDS["test"])), None)
 
 
 def _unusable_validation(root: Path, used: str) -> str | None:
     """An empty `val`, or its archive, where `used` is a split that comes after it."""
-    validation = {*_VALIDATION}
     archives = (name for name in files(root) if name.lower().endswith(_ARCHIVES))
-    found = (name for name in (*subfolders(root), *archives) if _words(name) & validation)
-    return None if _words(used) & validation else next((n for n in found if not _has_photos(root / n)), None)
+    found = (name for name in (*subfolders(root), *archives) if _says(name, _VALIDATION))
+    return None if _says(used, _VALIDATION) else next((n for n in found if not _has_photos(root / n)), None)
 
 
 def _has_photos(path: Path) -> bool:
     return path.is_dir() and holds_pictures(path, 3)
+
+
+def _says(name: str, words: tuple[str, ...]) -> bool:
+    return not _words(name).isdisjoint(words)
 
 
 def _words(name: str) -> set[str]:

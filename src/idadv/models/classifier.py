@@ -1,7 +1,8 @@
 """The one thing that every search and benchmark asks of a model."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
 
 import numpy as np
@@ -20,6 +21,19 @@ from idadv.models.preprocess import Preprocess, to_float
 # Input pixels in one forward pass. On a CPU, larger chunks fall out of the cache and are slower.
 CPU_CHUNK_PIXELS = 64 * 64 * 64
 CUDA_CHUNK_PIXELS = 128 * 224 * 224
+
+
+@contextmanager
+def evaluating(network: nn.Module) -> Iterator[None]:
+    """In eval mode. Afterwards each of its modules is in the mode that it had."""
+    in_training = [module for module in network.modules() if module.training]
+    try:
+        if in_training:
+            network.eval()
+        yield
+    finally:
+        for module in in_training:
+            module.training = True
 
 
 class Classifier(nn.Module):
@@ -75,16 +89,10 @@ class Classifier(nn.Module):
             raise IdadvError(f"Images must be uint8 (N, H, W, 3), not {images.dtype} {tuple(images.shape)}.")
         if not len(images):
             return np.empty((0, len(self.classes)), np.float32)
-        in_training = [module for module in self.modules() if module.training]
-        try:
-            if in_training:
-                self.eval()
+        with evaluating(self):
             logits = self._chunked(images, exact, steady)
             if not exact and len(overflowed := np.flatnonzero(~np.isfinite(logits).all(axis=1))):
                 logits[overflowed] = self._chunked(images[overflowed], True, steady)  # as half precision may
-        finally:
-            for module in in_training:
-                module.training = True
         if not np.isfinite(logits).all():
             raise IdadvError("The model gives NaN or infinite logits; check its weights, or train it again.")
         return logits

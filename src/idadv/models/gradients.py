@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from idadv.errors import IdadvError
-from idadv.models.classifier import Classifier
+from idadv.models.classifier import Classifier, evaluating
 from idadv.models.device import true_float32
 from idadv.models.failures import explained
 from idadv.models.inference import AGREEMENT, folded_copy
@@ -25,15 +25,12 @@ _PROBE_IMAGES = 4
 @contextmanager
 def frozen(classifier: Classifier) -> Iterator[None]:
     """In eval mode and true float32, with no gradients for its weights. Afterwards it is as it was."""
-    training = [module for module in classifier.modules() if module.training]
     learning = [parameter for parameter in classifier.parameters() if parameter.requires_grad]
     try:
-        classifier.eval().requires_grad_(False)
-        with true_float32(classifier.device), torch.enable_grad():
+        classifier.requires_grad_(False)
+        with evaluating(classifier), true_float32(classifier.device), torch.enable_grad():
             yield
     finally:
-        for module in training:
-            module.training = True
         for parameter in learning:
             parameter.requires_grad_(True)
 

@@ -3,8 +3,8 @@
 Resizing and cropping leave such a picture's colour as it is, and normalising does not, so the two can be told apart.
 """
 
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import nn
+
+from idadv.models.classifier import evaluating
 
 COLOUR = np.array([0.8, 0.3, 0.55])
 _SIZE = (72, 72)  # a wrapper is unlikely to resize to it
@@ -76,16 +78,5 @@ def _convolutions(network: nn.Module) -> list[nn.Conv2d]:
 def _run(network: nn.Module, size: tuple[int, int]) -> None:
     device = next((each.device for each in chain(network.parameters(), network.buffers())), None)
     pictures = torch.tensor(COLOUR, dtype=torch.float32, device=device)[:, None, None].repeat(2, 1, *size)
-    with _evaluating(network), torch.no_grad():
+    with evaluating(network), torch.no_grad():
         network(pictures)
-
-
-@contextmanager
-def _evaluating(network: nn.Module) -> Iterator[None]:
-    modes = {module: module.training for module in network.modules()}
-    try:
-        network.eval()
-        yield
-    finally:
-        for module, training in modes.items():
-            module.training = training

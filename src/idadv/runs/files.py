@@ -65,8 +65,13 @@ def sealed(record: dict[str, Any]) -> dict[str, Any]:
     return as_read | {"record_sha256": value_digest(as_read)}
 
 
-def unseal(record: dict[str, Any]) -> bool:
-    """Take that hash out again, and say whether the rest still matches it."""
+def unseal(record: dict[str, Any], *, required: bool = True) -> bool:
+    """Take that hash out again, and say whether the rest still matches it.
+
+    It is not `required` of a format that some release wrote without one.
+    """
+    if not required and "record_sha256" not in record:
+        return True
     return bool(record.pop("record_sha256", None) == value_digest(record))
 
 

@@ -34,7 +34,7 @@ class Format:
     def read_sealed(self, path: Path, if_foreign: str) -> dict[str, Any]:
         """The same, but refused if it has changed. One that a release wrote with no seal is taken as it is."""
         record = self.read(path, if_foreign)
-        if "record_sha256" in record and not unseal(record):
+        if not unseal(record, required=False):
             raise IdadvError(f"{path} was changed after it was written; restore it, or make it again with --force.")
         return record
 

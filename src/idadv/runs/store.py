@@ -55,7 +55,7 @@ class WorkUnit:
     def record(self, form: Format, *, seal: bool = False) -> dict[str, Any]:
         """`seal` says that every release sealed this format, so that a record without one was altered too."""
         record = form.read(self.path, altered := f"{self.path} was altered; {self.remedy}.")
-        if (seal or "record_sha256" in record) and not unseal(record):
+        if not unseal(record, required=seal):
             raise IdadvError(altered)
         return record
 

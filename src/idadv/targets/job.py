@@ -142,7 +142,7 @@ class _BlockSearcher:
 
 
 def _read_block(path: Path) -> dict[str, Any]:
-    if "record_sha256" in (block := read_json(path)) and not unseal(block):  # release 0.2.0 sealed none
+    if not unseal(block := read_json(path), required=False):  # release 0.2.0 sealed none
         raise IdadvError(f"{path} was changed after it was searched; delete it, and that part is searched again.")
     return block
 
