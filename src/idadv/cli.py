@@ -6,7 +6,19 @@ from typing import NoReturn
 
 import click
 
-from idadv.commands import bench, comparisons, data, models, searches, start, trojan, unforeseen, uniform
+from idadv.commands import (
+    bench,
+    comparisons,
+    data,
+    error_map,
+    models,
+    risk,
+    searches,
+    start,
+    trojan,
+    unforeseen,
+    uniform,
+)
 from idadv.commands.output import Group
 from idadv.errors import IdadvError
 from idadv.runs.progress import printable
@@ -28,7 +40,7 @@ def cli() -> None:
     """
 
 
-for module in (start, data, models, searches, comparisons, uniform, trojan, unforeseen, bench):
+for module in (start, data, models, searches, risk, error_map, comparisons, uniform, trojan, unforeseen, bench):
     for command in module.COMMANDS:
         cli.add_command(command)
 

@@ -1,7 +1,8 @@
 import csv
 
 from idadv.reports.document import Table
-from idadv.reports.export import write_csv, write_latex
+from idadv.reports.export import write_latex
+from idadv.reports.spreadsheets import write_csv
 
 
 def test_a_spreadsheet_gets_numbers_as_numbers_and_names_as_text(tmp_path):

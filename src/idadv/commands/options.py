@@ -93,6 +93,9 @@ spread = together(
 shared_shard = click.option(
     "--shard", metavar="I/N", help="Do only slice I of N, from 0, in a shared workspace. A run without it joins them."
 )
+within = click.option(
+    "--within", metavar="LIMIT", help="Stay this near to the start: a motion such as 2%, or an orbit such as 5deg."
+)
 vote = number("--vote", 1, "Classify by this many nearby views.")
 
 

@@ -12,7 +12,7 @@ from idadv.errors import IdadvError, MeshError
 from idadv.pipeline.inputs import PathLike, mesh_source
 from idadv.renderer.backends import choose_backend, create_renderer
 from idadv.renderer.sampling import QUALITIES
-from idadv.reports.export import write_mesh_table
+from idadv.reports.spreadsheets import write_mesh_table
 from idadv.runs.pictures import write_png
 from idadv.runs.progress import printable, progress
 from idadv.runs.workspace import Workspace

@@ -1,17 +1,23 @@
 """What every page is made of. A page is one HTML file that needs no network and runs no script."""
 
 import base64
+import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
-from idadv.reports.style import DPI
+from idadv.reports.spreadsheets import write_csv
+from idadv.reports.style import DPI, pdf, png
 from idadv.runs.files import atomic
 
 if TYPE_CHECKING:
     from jinja2 import Environment
+    from matplotlib.figure import Figure
+
+PLOTS_FOLDER = "plots"
 
 _PIXELS_AN_INCH = 110  # at which a plot's type is as large as the page's
 _LETTERS_ACROSS, _LETTERS_BETWEEN = 125, 3  # of a wide page, and of two columns
@@ -43,6 +49,24 @@ class Picture:
         """On a page, in CSS pixels. Plots have a size in inches, and other pictures are shown pixel for pixel."""
         pixels, has_inches = int.from_bytes(self.png[16:20]), b"pHYs" in self.png[:100]  # from its header
         return pixels * _PIXELS_AN_INCH // DPI if has_inches else pixels
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plot(Picture):
+    """A picture of numbers. Whoever writes its page saves it as PDF too, and the numbers as CSV."""
+
+    pdf: bytes
+    numbers: Sequence[dict[str, Any]]  # a record for each point, bar or cell that is drawn
+
+    @classmethod
+    def of(cls, drawn: "Figure", caption: str, numbers: Sequence[dict[str, Any]], alt: str = "") -> Self:
+        """Call it inside `figure`."""
+        return cls(png(drawn), caption, alt, pdf=pdf(drawn), numbers=numbers)
+
+    def write(self, stem: Path) -> None:
+        with atomic(stem.with_name(f"{stem.name}.pdf"), shared=True) as temporary:
+            temporary.write_bytes(self.pdf)
+        write_csv(stem.with_name(f"{stem.name}.csv"), self.numbers)
 
 
 @dataclass(frozen=True)
@@ -103,11 +127,28 @@ def plots_in(parts: Sequence[Part]) -> Iterator[Picture]:
     for part in parts:
         if isinstance(part, Plots):
             yield from part.pictures
+        elif isinstance(part, Plot):
+            yield part
         elif isinstance(part, Section | Folded):
             yield from plots_in(part.parts)
 
 
+def named_plots(sections: Sequence[Section]) -> Iterator[tuple[str, Picture]]:
+    """Each is named by its section, and by its caption as far as a colon."""
+    taken = Counter[str]()
+    for section in sections:
+        for plot in plots_in(section.parts):
+            name = "-".join(re.findall("[a-z0-9]+", f"{section.title} {plot.caption.partition(':')[0]}".lower())[:12])
+            taken[name] += 1
+            yield name + f".{taken[name]}" * (taken[name] > 1), plot
+
+
 def write_document(path: Path, title: str, sections: Sequence[Section]) -> None:
+    """The plots of a `report.html` go into `plots/` beside it, and those of any other page into `NAME-plots/`."""
+    folder = path.with_name(PLOTS_FOLDER if path.name == "report.html" else f"{path.stem}-{PLOTS_FOLDER}")
+    for name, plot in named_plots(sections):
+        if isinstance(plot, Plot):
+            plot.write(folder / name)
     write_template(path, "reports/document.html", title=title, sections=sections)
 
 

@@ -38,6 +38,7 @@ _DASHES: tuple[Dashes, ...] = (
 _MARKERS = "osD^vPX*"
 _SETTINGS = {
     "text.parse_math": False,
+    "pdf.fonttype": 42,  # TrueType, as many venues refuse the default Type 3 fonts
     "legend.frameon": False,
     "legend.fontsize": 9,
     "axes.spines.top": False,
@@ -77,6 +78,14 @@ def figure(width: float, height: float, *, fitted: bool = True) -> Iterator["Fig
 def png(drawn: "Figure") -> bytes:
     buffer = io.BytesIO()
     drawn.savefig(buffer, format="png", metadata={"Software": None})
+    return buffer.getvalue()
+
+
+def pdf(drawn: "Figure") -> bytes:
+    """After `png`, whose layout it keeps. It has no date, so that the same plot is the same file."""
+    drawn.set_layout_engine("none")
+    buffer = io.BytesIO()
+    drawn.savefig(buffer, format="pdf", metadata={"Creator": None, "Producer": None, "CreationDate": None})
     return buffer.getvalue()
 
 

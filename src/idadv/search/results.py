@@ -11,7 +11,7 @@ from idadv.runs.formats import Format
 from idadv.search.summary import Tallies
 
 FORMAT = Format("idadv-search", 1)
-CONTENTS = ("run.json", "results.jsonl", "summary.json", "report.html", "pairs", "churchwindow-*")
+CONTENTS = ("run.json", "results.jsonl", "summary.json", "report.html", "pairs", "plots", "churchwindow-*")
 _REMEDY = "restore it, or search again with --force"
 
 Line = dict[str, Any]

@@ -9,7 +9,8 @@ import numpy as np
 
 from idadv.errors import IdadvError
 from idadv.reports.document import Section, Table, write_document
-from idadv.reports.export import write_csv, write_latex, write_plots
+from idadv.reports.export import write_latex, write_plots
+from idadv.reports.spreadsheets import write_csv
 from idadv.runs.formats import Format
 from idadv.runs.jobs import Identity, claim, differences, name_some
 from idadv.runs.provenance import versions
@@ -24,7 +25,7 @@ from idadv.targets.uniform.sweep_report import sweep_records, sweep_sections, sw
 
 FORMAT = Format("idadv-comparison", 1)
 RECORD_FILE = "comparison.json"
-_CONTENTS = (RECORD_FILE, "report.html", "*.csv", "*.tex", "*.png")
+_CONTENTS = (RECORD_FILE, "report.html", "*.csv", "*.tex", "*.png", "plots")
 # What tells one model or one way of searching from another. All else in an identity describes the inputs.
 _OF_THE_MODEL = ("model", "architecture's code", "training", "folder labels", "vote", "in distribution")
 _OF_THE_SEARCH = (

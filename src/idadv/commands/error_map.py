@@ -1,0 +1,5 @@
+"""Where a model fails."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

@@ -1,0 +1,5 @@
+"""How likely a failure is."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()
