@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from idadv.studies.transfer import measure_transfer as measure_transfer
     from idadv.targets.church_window import ChurchWindow as ChurchWindow
     from idadv.targets.church_window import plot_church_window as plot_church_window
+    from idadv.targets.error_map.run import map_errors as map_errors
     from idadv.targets.frames.run import search_frames as search_frames
     from idadv.targets.function import Box as Box
     from idadv.targets.function import FunctionTarget as FunctionTarget
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from idadv.targets.own import search_target as search_target
     from idadv.targets.page import write_report as write_report
     from idadv.targets.replay import replay_run as replay_run
+    from idadv.targets.risk.run import estimate_risk as estimate_risk
     from idadv.targets.scenes.run import search_scenes as search_scenes
     from idadv.targets.uniform.run import search_uniform as search_uniform
     from idadv.targets.uniform.sweep import UniformSweep as UniformSweep
@@ -97,6 +99,8 @@ _HOMES = {
     "replay_run": "targets.replay",
     "write_report": "targets.page",
     "search_scenes": "targets.scenes.run",
+    "estimate_risk": "targets.risk.run",
+    "map_errors": "targets.error_map.run",
     "search_target": "targets.own",
     "run_snafue": "trojans.snafue.run",
     "run_study": "studies.run",

@@ -1,8 +1,10 @@
-"""Join the shards of a set or of a search."""
+"""Join the shards of a set, a search, a risk or a map."""
 
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
 
 from idadv.data.rendered import RenderedSet
 from idadv.data.writing import assemble
@@ -17,11 +19,17 @@ from idadv.targets.job import claim_run, join_facts, store_run
 from idadv.targets.page import write_page
 from idadv.targets.pairs import copy_pair, nearest_failures
 
+# By the record that marks a folder's format. Each is called with the shards, `out` and `force`, and gives a summary.
+_MERGERS = {"risk.json": "idadv.targets.risk.run:merge_risks", "map.json": "idadv.targets.error_map.run:merge_maps"}
+
 
 def merge_shards(
     parts: Sequence[RenderedSet | Run | PathLike], out: PathLike, *, force: bool = False
-) -> RenderedSet | Run:
-    """The result is what one process would have made. It needs no model, mesh or renderer, and keeps the shards."""
+) -> RenderedSet | Run | dict[str, Any]:
+    """The result is what one process would have made. It needs no model, mesh or renderer, and keeps the shards.
+
+    For the folders of a risk or of a map, it is the dict that their own function returns.
+    """
     paths = [part.path if isinstance(part, RenderedSet | Run) else Path(part).expanduser().resolve() for part in parts]
     target = Path(out).expanduser().resolve()
     if not paths:
@@ -35,6 +43,11 @@ def merge_shards(
             raise IdadvError(f"--out would replace the shard {path}; choose another.")
     if len({path.is_dir() for path in paths}) > 1:
         raise IdadvError("Sets are files and searches are folders, and these are some of each; merge one kind.")
+    for record, merger in _MERGERS.items():
+        if any(marked := [(path / record).is_file() for path in paths]):
+            if not all(marked):
+                raise IdadvError(f"{paths[marked.index(False)]} is not a {Path(record).stem} too; merge one kind.")
+            return dict(resolve_name(merger)(paths, target, force))
     return _merge_searches(paths, target, force) if paths[0].is_dir() else _merge_sets(paths, target, force)
 
 

@@ -1,0 +1,102 @@
+"""Judged points as columns, with a row for each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self, cast
+
+import numpy as np
+
+from idadv.runs.store import Arrays
+from idadv.search.judge import Verdicts, judge
+from idadv.search.protocols import Answers, Problem, Query, Space
+
+_NAMES = "group_names"
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """The columns are `draw`, `label`, `group`, `predicted`, `margin`, `visible`, `right` and `failed`, and any added.
+
+    The margin is the judge's score: below 0 for a failure, and huge where nothing can be judged.
+    """
+
+    columns: Arrays
+    groups: tuple[str, ...] = ()  # sorted. The column `group` counts in them, and is -1 for a draw that has none
+
+    @classmethod
+    def of(
+        cls, numbers: Sequence[int] | np.ndarray, labels: np.ndarray, groups: Sequence[str | None], found: Verdicts
+    ) -> Self:
+        names = sorted({name for name in groups if name is not None})
+        codes: dict[str | None, int] = {name: code for code, name in enumerate(names)}
+        columns = {
+            "draw": np.asarray(numbers, np.int64),
+            "label": np.asarray(labels, np.int32),
+            "group": np.array([codes.get(name, -1) for name in groups], np.int32),
+            "predicted": found.predicted.astype(np.int32),
+            "margin": found.scores.astype(np.float32),
+            "visible": np.asarray(found.visible, bool),
+            "right": np.asarray(found.right, bool),
+            "failed": np.asarray(found.failed, bool),
+        }
+        return cls(columns, tuple(names))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """It is the same however the rows were divided. No rows make a table with no columns."""
+        parts = [part for part in parts if len(part)]
+        if not parts:
+            return cls({})
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0].columns}
+        names = sorted({part.groups[code] for part in parts for code in np.unique(part["group"]) if code >= 0})
+        codes = {name: code for code, name in enumerate(names)}
+        recoded = [np.array([*(codes.get(name, -1) for name in part.groups), -1])[part["group"]] for part in parts]
+        return cls(columns | {"group": np.concatenate(recoded).astype(np.int32)}, tuple(names))
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        return cls({name: arrays[name] for name in arrays if name != _NAMES}, tuple(arrays[_NAMES].tolist()))
+
+    @property
+    def arrays(self) -> Arrays:
+        return self.columns | {_NAMES: np.array(self.groups, str)}
+
+    def __len__(self) -> int:
+        return len(self.columns.get("draw", ()))
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.columns[name]
+
+    def rows(self, rows: slice | np.ndarray) -> Self:
+        return type(self)({name: column[rows] for name, column in self.columns.items()}, self.groups)
+
+    def adding(self, **columns: np.ndarray) -> Self:
+        return type(self)(self.columns | columns, self.groups)
+
+
+def joined(parts: Sequence[Verdicts]) -> Verdicts:
+    return Verdicts(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])})
+
+
+def judge_answers(labels: np.ndarray, answers: Answers, inside: np.ndarray) -> Verdicts:
+    """The judge's verdicts on a batch that is already answered, at the cost of a problem a class and not one a row."""
+    batch = _Answered(answers, inside)
+    rows = {int(label): np.flatnonzero(labels == label) for label in np.unique(labels)}
+    found = joined(judge(batch, [(Problem(0, label, cast(Space, batch)), rows[label][:, None]) for label in rows]))
+    order = np.argsort(np.concatenate(list(rows.values())))
+    return Verdicts(**{name: column[order] for name, column in vars(found).items()})
+
+
+@dataclass(frozen=True)
+class _Answered:
+    """An oracle, and a space, whose points are row numbers."""
+
+    answers: Answers
+    inside: np.ndarray
+
+    def contains(self, points: np.ndarray) -> np.ndarray:
+        return np.asarray(self.inside[points[:, 0].astype(int)])
+
+    def answer(self, queries: Sequence[Query], *, confirming: bool = False) -> Answers:
+        rows = np.concatenate([points[:, 0] for _, points in queries]).astype(int)
+        return Answers(self.answers.logits[rows], self.answers.visible[rows])
