@@ -83,7 +83,7 @@ def test_a_scalar_scene_parameter_is_one_row_and_its_use_in_the_renderer(tiny_se
     code = f"""
 import json, idadv
 from idadv.scenes.parameters import Scenes
-from idadv.targets.scenes.report import coordinates
+from idadv.targets.scenes.density_plots import coordinates
 same = idadv.render_set(900, config={str(tiny)!r}, classes={CLASSES})
 parts = [idadv.render_set(24, config="gain.toml", classes={CLASSES}, shard=f"{{i}}/2") for i in range(2)]
 idadv.merge_shards(parts, "gain.h5")

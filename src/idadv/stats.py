@@ -34,6 +34,27 @@ def rate_interval(outcomes: np.ndarray, groups: np.ndarray | None = None, trials
     return min(low, ends[0]), max(high, ends[1])
 
 
+def curve_band(
+    values: np.ndarray, limits: np.ndarray, groups: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The share of `values` that are at most each of the sorted limits, and the ends of its 95% interval there.
+
+    As in `rate_interval`, a bootstrap over groups widens Wilson's interval.
+    """
+    counts = np.searchsorted(np.sort(values), limits, side="right")
+    low, high = np.transpose([wilson(count, len(values)) for count in counts])
+    if groups is not None:
+        group = np.unique(groups, return_inverse=True)[1]
+        tables = np.zeros((group.max() + 1, len(limits) + 1))
+        np.add.at(tables, (group, np.searchsorted(limits, values)), 1)
+        tables, rng = tables.cumsum(axis=1), np.random.default_rng(0)
+        picks = (np.bincount(rng.integers(len(tables), size=len(tables)), minlength=len(tables)) for _ in range(500))
+        sums = np.array([pick @ tables for pick in picks])
+        ends = np.quantile(sums[:, :-1] / sums[:, -1:], [0.025, 0.975], axis=0)
+        low, high = np.minimum(low, ends[0]), np.maximum(high, ends[1])
+    return counts / len(values), low, high
+
+
 def mean_interval(values: np.ndarray, low: float, high: float) -> list[float]:
     """Wilson's for a rate, else Student's, cut to the range that the values can have."""
     from scipy.special import stdtrit

@@ -7,7 +7,7 @@ from matplotlib.colors import to_rgb
 
 from idadv.reports.style import figure, look, png
 from idadv.search.summary import Tally
-from idadv.targets import rates as curves
+from idadv.targets import curves
 from idadv.targets.uniform import sweep_report
 
 # Machado, Oliveira and Fernandes 2009, at full severity, on linear RGB.
@@ -49,9 +49,11 @@ def test_a_figure_ignores_the_callers_settings():
 
 
 def test_a_curve_counts_failures_over_all_starts_and_every_name_is_in_the_legend(monkeypatch):
-    monkeypatch.setattr(curves, "png", lambda drawn: drawn)
+    monkeypatch.setattr(curves.Plot, "of", lambda drawn, *_: drawn)
     tally = Tally(distance=[4, np.inf, 1, 1])
-    drawn = curves.distance_plot([curves.Curve(name, tally, *look(n)) for n, name in enumerate(["_mine", "other"])])
+    drawn = curves.nearness_plot(
+        [curves.Curve(name, tally, *look(n)) for n, name in enumerate(["_mine", "other"])], "distance", ""
+    )
     assert [text.get_text() for text in drawn.legends[0].get_texts()] == ["_mine", "other"]
     for line in drawn.axes[0].get_lines():
         assert {1, 4} < set(line.get_xdata())

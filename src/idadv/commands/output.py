@@ -109,10 +109,10 @@ def captioned(*tables: "Table") -> list[str]:
 
 
 def rates_table(summaries: Sequence[dict[str, Any]]) -> list[str]:
-    from idadv.targets.rates import HEADINGS, rate_rows
+    from idadv.targets.rates import rate_tables
 
     caveats = [f"Not in-distribution: {summary['caveat']}." for summary in summaries if summary["caveat"]]
-    return [*table(HEADINGS, rate_rows(summaries), names=2), *caveats]
+    return [*(line for each in rate_tables(summaries) for line in (*bare(each), *wrapped(each.caption))), *caveats]
 
 
 def search_result(run: "Run", before: Sequence[str] = (), after: Sequence[str] = ()) -> Result:

@@ -23,6 +23,18 @@ _PHOTO_SPACES = {"frames": ("search_frames", frames), "view": ("search_views", v
 @options.subject
 @options.together(options.starts("2000 in paper, 100 in quick"), options.strategy, options.vote)
 @click.option(
+    "--budget", type=int, metavar="QUERIES", help="The most queries from each start.  [default: 150; 300 for nearest]"
+)
+@options.within
+@click.option(
+    "--outside",
+    metavar="project|reject",
+    help="Move proposals outside the support to its edge, or never count them, as published.  [default: project]",
+)
+@options.names(
+    "--controls", "Beside random search: growing, independent, shift, all or none.  [default: independent,shift]"
+)
+@click.option(
     "--split",
     metavar="seen|unseen|test|all",
     help="Which meshes, or which frames, to start from.  [default: seen, test]",

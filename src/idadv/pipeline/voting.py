@@ -1,5 +1,6 @@
 """Classify a scene by several nearby views of it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -37,17 +38,28 @@ class Vote:
         *,
         fine: bool = False,
         exact: bool = False,
+        watch: Callable[[np.ndarray, np.ndarray], None] | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Logits, which for several views are the log of their mean probability, and the own view's lit pixels."""
+        """Logits, which for several views are the log of their mean probability, and the own view's lit pixels.
+
+        `watch` is shown the scenes' own images a batch at a time, after their row numbers.
+        """
         logits = np.empty((len(scenes) * self.views, len(classifier.classes)), np.float32)
         lit = np.empty(len(logits), int)
         for rows, frames in studio.groups(np.repeat(meshes, self.views), self.nearby(scenes), fine=fine):
             logits[rows] = classifier.logits(frames.pixels, exact=fine or exact, steady=True)
             lit[rows] = frames.lit_pixels()
-        if self.views > 1:
-            by_scene = log_softmax(logits, axis=1).reshape(len(scenes), self.views, -1)
-            logits = logsumexp(by_scene, axis=1, b=np.float32(1 / self.views))
-        return logits, lit[:: self.views]
+            if watch:
+                own = rows % self.views == 0
+                watch(rows[own] // self.views, frames.numpy()[own])
+        return self.combined(logits), lit[:: self.views]
+
+    def combined(self, logits: np.ndarray) -> np.ndarray:
+        """A row for each scene, from a row for each of its views."""
+        if self.views == 1:
+            return logits
+        by_scene = log_softmax(logits, axis=1).reshape(-1, self.views, logits.shape[1])
+        return np.asarray(logsumexp(by_scene, axis=1, b=np.float32(1 / self.views)))
 
     def nearby(self, scenes: Scenes) -> Scenes:
         """Each scene, then its other views, which lie inside the support too."""

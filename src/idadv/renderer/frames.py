@@ -104,6 +104,12 @@ class Renderer(ABC):
     ) -> Iterator[tuple[np.ndarray, Frames, Masks]]:
         """The same with the loaded prop in each scene. `coverage` counts what is seen of the mesh alone."""
 
+    @abstractmethod
+    def masked(
+        self, loaded: Any, slots: np.ndarray, scenes: Scenes, sampling: Sampling
+    ) -> Iterator[tuple[np.ndarray, Frames, Masks]]:
+        """8-bit images of the meshes alone, with their masks."""
+
     def bands(
         self, loaded: Any, slots: np.ndarray, scenes: Scenes, sampling: Sampling
     ) -> Iterator[tuple[np.ndarray, Bands]]:

@@ -64,6 +64,15 @@ class StockRenderer(Renderer):
             )
             yield row, _frame(image[..., :3], image[..., 3], linear)
 
+    def masked(
+        self, loaded: Sequence[Mesh], slots: np.ndarray, scenes: Scenes, sampling: Sampling
+    ) -> Iterator[tuple[np.ndarray, Frames, Masks]]:
+        for row in np.arange(len(scenes))[:, None]:
+            mesh, samples = loaded[slots[row[0]]], sampling.stock_samples
+            image = self.radiance_and_alpha(mesh, scenes[row], samples, sampling.noise_seed)
+            alpha = image[None, ..., 3]
+            yield row, _frame(image[..., :3], alpha[0], False), Masks(alpha, np.zeros_like(alpha))
+
     def frames_with(
         self,
         loaded: Sequence[Mesh],

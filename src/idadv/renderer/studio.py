@@ -63,6 +63,14 @@ class Studio:
     def render(self, meshes: np.ndarray, scenes: Scenes, *, fine: bool = False) -> Frames:
         return gather(self.groups(meshes, scenes, fine=fine), len(scenes), self.renderer)
 
+    def render_masked(self, meshes: np.ndarray, scenes: Scenes) -> tuple[Frames, Masks]:
+        batches = (
+            (rows[some], frames, masks)
+            for rows, slots in self._loading(meshes)
+            for some, frames, masks in self.renderer.masked(self._resident.loaded, slots, scenes[rows], self.sampling)
+        )
+        return gather_with_masks(batches, len(scenes), self.renderer)
+
     def render_with(
         self, meshes: np.ndarray, scenes: Scenes, prop: Prop, placements: Placements, *, fine: bool = False
     ) -> tuple[Frames, Masks]:

@@ -17,6 +17,7 @@ class Failure:
     point: np.ndarray
     predicted: int
     queries: int
+    nearness: float = np.nan
 
 
 class Attack:
@@ -24,6 +25,7 @@ class Attack:
 
     shrinks = False  # whether it goes on after a confirmed failure, in search of a nearer one
     first_step: float | None = None  # as a share of each parameter's width, in place of the space's own steps
+    rejects = False  # whether proposals outside the support stay there, where they are scored but are no failures
 
     def __init__(
         self, problem: Problem, create: CreateStrategy, offspring: int, rng: np.random.Generator, confirmable: bool
@@ -33,6 +35,8 @@ class Attack:
         self.first: Failure | None = None
         self.confirmed: Failure | None = None
         self.proposals = self.projected = 0
+        self.budget: int | None = None  # queries, if it may not finish its last generation
+        self.last_moves = np.empty((0, len(problem.space.start)))
 
     @property
     def done(self) -> bool:
@@ -52,22 +56,24 @@ class Attack:
         return np.asarray(self.strategy.ask() * self.steps)
 
     def propose(self) -> np.ndarray:
-        space = self.problem.space
-        points = (space.start + self.moves()).astype(np.float32)
+        space, self.last_moves = self.problem.space, self.moves()
+        left = None if self.budget is None else self.budget - self.proposals
+        points = (space.start + self.last_moves[:left]).astype(np.float32)
         self.projected += int((~space.contains(points)).sum())
-        return space.project(points)
+        return points if self.rejects else space.project(points)
 
     def hear(self, points: np.ndarray, verdicts: Verdicts) -> list[Failure]:
         """The generation's failures, in the order in which to try confirming them."""
         failures = [
-            Failure(points[row], int(verdicts.predicted[row]), self.proposals + row + 1)
+            Failure(points[row], int(verdicts.predicted[row]), self.proposals + row + 1, verdicts.nearness[row])
             for row in np.flatnonzero(verdicts.failed).tolist()
         ]
         self.first = self.first or next(iter(failures), None)
         self.proposals += len(points)
         return failures
 
-    def learn(self, points: np.ndarray, scores: np.ndarray) -> None:
+    def learn(self, points: np.ndarray, verdicts: Verdicts) -> None:
+        scores = verdicts.margins if self.rejects else verdicts.scores
         self.strategy.tell((points - self.problem.space.start) / self.steps, scores)
 
     def outcome(self, target: Target) -> dict[str, Any]:

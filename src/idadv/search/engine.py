@@ -12,6 +12,7 @@ import numpy as np
 from idadv.errors import IdadvError
 from idadv.runs.execution import blocks
 from idadv.search.attack import Attack
+from idadv.search.controls import CONTROLS
 from idadv.search.judge import judge
 from idadv.search.protocols import Oracle, Problem, Target, starts_of
 from idadv.search.strategies import CONTROL, strategy_kind
@@ -29,19 +30,42 @@ class Plan:
     seed: int
     control: bool = True
     drawn_together: int | None = None  # starts that share one run of draws; by default, a block
+    budget: int | None = None  # queries from each start, in place of the generations
+    reject: bool = False  # proposals outside the support, in place of projecting them
+    controls: tuple[str, ...] = ()  # those of `CONTROLS` that run beside random search
 
     @property
     def rounds(self) -> int:
+        if self.budget is not None:
+            return ceil(self.budget / self.offspring)
         return self.generations * strategy_kind(self.strategy).budget
 
-    def attacks(self, problem: Problem, confirmable: bool) -> list[Attack]:
-        """The strategy's, and then its control's."""
-        kind = strategy_kind(self.strategy)
+    @property
+    def queries(self) -> int:
+        return self.budget or self.offspring * self.rounds
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What was not in release 0.2.0 is left unsaid unless it is chosen, so that its searches are still found."""
+        always = ("strategy", "offspring", "generations", "block", "seed", "control")
+        chosen = (name for name in ("budget", "reject") if getattr(self, name))
+        return {name: getattr(self, name) for name in (*always, *chosen)}
+
+    def attacks(self, problem: Problem, confirmable: bool) -> dict[str, Attack]:
+        """The strategy's first, and then its controls', by name."""
+
+        def generator(name: str) -> np.random.Generator:
+            return np.random.default_rng([self.seed, problem.draw, zlib.crc32(name.encode())])
+
+        kind = strategy_kind(self.strategy).on(problem.space)
         wanted = {self.strategy: kind.create} | ({CONTROL: kind.control} if self.control else {})
-        attacks = []
-        for name, create in wanted.items():
-            rng = np.random.default_rng([self.seed, problem.draw, zlib.crc32(name.encode())])
-            attacks.append(kind.attack(problem, create, self.offspring, rng, confirmable))
+        attacks = {
+            name: kind.attack(problem, create, self.offspring, generator(name), confirmable)
+            for name, create in wanted.items()
+        }
+        attacks |= {name: CONTROLS[name](attacks[self.strategy], generator(name)) for name in self.controls}
+        for attack in attacks.values():
+            attack.budget, attack.rejects = self.budget, self.reject
         return attacks
 
 
@@ -52,9 +76,9 @@ def search_block(target: Target, plan: Plan, block: range, advance: Callable[[in
     attacks = [plan.attacks(problem, good) for problem, good in zip(problems, confirmable, strict=True)]
     counted = 0
     for rounds_left in reversed(range(plan.rounds)):
-        run_generation(target, [attack for pair in attacks for attack in pair if not attack.done])
+        run_generation(target, [attack for each in attacks for attack in each.values() if not attack.done])
         # An unfinished start counts for the share of its budget that is spent, or `nearest` would seem to stand still.
-        unfinished = sum(not all(attack.done for attack in pair) for pair in attacks)
+        unfinished = sum(not all(attack.done for attack in each.values()) for each in attacks)
         reached = len(problems) - ceil(unfinished * rounds_left / plan.rounds)
         advance(reached - counted)
         counted = reached
@@ -67,10 +91,11 @@ def search_block(target: Target, plan: Plan, block: range, advance: Callable[[in
             "label": problem.label,
             "start": target.record(problem, problem.space.start),
             "start_confirmed": good,
-            **pair[0].outcome(target),
-            "random": pair[-1].outcome(target) if plan.control else None,
+            **made[plan.strategy].outcome(target),
+            "random": made[CONTROL].outcome(target) if plan.control else None,
+            **({"controls": {name: made[name].outcome(target) for name in plan.controls}} if plan.controls else {}),
         }
-        for index, problem, tries, good, pair in zip(block, problems, draws, confirmable, attacks, strict=True)
+        for index, problem, tries, good, made in zip(block, problems, draws, confirmable, attacks, strict=True)
     ]
 
 
@@ -116,5 +141,5 @@ def run_generation(target: Oracle, attacks: Sequence[Attack]) -> None:
             if verdicts.failed[0]:
                 attack.confirmed, unconfirmed[attack] = failure, []
     for attack, (_, points), verdicts in zip(attacks, queries, heard, strict=True):
-        if not attack.done:
-            attack.learn(points, verdicts.scores)
+        if not attack.done and attack.proposals != attack.budget:
+            attack.learn(points, verdicts)

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from idadv.search.protocols import Oracle, Query
+from idadv.search.protocols import MeasuredAnswers, Oracle, Query
 
 _WORST_SCORE = 1e9
 
@@ -21,6 +21,8 @@ class Verdicts:
     right: np.ndarray  # inside, visible, and classified as labelled
     failed: np.ndarray  # inside, visible, and classified as something else: as the aim, if there is one
     scores: np.ndarray  # the true class's logit less the best other's, since probabilities saturate
+    margins: np.ndarray  # the same, but also outside the support
+    nearness: np.ndarray  # NaN unless the target measures it
 
 
 def judge(target: Oracle, queries: Sequence[Query], *, confirming: bool = False) -> list[Verdicts]:
@@ -43,6 +45,8 @@ def judge(target: Oracle, queries: Sequence[Query], *, confirming: bool = False)
         judged & (predicted == labels),
         judged & wrong,
         np.where(judged, scores, _WORST_SCORE),
+        np.where(answers.visible, scores, _WORST_SCORE),
+        answers.nearness if isinstance(answers, MeasuredAnswers) else np.full(len(scores), np.nan),
     )
     rows = pairwise(accumulate(counts, initial=0))
     return [Verdicts(*(column[first:last] for column in columns)) for first, last in rows]

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
+
+EDGE = 1e-4  # of a parameter's width: a point that near to the edge of the support counts as on it
 
 
 class Space(Protocol):
@@ -34,6 +36,22 @@ class Problem:
 class Answers:
     logits: np.ndarray  # (n, classes)
     visible: np.ndarray  # (n,) whether the input shows enough to be judged; a black frame is no failure
+
+
+@dataclass(frozen=True)
+class MeasuredAnswers(Answers):
+    nearness: np.ndarray  # (n,) how far each input looks from its start's
+
+
+@runtime_checkable
+class VisualSpace(Space, Protocol):
+    """A space that knows roughly, without asking the model, what its points look like."""
+
+    def looks(self, points: np.ndarray) -> np.ndarray:
+        """(n, any): zero at the start. A row's length is about its nearness, and 1 is a modest move."""
+
+    def without_limit(self) -> Space:
+        """The whole support, where the search is bounded to a part of it."""
 
 
 Query = tuple[Problem, np.ndarray]  # points (n, dim) of one problem
@@ -74,6 +92,12 @@ class Strategy(Protocol):
 def distance(space: Space, point: np.ndarray) -> float:
     """The mean over parameters of |change| / width, in percent."""
     return float(100 * np.mean(np.abs(point.astype(np.float64) - space.start) / space.widths))
+
+
+def strictly_inside(space: Space, point: np.ndarray) -> bool:
+    """Whether every parameter has room to move both ways. A random draw is never on the edge of the support."""
+    steps = np.diag(EDGE * space.widths)
+    return bool(space.contains(np.vstack([point + steps, point - steps]).astype(np.float32)).all())
 
 
 def starts_of(problems: Sequence[Problem]) -> list[Query]:

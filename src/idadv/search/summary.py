@@ -10,8 +10,23 @@ import numpy as np
 from idadv.stats import rate_interval, wilson
 
 WITHIN_PERCENT = (1, 5)
+MOTIONS_PERCENT, CHANGES_IN_LEVELS = (1, 2, 3, 5), (5, 10, 20, 40)
+# What a failure of a rendered scene says of how near it is.
+NEARNESS = (
+    "motion", "change", "orbit_degrees", "roll_degrees", "zoom_percent", "shift_pixels", "light_degrees", "light_stops",
+)  # fmt: skip
 # What a summary says beside its rates.
-LABELS = ("model", "in_distribution", "caveat", "space", "strategy", "split", "assumed", "model_warnings")
+LABELS = (
+    "model", "in_distribution", "caveat", "space", "strategy", "split", "assumed", "model_warnings",
+    "budget", "within", "outside",
+)  # fmt: skip
+
+
+def headline(summary: dict[str, Any]) -> str:
+    """The measure by which a search's failures are judged near. Lights move nothing on screen."""
+    if "median_motion" not in summary:
+        return "distance"
+    return "motion" if summary["space"] == "camera" else "change"
 
 
 @dataclass
@@ -24,6 +39,8 @@ class Tally:
     measures: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     proposals: list[int] = field(default_factory=list)
     projected: int = 0
+    nearness: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))  # sizes, with no sign
+    inside: list[bool | None] = field(default_factory=list)  # None for a failure that is no point of the space
 
     def add(self, outcome: dict[str, Any]) -> None:
         confirmed = outcome["confirmed"]
@@ -34,6 +51,19 @@ class Tally:
         self.projected += outcome["projected"]
         for name, value in outcome["measures"].items() if confirmed else ():
             self.measures[name].append(value)
+        if "motion" in outcome:
+            self.inside.append(confirmed and outcome["strictly_inside"])
+            for name in NEARNESS:
+                self.nearness[name].append(abs(outcome[name]) if confirmed else np.inf)
+
+    @property
+    def on_the_picture(self) -> bool:
+        """Whether every start has those measures. A search by release 0.2.0 has none."""
+        return len(self.inside) == len(self.failed) > 0
+
+    def values(self, measure: str) -> np.ndarray:
+        """`distance`, `queries` or one of `NEARNESS`."""
+        return np.array(self.nearness[measure] if measure in NEARNESS else getattr(self, measure))
 
     def rates(self, meshes: np.ndarray | None) -> dict[str, Any]:
         failed, distance = np.array(self.failed), np.array(self.distance)
@@ -51,12 +81,25 @@ class Tally:
                 name: {"mean": float(np.mean(values)), "deviation": float(np.std(values))}
                 for name, values in self.measures.items()
             },
+        } | (self._near_rates(confirmed, meshes) if self.on_the_picture else {})
+
+    def _near_rates(self, confirmed: np.ndarray, meshes: np.ndarray | None) -> dict[str, Any]:
+        found: dict[str, Any] = {
+            f"median_{name}": float(np.median(self.values(name)[confirmed])) if confirmed.any() else None
+            for name in NEARNESS
         }
+        for name, limits in (("motion", MOTIONS_PERCENT), ("change", CHANGES_IN_LEVELS)):
+            found[f"rate_within_{name}"] = {str(limit): float((self.values(name) <= limit).mean()) for limit in limits}
+        if None in self.inside:
+            return found | {"inside_rate": None, "inside_interval": None}
+        inside = np.array(self.inside)
+        return found | {"inside_rate": float(inside.mean()), "inside_interval": list(rate_interval(inside, meshes))}
 
 
 class Tallies:
     def __init__(self, lines: Iterable[dict[str, Any]]) -> None:
         self.strategy, self.control = Tally(), Tally()
+        self._others: dict[str, Tally] = defaultdict(Tally)
         self.meshes: list[str | None] = []
         self.labels: list[int] = []
         self.coverage: list[float] = []  # of each start, where it is a scene
@@ -64,10 +107,17 @@ class Tallies:
         for line in lines:
             self.strategy.add(line)
             self.control.add(line["random"])
+            for name, outcome in line.get("controls", {}).items():
+                self._others[name].add(outcome)
             self.meshes.append(line["mesh"])
             self.labels.append(line["label"])
             self.coverage += [line["coverage"]] if "coverage" in line else []
             self.draws += line["draws"]
+
+    @property
+    def controls(self) -> dict[str, Tally]:
+        """Those beside random search that ran from every start."""
+        return {name: each for name, each in self._others.items() if len(each.failed) == len(self.meshes)}
 
     @property
     def groups(self) -> np.ndarray | None:
@@ -101,4 +151,6 @@ class Tallies:
             "clean_accuracy": starts / self.draws,
             "clean_interval": list(wilson(max(starts // repeats, 1), max(self.draws // repeats, 1))),
         }
-        return common | self.strategy.rates(meshes) | {"random": common | self.control.rates(meshes)}
+        found = common | self.strategy.rates(meshes) | {"random": common | self.control.rates(meshes)}
+        controls = {name: common | each.rates(meshes) for name, each in self.controls.items()}
+        return found | ({"controls": controls} if controls else {})

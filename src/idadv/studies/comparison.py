@@ -35,6 +35,8 @@ _OF_THE_SEARCH = (
     "starts",
     "search",
     "first_step",
+    "within",
+    "controls",
     "backend",
     "shard",
 )

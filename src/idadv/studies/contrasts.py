@@ -9,7 +9,7 @@ import numpy as np
 from idadv.search.results import Run
 from idadv.search.strategies import CONTROL
 from idadv.search.summary import WITHIN_PERCENT, Tallies, Tally
-from idadv.stats import cost_ratio, difference_interval, ratio_interval, regress
+from idadv.stats import Interval, cost_ratio, difference_interval, ratio_interval, regress
 from idadv.studies.paired import Contender, paired_tallies, seed_of
 
 Record = dict[str, Any]
@@ -32,7 +32,7 @@ def own_rates(contenders: Sequence[Contender]) -> list[Record]:
 def contrast(one: Tally, other: Tally, groups: np.ndarray | None) -> Record:
     """`one` against `other` on the same starts.
 
-    Distance is compared where both found a failure. Queries are not: those starts are the easy ones, where any search
+    Nearness is compared where both found a failure. Queries are not: those starts are the easy ones, where any search
     succeeds at once. The cost is all that was spent, on misses too, for each confirmed failure.
     """
     found, others = np.isfinite(one.distance), np.isfinite(other.distance)
@@ -40,12 +40,16 @@ def contrast(one: Tally, other: Tally, groups: np.ndarray | None) -> Record:
     record: Record = {"starts": len(found), "rate": float(found.mean()), "other_rate": float(others.mean())}
     record |= {"change": record["rate"] - record["other_rate"]}
     record |= {"change_interval": list(difference_interval(found, others, groups)), "both": int(both.sum())}
-    distance = None
-    if both.sum() > 1:
-        mine, theirs = (np.array(tally.distance)[both] for tally in (one, other))
-        distance = ratio_interval(mine, theirs, None if groups is None else groups[both])
-    cost = cost_ratio(np.array([one.proposals, other.proposals]), np.array([found, others]), groups)
-    for name, ratio in (("distance", distance), ("cost", cost)):
+    ratios: dict[str, tuple[float, Interval] | None] = {}
+    for measure in ("distance", *(("motion", "change") if one.on_the_picture and other.on_the_picture else ())):
+        mine, theirs = one.values(measure), other.values(measure)
+        moved, ratios[measure] = both & (mine > 0) & (theirs > 0), None
+        if moved.sum() > 1:
+            ratios[measure] = ratio_interval(mine[moved], theirs[moved], None if groups is None else groups[moved])
+    ratios["cost"] = cost_ratio(np.array([one.proposals, other.proposals]), np.array([found, others]), groups)
+    if "change" in ratios:
+        ratios["picture_change"] = ratios.pop("change")  # `change_interval` is that of the rate
+    for name, ratio in ratios.items():
         record |= {f"{name}_ratio": ratio and ratio[0], f"{name}_interval": ratio and list(ratio[1])}
     return record
 

@@ -75,6 +75,8 @@ def paired_rates(contenders: Sequence[Contender], tallies: Sequence[Tallies]) ->
         reference = references.setdefault((contender.space, contender.strategy), found)
         if len(found):
             rates["random"] = {name: value for name, value in rates["random"].items() if not name.startswith("clean_")}
+            for control in rates.get("controls", {}).values():
+                del control["clean_accuracy"], control["clean_interval"]
             if reference is not found:
                 rates["change"] = float(found.mean() - reference.mean())
                 rates["change_interval"] = list(difference_interval(found, reference, tally.groups))

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from idadv.reports.document import Note, Picture, Plots, Section, Table
+from idadv.reports.document import Note, Plots, Section, Table
 from idadv.reports.style import look
 from idadv.reports.tables import points, with_interval
 from idadv.search.results import Run
 from idadv.search.strategies import strategy_title
-from idadv.search.summary import WITHIN_PERCENT, Tallies
+from idadv.search.summary import WITHIN_PERCENT, Tallies, headline
 from idadv.studies import contrast_tables
 from idadv.studies.paired import seed_of
 from idadv.studies.ua2 import correlation_table, ua2_table
-from idadv.targets.rates import Curve, distance_plot, medians, strategies
+from idadv.targets.curves import Curve, nearness_plot
+from idadv.targets.rates import median, strategies
 from idadv.targets.views.report import axis_records, axis_table
 
 Record = dict[str, Any]
@@ -29,18 +30,21 @@ def accuracy_table(records: Sequence[Record]) -> Table:
 
 def rates_table(records: Sequence[Record]) -> Table:
     headings = ["Space", "Model", "Search", "Common starts", "Clean accuracy", "Attack rate", "Confirmed rate"]
-    headings += ["Change", *(f"Within {limit}%" for limit in WITHIN_PERCENT), "Median distance", "Median queries"]
+    pictured = all(headline(record) != "distance" for record in records if record["starts"])
+    measures = ("motion", "change", "queries") if pictured else ("distance", "queries")
+    headings += ["Difference", *(f"Within {limit}%" for limit in WITHIN_PERCENT if not pictured)]
+    headings += [f"Median {measure}" for measure in measures]
     has_published = any("published" in record for record in records)
     rows = []
     for record in records:
-        for name, rates in strategies(record).items():
+        for name, rates in list(strategies(record).items())[:2]:  # the other controls are in the CSV file
             cells = [record["space"], record["model"], name, f"{rates['starts']:,}", f"{record['clean_accuracy']:.0%}"]
             cells += [
                 with_interval(rates["attack_rate"], rates["interval"]),
                 with_interval(rates["confirmed_rate"], rates["confirmed_interval"]),
                 points(rates["change"], rates["change_interval"]) if "change" in rates else "",
-                *(f"{rate:.0%}" for rate in rates["rate_within"].values()),
-                *medians(rates),
+                *(f"{rate:.0%}" for rate in rates["rate_within"].values() if not pictured),
+                *(median(rates, measure) for measure in measures),
             ]
             rows.append(cells + [f"{rates['published']:.0%}" if "published" in rates else ""] * has_published)
     return Table(headings + ["Published rate"] * has_published, rows, names=3)
@@ -52,19 +56,22 @@ def rates_section(records: Sequence[Record], tallies: Sequence[Tallies], of_mode
     plots, models = [], list(dict.fromkeys(record["model"] for record in records))
     for space, strategy in dict.fromkeys((each["space"], each["strategy"]) for each in records if each["starts"]):
         members = [
-            (record["model"], tally.strategy)
-            for record, tally in zip(records, tallies, strict=True)
-            if (record["space"], record["strategy"]) == (space, strategy)
+            pair
+            for pair in zip(records, tallies, strict=True)
+            if (pair[0]["space"], pair[0]["strategy"]) == (space, strategy)
         ]
-        curves = [Curve(name, tally, *look(models.index(name))) for name, tally in members]
-        plots.append(Picture(distance_plot(curves), f"{space.capitalize()} space, {strategy_title(strategy)}"))
+        curves = [Curve(each["model"], tally.strategy, *look(models.index(each["model"]))) for each, tally in members]
+        measures = {headline(each) for each, _ in members}
+        measure = measures.pop() if len(measures) == 1 else "distance"
+        caption = f"{space.capitalize()} space, {strategy_title(strategy)}"
+        plots.append(nearness_plot(curves, measure, caption, members[0][1].groups))
     seeds = ", ".join(dict.fromkeys(f"{each['seeds']} for {strategy_title(each['strategy'])}" for each in records))
     method = Note(
         f"Rates are over the starts that every model gets right, pooled over seeds ({seeds}). Those are the easier "
         "starts, so a model's rate over all its own, as rates are published, is higher. Brackets are 95% intervals, "
-        "resampled over meshes where there are meshes; they do not cover the variation between trainings. Change is "
-        "the confirmed rate less the first model's, in points, on the same starts. Random search has the starts, "
-        "first steps, budget and shrinking of the search above it."
+        "resampled over meshes where there are meshes; they do not cover the variation between trainings. Difference "
+        "is the confirmed rate less the first model's, in points, on the same starts. Random search has the "
+        "starts, first steps, budget and shrinking of the search above it."
     )
     warnings = [
         *of_models,

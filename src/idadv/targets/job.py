@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
@@ -43,9 +43,8 @@ class Search:
 
     @cached_property
     def identity(self) -> Identity:
-        plan = {name: value for name, value in asdict(self.plan).items() if name != "drawn_together"}  # never a choice
         version = strategy_identity(self.plan.strategy, self.plan.offspring, self.plan.rounds)
-        return {"starts": self.starts, "shard": list(self.shard), "plan": plan} | version | self.inputs
+        return {"starts": self.starts, "shard": list(self.shard), "plan": self.plan.identity} | version | self.inputs
 
     def lockstep(self, ray: bool) -> int:
         """How many starts to search side by side, if that is more than a block. No result may depend on it."""
@@ -77,14 +76,14 @@ def run_search(search: Search, name: str, where: RunOptions) -> Run:
             search.verify(run.provenance["facts"])
             warn(run.summary.get("warnings", []))
         else:
-            labels = dict(search.labels)
+            labels: dict[str, Any] = {"assumed": None, "budget": search.plan.queries} | search.labels
             said = labels.pop("warnings", []) + ([] if where.elsewhere else search.diagnose())
             warn(said)
             files = _search_blocks(search, job, where.ray, where.force)
             facts = join_facts(_read_block(file)["facts"] for file in files)
             provenance = search.provenance | {"identity": search.identity, "versions": versions(), "facts": facts}
             lines = (line for file in files for line in _read_block(file)["lines"])
-            run = store_run(job.result, provenance, lines, {"assumed": None} | labels | {"model_warnings": said})
+            run = store_run(job.result, provenance, lines, labels | {"model_warnings": said})
             warn(run.summary["warnings"][len(said) :])
             search.illustrate(run)
             write_page([run], run.report)
@@ -189,7 +188,7 @@ def _search_blocks(search: Search, job: Job, ray: str | None, force: bool) -> li
         firsts = sorted(int(file.stem) for file in job.scratch.glob("[0-9]*.json"))
         return [range(first, min(first + size, starts.stop)) for first in firsts]
 
-    if (queries := len(starts) * search.plan.offspring * search.plan.rounds * 2) > _MANY_QUERIES:
+    if (queries := len(starts) * search.plan.queries * 2) > _MANY_QUERIES:
         say(
             f"{len(starts):,} starts take up to {queries:,} queries, with the control. "
             f"That is {duration(queries / 1000)} at 1,000 queries a second; --shard and --ray spread the work."

@@ -8,10 +8,10 @@ from typing import Any, cast
 from idadv.errors import IdadvError
 from idadv.pipeline.inputs import Moved
 from idadv.renderer.sampling import RENDERER_VERSION
-from idadv.reports.document import Note, Section
+from idadv.reports.document import Note, Part, Section
 from idadv.runs.progress import say
 from idadv.search.protocols import Target
-from idadv.search.results import Run
+from idadv.search.results import Line, Run
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class TargetReport:
     starts: Callable[[Run], str] = lambda run: "starts"  # what follows their number
     held_out: str | None = None  # says what lies in the training distribution, if the starts are not from `seen`
     measures: Note | None = None  # explains what the target's `measure` gives
+    card: Callable[[Run, Line], Sequence[Part]] = lambda run, line: []  # under a failure's pictures
 
 
 @dataclass(frozen=True)

@@ -24,26 +24,34 @@ from idadv.runs.progress import say
 from idadv.runs.workspace import Workspace
 from idadv.search.engine import Plan
 from idadv.search.results import Line, Run
-from idadv.search.summary import Tallies
+from idadv.search.summary import Tallies, headline
 from idadv.targets.church_window_plot import WINDOW_PREFIX
+from idadv.targets.curves import rate_curves
 from idadv.targets.kinds import report_of
 from idadv.targets.pairs import Pair, nearest_failures, read_pair
-from idadv.targets.rates import HEADINGS, rate_curves, rate_rows, strategies
+from idadv.targets.rates import rate_tables, strategies
 
 Summary = dict[str, Any]
 
 _MOVES_SHOWN = 4
-_TERMS = Facts(
-    {
-        "Attack rate": "The share of correctly classified starts from which the search found a misclassified point "
-        "inside the support. Brackets are 95% intervals, resampled over meshes where there are meshes.",
-        "Confirmed": "The start is still right and the failure still wrong when asked again: for scenes in float32, on "
-        "a finer render with independent noise. Medians are of confirmed failures.",
-        "Distance": "The mean change of the searched parameters, as a share of their ranges.",
-        "Random": "Random search, with the same starts, first steps and budget, and beside nearest the same shrinking.",
-        "Projected": "Proposals that fell outside the support, and were moved to its edge.",
-    }
-)
+# Each is explained if a table has it as a heading or as a search.
+_TERMS = {
+    "Motion": "How far the object's surface travels on screen, on average, as a share of the object's size there.",
+    "Change": "How much the picture differs: the RMSE in 8-bit levels, over the pixels that the object touches.",
+    "Orbit": "The angle by which the camera has gone round the object.",
+    "Attack rate": "The share of correctly classified starts from which the search found a misclassified point "
+    "inside the support. Brackets are 95% intervals, resampled over meshes where there are meshes.",
+    "Confirmed rate": "The same, where the start is still right and the failure still wrong when asked again: for "
+    "scenes in float32, on a finer render with independent noise. Medians are of confirmed failures.",
+    "Strictly inside": "The share of starts whose confirmed failure is not on the edge of the support. A random "
+    "scene is never on the edge.",
+    "Median distance": "The mean change of the searched parameters, as a share of their ranges.",
+    "Projected": "Proposals that fell outside the support, and were moved to its edge.",
+    "random": "Random steps from the same starts, with the same budget. Beside nearest, they shrink as its do.",
+    "growing steps": "Random directions from the start, as long as the search's own moves.",
+    "independent scenes": "The searched parameters are drawn anew for the same object, until the model fails.",
+    "picture shifts": "The start's picture is slid by up to 3 pixels each way. That is no scene of the support.",
+}
 
 
 def write_report(
@@ -82,7 +90,10 @@ def write_page(runs: Sequence[Run], path: Path) -> None:
         for each in summaries
         for warning in each.get("warnings", ())
     ]
-    overview = Section("", [*caveats, Table(HEADINGS, rate_rows(summaries), names=2), _TERMS])
+    tables = rate_tables(summaries)
+    used = {word for table in tables for word in (*table.headings, *(row[1] for row in table.rows))}
+    terms = Facts({term.capitalize(): meaning for term, meaning in _TERMS.items() if term in used})
+    overview = Section("", [*caveats, *tables, terms])
     models = ", ".join(dict.fromkeys(run.summary["model"] for run in runs))
     write_document(path, f"Failures of {models}", [overview, *map(_section, runs, summaries)])
 
@@ -100,12 +111,10 @@ def _told_apart(runs: Sequence[Run]) -> list[Summary]:
 
 
 def _section(run: Run, summary: Summary) -> Section:
-    plan = run.provenance["identity"]["plan"]
-    budget = plan["offspring"] * Plan(**plan).rounds
+    budget = Plan(**run.provenance["identity"]["plan"]).queries
     parts: list[Part] = [_describe(run, summary, budget)]
     if summary["starts"]:
-        curves = rate_curves(Tallies(run.results()), summary["strategy"], budget)
-        parts += [Plots([Picture(plot, caption) for caption, plot in curves]), *_nearness(run, summary)]
+        parts += [Plots(rate_curves(Tallies(run.results()), summary, budget)), *_nearness(run, summary)]
         parts += report_of(run).sections(run)
     parts += _windows(run)
     cards = [_card(run, line, pair) for line in nearest_failures(run) if (pair := read_pair(run.path, line["index"]))]
@@ -123,13 +132,19 @@ def _describe(run: Run, summary: Summary, budget: int) -> str:
         text += " Every start and failure lies inside the model's training distribution."
     elif summary["in_distribution"] and own.held_out:
         text += f" {own.held_out}"
+    if summary.get("within"):
+        text += f" No move goes beyond {summary['within']}."
+    if summary.get("outside") == "reject":
+        text += " Proposals outside the support were scored where they lay, and never counted as failures."
     if shards > 1:
         text += f" This is shard {shard}/{shards} only; `idadv merge` gives the whole."
     return text
 
 
 def _nearness(run: Run, summary: Summary) -> list[Part]:
-    searches = strategies(summary)
+    searches = {
+        name: rates for name, rates in strategies(summary).items() if rates is summary or rates is summary["random"]
+    }
     measures = list(dict.fromkeys(name for rates in searches.values() for name in rates["measures"]))
     rows = [
         [
@@ -141,7 +156,8 @@ def _nearness(run: Run, summary: Summary) -> list[Part]:
     ]
     within = [f"Confirmed within {limit}%" for limit in summary["rate_within"]]
     table = Table(["Search", *within, *map(str.capitalize, measures)], rows)
-    return [table, note] if measures and (note := report_of(run).measures) else [table]
+    parts: list[Part] = [table, note] if measures and (note := report_of(run).measures) else [table]
+    return parts if headline(summary) == "distance" else [Folded("Distances between parameters, as published", parts)]
 
 
 def _with_deviation(measure: dict[str, float] | None) -> str:
@@ -168,6 +184,8 @@ def _card(run: Run, line: Line, pair: Pair) -> list[Part]:
         for name, start, end, share in sorted(moves, key=lambda move: -move[-1])
     ]
     headings, smaller = ("Parameter", "Start", "Failure", "Of range"), rows[_MOVES_SHOWN:]
+    if own := report_of(run).card(run, line):
+        return [Tiles(pictures), *own, Folded("Parameters", [Table(headings, rows)])]
     return [
         Tiles(pictures),
         f"{line['distance']:.2f}% away, at query {line['queries']}",

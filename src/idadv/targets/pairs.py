@@ -12,6 +12,7 @@ from PIL import Image
 from idadv.runs.files import read_json, write_json
 from idadv.runs.pictures import write_png
 from idadv.search.results import Line, Run
+from idadv.search.summary import headline
 
 PAIRS_SHOWN = 12
 _SIDES = ("start", "failure")
@@ -32,8 +33,9 @@ class Pictured(Protocol):
 
 
 def nearest_failures(run: Run) -> list[Line]:
+    measure = headline(run.summary)
     confirmed = (line for line in run.results() if line["confirmed"])
-    return heapq.nsmallest(PAIRS_SHOWN, confirmed, key=lambda line: (line["distance"], line["index"]))
+    return heapq.nsmallest(PAIRS_SHOWN, confirmed, key=lambda line: (line[measure], line["index"]))
 
 
 def write_pair(folder: Path, index: int, pair: Pair) -> None:

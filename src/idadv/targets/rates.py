@@ -1,113 +1,92 @@
-"""A search's rates: their table, and their curves against distance and against queries."""
+"""A search's rates and medians, as tables."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from idadv.reports.style import BLUE, GREY, PLOT_WIDTH, Dashes, figure, png
+from idadv.reports.document import Table
 from idadv.reports.tables import with_interval
-from idadv.search.strategies import strategy_title
-from idadv.search.summary import Tallies, Tally
+from idadv.search.controls import control_title
+from idadv.search.strategies import CONTROL, strategy_title
+from idadv.search.summary import headline
 
-_MARKS = 4  # on a curve
-_LONGEST_NAME, _LONGEST_IN_TWO_COLUMNS = 40, 20
-_LEGEND_ROW = 0.19  # inches
+Summary = dict[str, Any]
 
-
-HEADINGS = (
-    "Space",
-    "Search",
-    "Starts",
-    "Clean accuracy",
-    "Attack rate",
-    "Confirmed rate",
-    "Median distance",
-    "Median queries",
-    "Projected",
-)
+_FORMATS = {"distance": "{:.2f}%", "motion": "{:.1f}%", "change": "{:.1f}", "queries": "{:g}"}
+_FORMATS |= dict.fromkeys(("orbit_degrees", "roll_degrees", "light_degrees"), "{:.1f} deg")
+_FORMATS |= {"zoom_percent": "{:.1f}%", "shift_pixels": "{:.1f} px", "light_stops": "{:.2f} stops"}
 
 
-def rate_rows(summaries: Sequence[dict[str, Any]]) -> list[list[str]]:
-    """Each search's strategy, then its control. Models are named where they differ."""
+def rate_tables(summaries: Sequence[Summary]) -> list[Table]:
+    """Each search's strategy, then its controls. Searches that were measured on the picture have a table apart."""
     several = len({summary["model"] for summary in summaries}) > 1
-    return [
-        [
-            f"{summary['model']}: {summary['space']}" if several else summary["space"],
-            name,
-            f"{rates['starts']:,}",
-            f"{rates['clean_accuracy']:.0%}",
-            with_interval(rates["attack_rate"], rates["interval"]),
-            with_interval(rates["confirmed_rate"], rates["confirmed_interval"]),
-            *medians(rates),
-            f"{rates['projected_share']:.0%}",
+    tables = []
+    for pictured in dict.fromkeys(headline(summary) != "distance" for summary in summaries):
+        chosen = [summary for summary in summaries if (headline(summary) != "distance") == pictured]
+        rows = [
+            [_title(summary, several), name, f"{rates['starts']:,}", *(_near if pictured else _plain)(rates)]
+            for summary in chosen
+            for name, rates in strategies(summary).items()
         ]
-        for summary in summaries
-        for name, rates in strategies(summary).items()
+        headings = ["Space", "Search", "Starts", *(_NEAR if pictured else _PLAIN)]
+        tables.append(Table(headings, rows, _caption(chosen) if pictured else "", names=2))
+    return tables
+
+
+_PLAIN = ("Clean accuracy", "Attack rate", "Confirmed rate", "Median distance", "Median queries", "Projected")
+_NEAR = ("Motion", "Change", "Orbit", "Queries", "Confirmed rate", "Strictly inside", "Attack rate")
+
+
+def _plain(rates: Summary) -> list[str]:
+    return [
+        f"{rates['clean_accuracy']:.0%}",
+        with_interval(rates["attack_rate"], rates["interval"]),
+        with_interval(rates["confirmed_rate"], rates["confirmed_interval"]),
+        *medians(rates),
+        f"{rates['projected_share']:.0%}",
     ]
 
 
-def medians(rates: dict[str, Any]) -> list[str]:
+def _near(rates: Summary) -> list[str]:
+    return [
+        *(median(rates, name) for name in ("motion", "change", "orbit_degrees", "queries")),
+        with_interval(rates["confirmed_rate"], rates["confirmed_interval"]),
+        "" if rates["inside_rate"] is None else with_interval(rates["inside_rate"], rates["inside_interval"]),
+        with_interval(rates["attack_rate"], rates["interval"]),
+    ]
+
+
+def _title(summary: Summary, with_model: bool) -> str:
+    text = f"{summary['model']}: {summary['space']}" if with_model else summary["space"]
+    return f"{text} within {summary['within']}" if summary.get("within") else text
+
+
+def _caption(summaries: Sequence[Summary]) -> str:
+    def each(key: str, form: str) -> str:
+        values = [format(summary[key], form) for summary in summaries]
+        return values[0] if len(set(values)) == 1 else ", ".join(values)
+
+    return (
+        f"Up to {each('budget', ',')} queries from each start. Clean accuracy: {each('clean_accuracy', '.0%')}. "
+        "Motion, change, orbit and queries are medians over confirmed failures."
+    )
+
+
+def median(rates: Summary, measure: str) -> str:
+    value = rates[f"median_{measure}"]
+    return "none" if value is None else in_units(measure, value)
+
+
+def in_units(measure: str, value: float) -> str:
+    return _FORMATS[measure].format(value)
+
+
+def medians(rates: Summary) -> list[str]:
     """Of distance and of queries."""
-    if rates["median_distance"] is None:
-        return ["none", "none"]
-    return [f"{rates['median_distance']:.2f}%", f"{rates['median_queries']:g}"]
+    return [median(rates, "distance"), median(rates, "queries")]
 
 
-def strategies(summary: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def strategies(summary: Summary) -> dict[str, Summary]:
     if not summary["starts"]:
         return {}
-    return {strategy_title(summary["strategy"]): summary, strategy_title("random"): summary["random"]}
-
-
-class Curve(NamedTuple):
-    """One of several is `Curve(name, tally, *look(number))`."""
-
-    name: str
-    tally: Tally
-    colour: str
-    dashes: Dashes
-    marker: str = ""
-
-
-def rate_curves(tallies: Tallies, strategy: str, budget: int) -> list[tuple[str, bytes]]:
-    """A description and a PNG for each. Both count confirmed failures, over all starts."""
-    curves = [Curve(strategy_title("random"), tallies.control, GREY, "--")]
-    if strategy != "random":
-        curves.insert(0, Curve(strategy_title(strategy), tallies.strategy, BLUE, "-"))
-    return [
-        ("Confirmed attack rate against distance", distance_plot(curves)),
-        ("Confirmed attack rate against queries", _plot(curves, "queries", "Queries", budget)),
-    ]
-
-
-def distance_plot(curves: Sequence[Curve]) -> bytes:
-    distances = np.concatenate([curve.tally.distance for curve in curves])
-    furthest = 1.05 * distances[np.isfinite(distances)].max(initial=0.1)
-    return _plot(curves, "distance", "Distance from the start (% of the ranges)", furthest)
-
-
-def _plot(curves: Sequence[Curve], measure: str, label: str, end: float) -> bytes:
-    columns = 2 if max(len(curve.name) for curve in curves) <= _LONGEST_IN_TWO_COLUMNS else 1
-    with figure(PLOT_WIDTH, 3.2 + _LEGEND_ROW * -(-len(curves) // columns)) as drawn:
-        axes = drawn.subplots()
-        for number, curve in enumerate(curves):
-            values = np.sort(getattr(curve.tally, measure))
-            # Each curve has its marks at places of its own, so that curves which coincide all show.
-            marks = end * (np.arange(_MARKS) + (number + 0.5) / len(curves)) / _MARKS
-            places = np.unique([0, *values[np.isfinite(values)], *marks, end])
-            axes.step(
-                places,
-                100 * np.searchsorted(values, places, side="right") / len(values),
-                where="post",
-                color=curve.colour,
-                linestyle=curve.dashes,
-                marker=curve.marker,
-                markersize=5,
-                markevery=np.searchsorted(places, marks).tolist(),
-            )
-        axes.set(xlabel=label, ylabel="Confirmed attack rate (%)", xlim=(0, end), ylim=(-2, 102))
-        axes.locator_params(axis="x", integer=measure == "queries", steps=[1, 2, 5, 10])
-        names = [curve.name[-_LONGEST_NAME:] for curve in curves]  # as labels, those that begin with _ would be hidden
-        drawn.legend(axes.get_lines(), names, loc="outside lower center", ncols=columns, handlelength=4)
-        return png(drawn)
+    controls = {control_title(name): rates for name, rates in summary.get("controls", {}).items()}
+    return {strategy_title(summary["strategy"]): summary, strategy_title(CONTROL): summary["random"], **controls}

@@ -6,6 +6,7 @@ from typing import Any
 from idadv.models.checkpoint import Checkpoint
 from idadv.pipeline.inputs import Moved, PathLike, open_run
 from idadv.runs.progress import progress
+from idadv.search.controls import CONTROLS
 from idadv.search.judge import judge
 from idadv.search.protocols import Target
 from idadv.search.results import Line, Run, read_lines
@@ -61,7 +62,11 @@ def _mismatches(target: Target, lines: list[Line]) -> list[dict[str, Any]]:
     claims = []  # the line, what it claims, the point, the class predicted there, and whether that was confirmed
     for line in lines:
         claims.append((line, "start", line["start"], None, line["start_confirmed"]))
-        for what, outcome in (("failure", line), ("control's failure", line["random"])):
+        # A slid picture is no point of the space.
+        others = [
+            (f"{name} control's failure", each) for name, each in line.get("controls", {}).items() if name in CONTROLS
+        ]
+        for what, outcome in (("failure", line), ("control's failure", line["random"]), *others):
             if outcome["failure"] is not None:
                 claims.append((line, what, outcome["failure"], outcome["predicted"], outcome["confirmed"]))
     mismatches = []

@@ -27,7 +27,7 @@ def target_of(kind, space, config=PAPER, model=None):
 def test_a_space_moves_its_own_parameters_and_projects_into_the_support(name):
     for index in range(12):
         scene = DISTRIBUTION.sample(0, "seen starts", index, index + 1)
-        space, lights = SceneSpace(name, scene, DISTRIBUTION, PAPER.search), 11 * int(scene.light_count[0])
+        space, lights = SceneSpace(name, scene, DISTRIBUTION, PAPER.search, None), 11 * int(scene.light_count[0])
         assert len(space.start) == len(space.names) == {"camera": 10, "light": lights, "both": 10 + lights}[name]
         np.testing.assert_array_equal(space.project(space.start[None]), space.start[None])
         moved = space.scenes(

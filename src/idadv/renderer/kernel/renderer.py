@@ -40,6 +40,12 @@ class KernelRenderer(Renderer):
         for rows, exposure in self._alone(loaded, slots, scenes, sampling, linear=linear, whole=True):
             yield rows, self._frames(exposure)
 
+    def masked(
+        self, loaded: Atlas, slots: np.ndarray, scenes: Scenes, sampling: Sampling
+    ) -> Iterator[tuple[np.ndarray, Frames, Masks]]:
+        for rows, exposure in self._alone(loaded, slots, scenes, sampling, linear=False, whole=True):
+            yield rows, self._frames(exposure), Masks(*exposure.masks(self.size))
+
     def bands(
         self, loaded: Atlas, slots: np.ndarray, scenes: Scenes, sampling: Sampling
     ) -> Iterator[tuple[np.ndarray, Bands]]:

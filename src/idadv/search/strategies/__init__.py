@@ -11,10 +11,12 @@ from idadv.reports.style import STRATEGY_NAMES
 from idadv.runs.files import value_digest
 from idadv.runs.jobs import Identity, versioned
 from idadv.search.attack import Attack, CreateStrategy
+from idadv.search.protocols import Space, VisualSpace
 from idadv.search.strategies.cma_es import CmaEs
 from idadv.search.strategies.enumeration import Enumeration, FiniteAttack, RandomMembers
-from idadv.search.strategies.nearest import ShrinkingAttack, SparseSearch
+from idadv.search.strategies.nearest import ModelledSearch, NearestAttack, WithinReach
 from idadv.search.strategies.random_search import RandomSearch
+from idadv.search.strategies.sparse import ShrinkingAttack, SparseSearch
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,10 @@ class StrategyKind:
     attack: type[Attack] = Attack
     budget: int = 1  # as a multiple of the configured generations
     version: int = 1  # raise it with any change to what it or its control proposes
+    visual: "StrategyKind | None" = None  # takes its place where nearness is measured on the picture
+
+    def on(self, space: Space) -> "StrategyKind":
+        return self.visual if self.visual and isinstance(space, VisualSpace) else self
 
     @property
     def finite(self) -> bool:
@@ -33,12 +39,14 @@ class StrategyKind:
 
 
 _PROBE_DIM, _MOST_PROBE_ROUNDS = 6, 300
+_NEAREST_TO_SEE = StrategyKind(ModelledSearch, "nearest", WithinReach, NearestAttack, budget=2, version=2)
 
 CONTROL, ENUMERATE = "random", "enumerate"
 STRATEGIES: dict[str, StrategyKind | CreateStrategy] = {
     "cma": StrategyKind(CmaEs, "CMA-ES"),
     "cma-diagonal": StrategyKind(partial(CmaEs, diagonal=True), "diagonal CMA-ES"),
-    "nearest": StrategyKind(SparseSearch, "nearest", attack=ShrinkingAttack, budget=2),
+    "nearest": StrategyKind(SparseSearch, "nearest", attack=ShrinkingAttack, budget=2, visual=_NEAREST_TO_SEE),
+    "sparse": StrategyKind(SparseSearch, "sparse", attack=ShrinkingAttack, budget=2),
     CONTROL: StrategyKind(RandomSearch, "random"),
     ENUMERATE: StrategyKind(Enumeration, "enumeration", control=RandomMembers, attack=FiniteAttack),
 }

@@ -1,139 +1,151 @@
-"""`nearest`: go on after a failure, and make every later proposal nearer than the nearest failure so far.
+"""`nearest`: go on after a failure, in search of one that looks more like the start.
 
-Distance sums the parameters' changes, so the nearest failure usually moves only the few that matter most. CMA-ES
-moves them all, and spends a small budget on learning which to leave alone. This strategy moves few at a time.
+A query costs a render, but a candidate's rough look costs almost nothing. So each generation makes many candidates that
+look nearer than the best failure so far, and a Gaussian process of the margin picks the few to ask about, by Thompson
+sampling. Lengths here are in the space's own units of nearness, where 1 is a modest move.
 """
+
+from typing import cast
 
 import numpy as np
 
 from idadv.search.attack import Attack, Failure
 from idadv.search.judge import Verdicts
-from idadv.search.protocols import distance
+from idadv.search.protocols import VisualSpace, strictly_inside
+from idadv.search.strategies.surrogate import Surrogate
 
-FIRST_STEP = 0.2  # of each parameter's width, so that no parameter costs more distance than another
-SHRINK = 0.85  # of the nearest failure's distance
+FIRST_REACH, GROWTH, FURTHEST = 0.4, 1.2, 12  # it grows each generation, until a failure is confirmed
+SHORTEST, LONGEST = 0.55, 0.97  # a candidate's length, as a share of the reach
+UNSEEN_STEP = 0.25  # of a width, along directions that change no picture but may lead away from the support's edge
 
-MAX_PROBING_GENERATIONS = 6
-PARENTS = 4
-GUIDES = 10  # the best moves, whose parameters are the likeliest to be changed
-KEPT = 300
-EVEN_SHARE = 0.3  # of the choice of parameters, so that none is ever ruled out
-LENGTH_PENALTY = 0.2  # of the start's score, for a move as long as the reach
-MUTATION = 0.45  # of the parent's length
-DROP_CHANCE = 0.35
-FRESH_CHANCE = 0.15  # twice that before the first failure
-GROWTH = 1.4  # the most that a child outgrows its parent before the first failure
-FRESH_GROWTH, LONGEST_FRESH, TYPICAL_LENGTH = 1.15, 7.5, 3.0  # in first steps
+CANDIDATES = 160
+PARENTS = 8  # the best points so far, which most candidates lie near
+FRESH_SHARE = 0.3  # of the candidates, which lie anywhere
+MUTATIONS = 0.1, 1  # the least and the most, as a share of the reach
+REMEMBERED = 150  # points that the surrogate is fitted to
+DARING = 0.7  # times the surrogate's own doubt
+_TINY = 1e-9
 
 
-def into_ball(moves: np.ndarray, radius: float) -> np.ndarray:
-    """The nearest rows whose absolute values sum to at most `radius` (Duchi et al. 2008). Small moves become none."""
-    sizes = np.abs(moves)
-    excess = np.sort(sizes, axis=1)[:, ::-1].cumsum(axis=1) - radius
-    cut = (excess / np.arange(1, moves.shape[1] + 1)).max(axis=1, keepdims=True).clip(min=0)
-    return np.asarray(np.sign(moves) * (sizes - cut).clip(min=0))
+class WithinReach:
+    """The control: random directions, as long as the search's would be. It learns only how long a move really looks."""
 
-
-def pulled_in(move: np.ndarray, count: int) -> np.ndarray:
-    """Ever shorter versions of a failure's move: by turns scaled down, and with its small parts dropped."""
-    length, shares = np.abs(move).sum(), np.linspace(0.9, 0.1, count)
-    return np.array([into_ball(move[None], s * length)[0] if i % 2 else s * move for i, s in enumerate(shares)])
-
-
-class SparseSearch:
-    """It first steps along single parameters. Then it mutates its best moves: outwards, until it is given a `reach`."""
-
-    def __init__(self, dim: int, offspring: int, rng: np.random.Generator) -> None:
-        self.reach: float | None = None  # the length that moves should have, as a sum of absolute offsets
-        self._dim, self._offspring, self._rng = dim, offspring, rng
-        self._probing = min(-(-2 * dim // offspring), MAX_PROBING_GENERATIONS)
-        self._probes = rng.permutation(2 * dim)
-        self._moves, self._scores = np.empty((0, dim)), np.empty(0)
-        self._generation, self._start_score = 0, 0.0
+    def __init__(self, space: VisualSpace, offspring: int, rng: np.random.Generator) -> None:
+        self.space, self.offspring, self.rng = space, offspring, rng
+        self.reach, self.binding = FIRST_REACH, False  # once it is binding, a longer move is of no use
+        self.spread, features = _even_spread(space)
+        self.moves, self.looks = np.empty((0, len(space.start))), np.empty((0, features))
+        self.margins, self.nearness = np.empty(0), np.empty(0)
 
     def ask(self) -> np.ndarray:
-        self._generation += 1
-        if self._generation <= self._probing:
-            return self._probe()
-        best = np.argsort(self._fitness(), kind="stable")[:KEPT]
-        self._moves, self._scores = self._moves[best], self._scores[best]
-        usage = np.abs(self._moves[:GUIDES]).sum(axis=0) + 1e-9
-        chances = (1 - EVEN_SHARE) * usage / usage.sum() + EVEN_SHARE / self._dim
-        fresh = self._rng.random(self._offspring) < FRESH_CHANCE * (2 if self.reach is None else 1)
-        return np.array([self._fresh(chances) if is_fresh else self._child(chances) for is_fresh in fresh])
+        stretch = np.median(self.stretches[-3 * self.offspring :]) if len(self.moves) else 1
+        return self._offsets(self.candidates(self._noise(4 * self.offspring), self.reach / stretch))
 
     def tell(self, offsets: np.ndarray, scores: np.ndarray) -> None:
-        self._moves = np.vstack([self._moves, np.where(np.abs(offsets) < 5e-4, 0, offsets)])  # rounding is no move
-        self._scores = np.concatenate([self._scores, scores])
-        if self._generation <= self._probing:
-            self._start_score = max(float(np.median(self._scores)), 1e-3)
+        """It needs more than scores, and has them from `observe`."""
 
-    def _probe(self) -> np.ndarray:
-        """A step each way along each parameter, and shorter ones once those run out."""
-        laps, places = np.divmod((self._generation - 1) * self._offspring + np.arange(self._offspring), 2 * self._dim)
-        axes, backwards = np.divmod(self._probes[places], 2)
-        moves = np.zeros((self._offspring, self._dim))
-        moves[np.arange(self._offspring), axes] = (1 - 2 * backwards) / (1 + laps)
-        return moves
+    def observe(self, points: np.ndarray, margins: np.ndarray, nearness: np.ndarray) -> None:
+        self.moves = np.vstack([self.moves, points - self.space.start])
+        self.looks = np.vstack([self.looks, self.space.looks(points)])
+        self.margins, self.nearness = np.append(self.margins, margins), np.append(self.nearness, nearness)
 
-    def _fitness(self) -> np.ndarray:
-        """A move beyond the reach keeps only a part of its gain, as it will have to be shortened."""
-        lengths, start = np.abs(self._moves).sum(axis=1), self._start_score
-        kept = 1.0 if self.reach is None else (self.reach / np.maximum(lengths, self.reach)) ** 2
-        penalty = LENGTH_PENALTY * start * lengths / (self.reach or TYPICAL_LENGTH)
-        return np.asarray(start + (self._scores - start) * kept + penalty)
+    @property
+    def stretches(self) -> np.ndarray:
+        """Each point's measured nearness, over what its rough look foretold."""
+        return np.asarray((self.nearness + _TINY) / (np.linalg.norm(self.looks, axis=1) + _TINY)).clip(0.05, 20)
 
-    def _child(self, chances: np.ndarray) -> np.ndarray:
-        rng = self._rng
-        move = self._moves[rng.integers(min(PARENTS, len(self._moves)))].copy()
-        length, moved = np.abs(move).sum() or 1.0, np.flatnonzero(move)
-        if len(moved) > 1 and rng.random() < DROP_CHANCE:
-            move[rng.choice(moved)] = 0
-        move += MUTATION * length * self._noise(chances, most=max(2, self._dim // 5))
-        return np.asarray(move * (rng.uniform(1, GROWTH) if self.reach is None else self.reach / np.abs(move).sum()))
+    def candidates(self, moves: np.ndarray, length: float) -> np.ndarray:
+        """Points in those directions that look up to `length` away, and lie inside the support.
 
-    def _fresh(self, chances: np.ndarray) -> np.ndarray:
-        move = self._noise(chances, most=max(3, self._dim // 3))
-        growing = min(FRESH_GROWTH ** min(self._generation, 100), LONGEST_FRESH)
-        return np.asarray(move * (self.reach or growing) / np.abs(move).sum())
+        One that leaves it bounces back by a random part of the way, so that none gathers on the edge.
+        """
+        space = self.space
+        wanted = length * (LONGEST - (LONGEST - SHORTEST) * self.rng.random(len(moves)) ** 2)
+        for _ in range(2):  # a look is only nearly in proportion to its move
+            lengths = np.linalg.norm(space.looks(space.start + moves), axis=1)
+            points = space.start + moves * (wanted / (lengths + _TINY)).clip(max=8)[:, None]
+            edge = space.project(points)
+            moves = edge + (edge - points) * self.rng.random(points.shape) / 2 - space.start
+        points = (space.start + moves).astype(np.float32)
+        return np.asarray(points[space.contains(points)])
 
-    def _noise(self, chances: np.ndarray, most: int) -> np.ndarray:
-        count = self._rng.integers(1, min(most, self._dim) + 1)
-        noise = np.zeros(self._dim)
-        noise[self._rng.choice(self._dim, count, replace=False, p=chances)] = self._rng.standard_normal(count)
-        return noise
+    def _noise(self, count: int) -> np.ndarray:
+        return np.asarray(self.reach * self.rng.standard_normal((count, len(self.spread))) @ self.spread)
+
+    def _offsets(self, points: np.ndarray) -> np.ndarray:
+        """A whole generation, even in a corner so tight that too few candidates are left."""
+        space = self.space
+        chosen = np.resize(points if len(points) else space.start, (self.offspring, len(space.start)))
+        return np.asarray((chosen.astype(np.float64) - space.start) / space.steps)
 
 
-class ShrinkingAttack(Attack):
-    """It spends its whole budget, and keeps its nearest confirmed failure. The control shrinks in the same way.
+class ModelledSearch(WithinReach):
+    def ask(self) -> np.ndarray:
+        if len(self.moves) < self.offspring:
+            return super().ask()
+        promise = self._promise()
+        parents = np.argsort(promise, kind="stable")[:PARENTS]
+        length = self.reach / np.median(self.stretches[parents])
+        points = self.candidates(self._mutants(self.moves[parents]), length)
+        return self._offsets(points[self._choose(points, length, promise)] if len(points) > self.offspring else points)
 
-    A generation after a find tries shorter versions of it. The others are the strategy's, moved into a ball.
-    """
+    def _promise(self) -> np.ndarray:
+        """The margin that each point would have within the reach. A longer move keeps only a part of its gain."""
+        at_start = max(np.median(self.margins[: self.offspring]), 0.1)
+        kept = np.minimum(1, self.reach / (self.nearness + _TINY)) ** 1.5
+        return np.asarray(at_start + (self.margins - at_start) * kept)
 
-    shrinks, first_step = True, FIRST_STEP
-    _pulled: Failure | None = None
-    _pulling = False
+    def _mutants(self, parents: np.ndarray) -> np.ndarray:
+        rng = self.rng
+        chosen = parents[(rng.random(CANDIDATES) ** 2 * len(parents)).astype(int)]  # the better, the likelier
+        sizes = np.exp(rng.uniform(np.log(MUTATIONS[0]), np.log(MUTATIONS[1]), (CANDIDATES, 1)))
+        return np.asarray(chosen * (rng.random((CANDIDATES, 1)) > FRESH_SHARE) + sizes * self._noise(CANDIDATES))
+
+    def _choose(self, points: np.ndarray, length: float, promise: np.ndarray) -> list[int]:
+        """For each guess at the margins: the nearest point that fails, or else the one that comes closest to it."""
+        unlike = np.abs(np.log(self.nearness / self.reach + _TINY)) + 0.15 * promise / (promise.std() + _TINY)
+        known, looks = np.argsort(unlike, kind="stable")[:REMEMBERED], self.space.looks(points)
+        surrogate, margins = Surrogate(self.looks[known] / length, looks / length), self.margins[known]
+        shares = np.linalg.norm(looks, axis=1) * np.exp(surrogate.mean(np.log(self.stretches[known]))) / self.reach
+        useless, chosen = self.binding & (shares > 1), list[int]()
+        for guess in surrogate.mean(margins) + DARING * surrogate.deviations(margins, self.offspring, self.rng):
+            order = np.lexsort([np.where(guess < 0, shares, guess), guess >= 0, useless]).tolist()
+            chosen.append(next(row for row in order if row not in chosen))
+        return chosen
+
+
+def _even_spread(space: VisualSpace) -> tuple[np.ndarray, int]:
+    """What turns white noise into moves that change the look equally in all ways, by about 1; and a look's size."""
+    step, probes = 0.01, np.diag(space.widths)
+    slopes = (space.looks(space.start + step * probes) - space.looks(space.start - step * probes)) / (2 * step)
+    strengths, directions = np.linalg.eigh(slopes @ slopes.T)
+    spread = directions / np.sqrt(strengths.clip(min=0) + UNSEEN_STEP**-2) @ directions.T
+    return spread * space.widths / max(float(np.linalg.norm(spread @ slopes)), 1), slopes.shape[1]
+
+
+class NearestAttack(Attack):
+    """It spends its whole budget, and keeps its nearest confirmed failure that is not on the edge of the support."""
+
+    shrinks = True
 
     @property
     def done(self) -> bool:
         return not self.confirmable and self.first is not None
 
-    def moves(self) -> np.ndarray:
-        if self.confirmed is None:
-            return super().moves()
-        space = self.problem.space
-        nearest = (self.confirmed.point - space.start) / space.widths
-        self._pulling, self._pulled = self.confirmed is not self._pulled and not self._pulling, self.confirmed
-        if self._pulling:
-            return np.asarray(pulled_in(nearest, self.offspring) * space.widths)
-        radius = SHRINK * np.abs(nearest).sum()
-        if isinstance(self.strategy, SparseSearch):
-            self.strategy.reach = radius / FIRST_STEP
-        return np.asarray(into_ball(super().moves() / space.widths, radius) * space.widths)
+    def domain(self) -> VisualSpace:
+        return cast(VisualSpace, self.problem.space)
 
     def hear(self, points: np.ndarray, verdicts: Verdicts) -> list[Failure]:
-        def length(failure: Failure) -> float:
-            return distance(self.problem.space, failure.point)
+        limit = self.confirmed.nearness if self.confirmed else np.inf
+        nearer = [each for each in super().hear(points, verdicts) if each.nearness < limit]
+        inside = [each for each in nearer if strictly_inside(self.domain().without_limit(), each.point)]
+        return sorted(inside, key=lambda each: each.nearness)
 
-        limit = length(self.confirmed) if self.confirmed else np.inf  # the support's projection may lengthen a move
-        return sorted((each for each in super().hear(points, verdicts) if length(each) < limit), key=length)
+    def learn(self, points: np.ndarray, verdicts: Verdicts) -> None:
+        strategy = cast(WithinReach, self.strategy)
+        if (judged := verdicts.inside & verdicts.visible).any():
+            strategy.observe(points[judged], verdicts.scores[judged], verdicts.nearness[judged])
+        if self.confirmed:
+            strategy.reach, strategy.binding = max(self.confirmed.nearness, _TINY), True
+        else:  # a limit, or the support, may stop the moves from growing
+            strategy.reach = min(GROWTH * strategy.reach, FURTHEST, 2 * strategy.nearness.max(initial=FIRST_REACH))

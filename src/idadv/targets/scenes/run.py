@@ -22,17 +22,23 @@ from idadv.pipeline.voting import check_vote
 from idadv.renderer.backends import choose_backend, working_backend
 from idadv.renderer.sampling import RENDERER_VERSION
 from idadv.runs.files import value_digest
+from idadv.runs.jobs import versioned
 from idadv.runs.options import RunOptions
 from idadv.runs.progress import say
 from idadv.runs.shards import Shard
 from idadv.scenes.collection import MeshFile
 from idadv.scenes.pool import MeshRecord
+from idadv.search.controls import SHIFT
 from idadv.search.engine import Plan
 from idadv.search.protocols import starts_of
 from idadv.search.results import Line, Run
-from idadv.search.strategies import check_strategy
+from idadv.search.strategies import check_strategy, strategy_kind
 from idadv.targets.job import Facts, Search, numerics_facts, run_search
 from idadv.targets.pairs import nearest_failures, write_pair
+from idadv.targets.scenes.nearness import add_nearness
+from idadv.targets.scenes.rules import Rules
+from idadv.targets.scenes.shifts import add_shifts
+from idadv.targets.scenes.single_moves import add_causes
 from idadv.targets.scenes.space import check_space
 from idadv.targets.scenes.target import DRAWN_TOGETHER, SceneTarget
 
@@ -49,6 +55,10 @@ def search_scenes(
     strategy: str = "cma",
     split: str = "seen",
     vote: int = 1,
+    budget: int | None = None,
+    within: str | None = None,
+    outside: str = "project",
+    controls: Sequence[str] = (),
     preset: str | None = None,
     config: PathLike | None = None,
     meshes: PathLike | None = None,
@@ -70,6 +80,10 @@ def search_scenes(
 
     With no `model`, the workspace's latest of `arch` is used, or one is trained. With a `vote` above 1, the
     model answers by that many nearby views. The same call resumes stopped work, or returns the finished run.
+
+    `budget` is the most queries from each start. `within` bounds the move, as a motion (`"2%"`) or an orbit (`"5deg"`).
+    Proposals `outside` the support are moved to its edge (`"project"`), or left there and never counted (`"reject"`).
+    `controls` names those that run beside random search: `growing`, `independent`, `shift`, `all` or `none`.
     """
     check_space(space)
     check_strategy(strategy)
@@ -80,17 +94,21 @@ def search_scenes(
     where, given = RunOptions.given(workspace, out, force, shard, ray), ModelOptions(model, arch, class_map, trained_on)
     setting = SceneOptions(preset, config, meshes, classes, up, size, quality)
     setting.over(None)  # a mistake in it should not wait for a model to be trained
-    wanted = _Wanted(space, starts, strategy, split, vote, seed)
+    rules = Rules.given(space, strategy, budget, within, outside, controls)
+    wanted = _Wanted(space, starts, strategy, split, vote, seed, rules)
     chosen_backend = choose_backend(backend, elsewhere=where.elsewhere)
     choose = partial(latest_or_new_model, where.workspace, arch, setting, backend)
-    command = ("search", space, arch, starts, strategy, split, vote, setting, seed, out)
+    command = ("search", space, arch, starts, strategy, split, vote, setting, seed, out, *rules.chosen.items())
     with named_or_chosen(given, where, command, choose) as chosen:
         # A preset that has chosen the model has done its work: the model's own scenes are searched.
         subject = open_on_scenes(chosen, replace(setting, preset=None) if model is None else setting)
         search = _scene_search(subject, wanted, chosen_backend, where.shard)
         if subject.caveat:
             say(f"This is not an in-distribution search: {subject.caveat}.")
-        return run_search(search, f"{subject.title}-{space}", where)
+        run = run_search(search, f"{subject.title}-{space}", where)
+    if run.summary["starts"] and "median_motion" not in run.summary:
+        say("An earlier idadv made this search, and did not measure motion or change; --force searches again.")
+    return run
 
 
 class _Wanted(NamedTuple):
@@ -100,12 +118,25 @@ class _Wanted(NamedTuple):
     split: str
     vote: int
     seed: int
+    rules: Rules = Rules()
 
 
 def _scene_search(subject: ModelOnScenes, wanted: _Wanted, backend: str, shard: Shard) -> "SceneSearch":
-    space, starts, strategy, split, vote, seed = wanted
+    space, starts, strategy, split, vote, seed, rules = wanted
+    visual = strategy_kind(strategy).visual
     config, settings, model = subject.config, subject.config.search, subject.model.record()
-    target = SceneTarget(space, config, subject.pool, subject.model, backend, seed, split, vote)
+    target = SceneTarget(
+        space,
+        config,
+        subject.pool,
+        subject.model,
+        backend,
+        seed,
+        split,
+        vote,
+        limit=rules.limit,
+        measuring=bool(visual),
+    )
     if not target.problems(range(1))[0].space.start.size:
         raise IdadvError(f"Every range of the {space} has no width, so nothing can move; widen one in --config.")
     meshes = subject.pool.record().model_dump(mode="json", include={"source", "ids", "seen"})
@@ -128,14 +159,21 @@ def _scene_search(subject: ModelOnScenes, wanted: _Wanted, backend: str, shard: 
         "meshes": meshes,
     }
     plan = Plan(strategy, settings.offspring, settings.generations, settings.block, seed, drawn_together=DRAWN_TOGETHER)
+    plan = replace(plan, budget=rules.budget, reject=rules.reject, controls=rules.attacks)
+    inputs |= rules.chosen | (versioned("strategy", visual.version) if visual else {})
     labels = subject.labels | dict(subject.model.notes) | {"space": space, "strategy": strategy, "split": split}
+    labels |= {"within": rules.limit and str(rules.limit), "outside": "reject" if rules.reject else "project"}
     if vote > 1:
         inputs["vote"], labels["model"] = vote, f"{subject.title}, vote of {vote}"
-    return SceneSearch(target, plan, starts or settings.starts, shard, inputs, provenance, labels)
+    return SceneSearch(
+        target, plan, starts or settings.starts, shard, inputs, provenance, labels, SHIFT in rules.controls
+    )
 
 
 @dataclass(frozen=True)
 class SceneSearch(Search):
+    shifts: bool = False  # whether the control that slides the picture runs too
+
     @property
     def scenes(self) -> SceneTarget:
         return cast(SceneTarget, self.target)
@@ -157,6 +195,10 @@ class SceneSearch(Search):
         starts = starts_of([self.scenes.restore(line, line["start"])[0] for line in lines])
         for line, coverage in zip(lines, self.scenes.coverage(starts).tolist(), strict=True):
             line["coverage"] = coverage
+        add_nearness(self.scenes, lines)
+        add_causes(self.scenes, lines)
+        if self.shifts:
+            add_shifts(self.scenes, lines, self.plan.queries)
 
     def facts(self, lines: list[Line]) -> Facts:
         from idadv.models.device import numerics

@@ -1,7 +1,9 @@
 """A scene's camera, its lights, or both, as a vector to search."""
 
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Callable
+from copy import copy
+from functools import cached_property, lru_cache
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -9,30 +11,81 @@ from idadv.config.scene_parameters import Group, columns_of
 from idadv.config.schema import MAX_LIGHTS, SearchSettings
 from idadv.errors import IdadvError
 from idadv.scenes.distribution import Distribution
-from idadv.scenes.parameters import CAMERA_NAMES, LIGHT_NAMES, Scenes
+from idadv.scenes.limits import Limit
+from idadv.scenes.mesh import Mesh
+from idadv.scenes.moves import Motion
+from idadv.scenes.parameters import CAMERA_NAMES, LIGHT_NAMES, LOOK_AT, POSITION, Scenes
+from idadv.targets.scenes.sketch import Sketch
 
 GROUPS: dict[str, tuple[Group, ...]] = {"camera": ("camera",), "light": ("light",), "both": ("camera", "light")}
 SPACES = tuple(GROUPS)
 
+_PULLS, _JUST_WITHIN = 8, 0.99  # motion is nearly in proportion to a move, so one or two pulls are usual
 _LIGHTS = slice(len(CAMERA_NAMES), len(CAMERA_NAMES) + MAX_LIGHTS * len(LIGHT_NAMES))
 
 
 class SceneSpace:
     """Membership is the whole scene's. A parameter whose range has no width is not searched."""
 
-    def __init__(self, name: str, scene: Scenes, distribution: Distribution, settings: SearchSettings) -> None:
-        self.scene, self.distribution, self._groups = scene, distribution, GROUPS[name]
+    def __init__(
+        self,
+        name: str,
+        scene: Scenes,
+        distribution: Distribution,
+        settings: SearchSettings,
+        load_mesh: Callable[[], Mesh],
+        limit: Limit | None = None,
+    ) -> None:
+        """A `limit` narrows the support to the scenes that near to the start."""
+        self.scene, self.distribution, self.groups = scene, distribution, GROUPS[name]
+        self._load_mesh, self.limit = load_mesh, limit
         self._all = numbers = _numbers(distribution, settings)
         present = numbers.lights_needed <= scene.light_count[0]
-        self._searched = np.isin(numbers.groups, self._groups) & present & (numbers.widths > 0)
+        self._searched = np.isin(numbers.groups, self.groups) & present & (numbers.widths > 0)
         self.start = self.points(scene)[0]
         self.steps, self.widths = numbers.steps[self._searched], numbers.widths[self._searched]
 
+    @cached_property
+    def motion(self) -> Motion:
+        return Motion(self._load_mesh(), self.scene.camera[0])
+
     def contains(self, points: np.ndarray) -> np.ndarray:
-        return self.distribution.contains(self.scenes(points))
+        inside = self.distribution.contains(self.scenes(points))
+        return inside if self.limit is None else inside & (self._limit_used(self.limit, points) <= 1)
 
     def project(self, points: np.ndarray) -> np.ndarray:
-        return self.points(self.distribution.project(self.scenes(points), keep_lights="light" not in self._groups))
+        """Points beyond the limit are drawn back towards the start."""
+        points = self._into_support(points)
+        if self.limit is None:
+            return points
+        for _ in range(_PULLS):
+            if not (beyond := (used := self._limit_used(self.limit, points)) > 1).any():
+                return points
+            shares = _JUST_WITHIN / used[beyond, None]
+            points[beyond] = self._into_support(self.start + shares * (points[beyond] - self.start))
+        return np.where(self.contains(points)[:, None], points, self.start)
+
+    def without_limit(self) -> Self:
+        whole = copy(self)
+        whole.limit = None
+        return whole
+
+    def looks(self, points: np.ndarray) -> np.ndarray:
+        return self._sketch(self.scenes(points))
+
+    def fresh(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Points drawn anew from the ranges that the rest of the scene leaves them."""
+        camera, lights = self.distribution.camera, self.distribution.lights
+        nearest, furthest = camera.radius
+        if "camera" not in self.groups:
+            nearest = furthest = float(np.linalg.norm(self.scene.camera[0, POSITION]))
+        elif "light" not in self.groups and lights.look_at_factor:
+            nearest = np.clip(self.scene.lights[..., LOOK_AT].max() / lights.look_at_factor, nearest, furthest)
+        narrowed = Distribution(
+            camera.model_copy(update={"radius": (nearest, furthest)}),
+            lights.model_copy(update={"count": (int(self.scene.light_count[0]),) * 2}),
+        )
+        return self._into_support(self.points(narrowed.sample(int(rng.integers(2**63)), "seen", 0, count)))
 
     def scenes(self, points: np.ndarray) -> Scenes:
         rows = np.repeat(self._flat(self.scene), len(points), axis=0)
@@ -50,6 +103,16 @@ class SceneSpace:
     @property
     def names(self) -> list[str]:
         return list(self._all.names[self._searched].tolist())
+
+    @cached_property
+    def _sketch(self) -> Sketch:
+        return Sketch(self.motion, self.scene, self.distribution, self.groups)
+
+    def _into_support(self, points: np.ndarray) -> np.ndarray:
+        return self.points(self.distribution.project(self.scenes(points), keep_lights="light" not in self.groups))
+
+    def _limit_used(self, limit: Limit, points: np.ndarray) -> np.ndarray:
+        return limit.used(self.motion, self.scene, self.scenes(points))
 
     def _flat(self, scenes: Scenes) -> np.ndarray:
         scalars = (scenes.scalar(each.key)[:, None] for each in self.distribution.scalars)

@@ -1,8 +1,9 @@
 """A classifier on rendered scenes."""
 
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,11 +13,14 @@ from idadv.pipeline.voting import Vote, scenes_at_once
 from idadv.renderer.frames import Frames
 from idadv.renderer.studio import Studio
 from idadv.scenes.distribution import Distribution, Stream
-from idadv.scenes.parameters import LOOK_AT, POSITION, Scenes
+from idadv.scenes.limits import Limit
+from idadv.scenes.moves import orbit_degrees
+from idadv.scenes.parameters import COLOUR, FOV, LOOK_AT, POSITION, SIZE, Scenes
 from idadv.scenes.pool import MeshPool
-from idadv.search.protocols import Answers, Problem, Query
+from idadv.search.protocols import Answers, MeasuredAnswers, Problem, Query, starts_of
 from idadv.search.results import Line
 from idadv.targets.pairs import Pair
+from idadv.targets.scenes.sketch import MODEST_CHANGE, camera_nearness
 from idadv.targets.scenes.space import GROUPS, SceneSpace
 
 if TYPE_CHECKING:
@@ -40,7 +44,12 @@ class SceneTarget:
         seed: int,
         split: str = "seen",
         vote: int = 1,
+        *,
+        limit: Limit | None = None,
+        measuring: bool = False,
     ) -> None:
+        """With `measuring`, answers also say how far each picture lies from its start's."""
+        self.limit, self.measuring = limit, measuring
         self.space, self.config, self.pool, self.backend, self.seed = space, config, pool, backend, seed
         self.stream: Stream = "seen starts" if split == "seen" else "unseen starts"
         self.distribution = Distribution.of(config)
@@ -48,7 +57,9 @@ class SceneTarget:
         self._load_model = load_model
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("classifier", "studio")}
+        return {
+            name: value for name, value in vars(self).items() if name not in ("classifier", "studio", "_start_pictures")
+        }
 
     @cached_property
     def classifier(self) -> "Classifier":
@@ -68,8 +79,26 @@ class SceneTarget:
         return [self._problem(draw, meshes[row], scenes[[row]]) for row, draw in enumerate(draws)]
 
     def answer(self, queries: Sequence[Query], *, confirming: bool = False) -> Answers:
-        logits, lit = self.vote.classify(self.classifier, self.studio, *self._scenes(queries), fine=confirming)
-        return Answers(logits, lit >= (LIT_PIXELS_TO_CONFIRM if confirming else 1))
+        classify = partial(self.vote.classify, self.classifier, self.studio, *self._scenes(queries))
+        if confirming or not self.measuring:
+            logits, lit = classify(fine=confirming)
+            return Answers(logits, lit >= (LIT_PIXELS_TO_CONFIRM if confirming else 1))
+        spaces = [space_of(problem) for problem, points in queries for _ in points]
+        changes, starts = np.empty(len(spaces)), self._pictures_of_starts([problem for problem, _ in queries])
+
+        def watch(rows: np.ndarray, images: np.ndarray) -> None:
+            """Masks are dear, so lit pixels stand in for those that only the new view touches."""
+            for row, image in zip(rows.tolist(), images, strict=True):
+                start, touched = starts[spaces[row]]
+                changes[row] = change(start, image, touched | image.any(axis=2))
+
+        logits, lit = classify(watch=watch)
+        if self.space != "camera":
+            return MeasuredAnswers(logits, lit >= 1, changes / MODEST_CHANGE)
+        moved = [(space_of(problem), space_of(problem).scenes(points).camera) for problem, points in queries]
+        motions = np.concatenate([space.motion(cameras) for space, cameras in moved])
+        orbits = np.concatenate([orbit_degrees(space.scene.camera, cameras) for space, cameras in moved])
+        return MeasuredAnswers(logits, lit >= 1, camera_nearness(motions, changes, orbits))
 
     def redrawn(self, queries: Sequence[Query], number: int) -> np.ndarray:
         """The logits of the ordinary render, with the `number`th noise that neither search nor confirmation uses."""
@@ -85,6 +114,11 @@ class SceneTarget:
         images = self.pictures([(problem, np.stack([space.start, failure]))]).numpy()
         moves = zip(space.names, space.start.tolist(), failure.tolist(), space.widths.tolist(), strict=True)
         return Pair(images[0], images[1], [list(move) for move in moves])
+
+    def masked(self, queries: Sequence[Query]) -> tuple[np.ndarray, np.ndarray]:
+        """The pictures on the host, and the pixels that the object touches."""
+        frames, masks = self.studio.render_masked(*self._scenes(queries))
+        return frames.numpy(), masks.mesh > 0
 
     def coverage(self, queries: Sequence[Query]) -> np.ndarray:
         meshes, scenes = self._scenes(queries)
@@ -120,14 +154,39 @@ class SceneTarget:
             if part in GROUPS[self.space]
         }
 
+    @cached_property
+    def _start_pictures(self) -> WeakKeyDictionary[SceneSpace, tuple[np.ndarray, np.ndarray]]:
+        return WeakKeyDictionary()
+
+    def _pictures_of_starts(self, problems: list[Problem]) -> Mapping[SceneSpace, tuple[np.ndarray, np.ndarray]]:
+        """Each is kept for as long as its start is searched."""
+        kept = self._start_pictures
+        if new := [problem for problem in problems if space_of(problem) not in kept]:
+            kept.update(zip(map(space_of, new), zip(*self.masked(starts_of(new)), strict=True), strict=True))
+        return kept
+
     def _problem(self, draw: int, mesh: int, scene: Scenes) -> Problem:
-        collection = self.pool.collection
-        space = SceneSpace(self.space, scene, self.distribution, self.config.search)
+        collection, load_mesh = self.pool.collection, partial(self.pool.load, int(mesh))
+        space = SceneSpace(self.space, scene, self.distribution, self.config.search, load_mesh, self.limit)
         return Problem(draw, int(collection.labels[mesh]), space, collection.ids[mesh])
 
     def _scenes(self, queries: Sequence[Query]) -> tuple[np.ndarray, Scenes]:
         meshes = [self.pool.numbers[str(problem.group)] for problem, points in queries for _ in points]
-        return np.array(meshes), Scenes.join([space_of(problem).scenes(points) for problem, points in queries])
+        return np.array(meshes), _possible(Scenes.join([space_of(each).scenes(points) for each, points in queries]))
+
+
+def _possible(scenes: Scenes) -> Scenes:
+    """A proposal that is left outside the support may ask for negative light, or for a lens that cannot exist."""
+    scenes.lights[..., COLOUR] = scenes.lights[..., COLOUR].clip(min=0)
+    scenes.lights[..., SIZE] = scenes.lights[..., SIZE].clip(min=1e-4 * scenes.used[..., None])
+    scenes.camera[:, FOV] = scenes.camera[:, FOV].clip(0.5, 179.5)
+    return scenes
+
+
+def change(one: np.ndarray, other: np.ndarray, touched: np.ndarray) -> float:
+    """The RMSE between two pictures in 8-bit levels, over the pixels that the object touches in either."""
+    differences = one[touched].astype(np.float64) - other[touched]
+    return float(np.sqrt(np.square(differences).mean())) if differences.size else 0.0
 
 
 def space_of(problem: Problem) -> SceneSpace:

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 import idadv
 from idadv.search.engine import Plan, search_block
 from idadv.search.protocols import Answers
-from idadv.search.strategies.nearest import into_ball, pulled_in
+from idadv.search.strategies.sparse import into_ball, pulled_in
 
 WIDTHS = np.array([1, 10, 100, 1, 1, 1])
 BOX = idadv.Box(0 * WIDTHS, WIDTHS)

@@ -1,0 +1,109 @@
+"""The control that renders nothing new: the start's picture, slid by a few whole pixels."""
+
+import math
+from collections.abc import Sequence
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from idadv.renderer.frames import Frames
+from idadv.runs.execution import blocks
+from idadv.scenes.parameters import Scenes
+from idadv.search.controls import SHIFT
+from idadv.search.protocols import Problem, starts_of
+from idadv.search.results import Line
+from idadv.search.summary import NEARNESS
+from idadv.targets.scenes.target import LIT_PIXELS_TO_CONFIRM, SceneTarget, change, space_of
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+REACH = 3  # pixels, each way along each axis
+_SHIFTS = sorted(product(range(-REACH, REACH + 1), repeat=2), key=lambda shift: math.hypot(*shift))[1:]
+_PIXELS_AT_ONCE = 1 << 26
+
+
+def slid(images: "Tensor", right: int, down: int) -> "Tensor":
+    """Of (N, H, W, ...) images. What is uncovered is black."""
+    _, height, width = images.shape[:3]
+    rows, columns = (slice(max(step, 0), side + min(step, 0)) for step, side in ((down, height), (right, width)))
+    moved = images.new_zeros(images.shape)
+    moved[:, rows, columns] = images.roll((down, right), (1, 2))[:, rows, columns]
+    return moved
+
+
+def add_shifts(target: SceneTarget, lines: Sequence[Line], budget: int) -> None:
+    """Shifts are tried nearest first, as far as the budget and any limit allow."""
+    at_once = max(_PIXELS_AT_ONCE // (target.config.render.size**2 * len(_SHIFTS) * target.vote.views), 1)
+    for rows in blocks(range(len(lines)), at_once):
+        some = lines[rows.start : rows.stop]
+        problems = [target.restore(line, line["start"])[0] for line in some]
+        shifts = _SHIFTS[:budget]
+        predicted, fooled = _classify(target, problems, shifts, fine=False)
+        motions = np.outer([_percent_a_pixel(target, each) for each in problems], np.linalg.norm(shifts, axis=1))
+        allowed = motions <= (target.limit.value if target.limit and target.limit.unit == "%" else np.inf)
+        fooled &= allowed
+        confirmed = np.zeros_like(fooled)
+        if len(again := np.flatnonzero(fooled.any(axis=1) & np.array([line["start_confirmed"] for line in some]))):
+            confirmed[again] = _classify(target, [problems[row] for row in again], shifts, True, fooled[again])[1]
+        images, touched = target.masked(starts_of(problems))
+        for row, line in enumerate(some):
+            outcome = _no_failure(int(allowed[row].sum()))
+            if fooled[row].any():
+                first, kept = (
+                    int(fooled[row].argmax()),
+                    int((confirmed if confirmed[row].any() else fooled)[row].argmax()),
+                )
+                outcome |= _moved(images[row], touched[row], shifts[kept], float(motions[row, kept]))
+                outcome |= {"predicted": int(predicted[row, kept]), "confirmed": bool(confirmed[row, kept])}
+                outcome |= {"queries": kept + 1, "first_failure_queries": first + 1}
+            line.setdefault("controls", {})[SHIFT] = outcome
+
+
+def _percent_a_pixel(target: SceneTarget, problem: Problem) -> float:
+    return 100 / (target.config.render.size * space_of(problem).motion.size)
+
+
+def _classify(
+    target: SceneTarget,
+    problems: list[Problem],
+    shifts: list[tuple[int, ...]],
+    fine: bool,
+    wanted: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each problem and shift that is `wanted`: the predicted class, and whether that is a failure."""
+    import torch
+
+    meshes = np.array([target.pool.numbers[str(problem.group)] for problem in problems])
+    scenes = Scenes.join([space_of(problem).scene for problem in problems])
+    frames = target.studio.render(np.repeat(meshes, target.vote.views), target.vote.nearby(scenes), fine=fine)
+    pixels, wanted = (
+        torch.as_tensor(frames.pixels),
+        np.ones((len(meshes), len(shifts)), bool) if wanted is None else wanted,
+    )
+    views = torch.stack([slid(pixels, *shift).unflatten(0, (len(meshes), -1)) for shift in shifts], dim=1)[wanted]
+    logits = target.vote.combined(target.classifier.logits(views.flatten(0, 1), exact=fine, steady=True))
+    predicted, visible = np.zeros(wanted.shape, int), np.zeros_like(wanted)
+    predicted[wanted] = logits.argmax(axis=1)
+    visible[wanted] = Frames(views[:, 0], frames.coverage).lit_pixels() >= (LIT_PIXELS_TO_CONFIRM if fine else 1)
+    return predicted, visible & (predicted != [[problem.label] for problem in problems])
+
+
+def _no_failure(proposals: int) -> dict[str, Any]:
+    nothing = ("failure", "predicted", "distance", "first_failure_queries", "measures", "strictly_inside", *NEARNESS)
+    return dict.fromkeys(nothing) | {"queries": proposals, "confirmed": False, "proposals": proposals, "projected": 0}
+
+
+def _moved(image: np.ndarray, touched: np.ndarray, shift: tuple[int, ...], motion: float) -> dict[str, Any]:
+    import torch
+
+    after, touched_after = (slid(torch.from_numpy(each[None]), *shift)[0].numpy() for each in (image, touched))
+    return dict.fromkeys(NEARNESS, 0.0) | {
+        "failure": list(shift),
+        "distance": 0.0,
+        "measures": {},
+        "motion": motion,
+        "change": change(image, after, touched | touched_after),
+        "shift_pixels": math.hypot(*shift),
+    }
