@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from PIL import Image
+from saved_plots import numbers_in
 
 from idadv.bench import baseline
 from idadv.bench.accuracy import Error
@@ -117,6 +118,10 @@ def test_bench_render_reports_errors_that_fall_with_quality(cli, scalar_stock):
     )
     assert {"speedup_equal_samples", "rmse_published"} <= found.keys()
     assert Image.open(found["plot"]).format == "PNG"
+    *points, published = numbers_in(found["plot"].replace(".png", ".csv"))
+    ours = {row["setting"]: row["rmse_by_scene"] for row in points if row["renderer"] == "idadv"}
+    assert ours == {name: each["rmse_by_scene"] for name, each in found["qualities"].items()}
+    assert published["rmse_by_scene"] == found["rmse_published_by_scene"]
 
 
 def test_bench_search_counts_proposals_only(cli, tiny_model, scalar_stock):

@@ -1,11 +1,12 @@
 from itertools import combinations
+from pathlib import Path
 
 import matplotlib
 import numpy as np
 import pytest
 from matplotlib.colors import to_rgb
 
-from idadv.reports.style import figure, look, png
+from idadv.reports.style import figure, look, pdf, png
 from idadv.search.summary import Tally
 from idadv.targets import curves
 from idadv.targets.uniform import sweep_report
@@ -48,6 +49,23 @@ def test_a_figure_ignores_the_callers_settings():
         assert drawn() == plain
 
 
+def test_a_pdf_is_the_same_each_time_whatever_became_of_the_cached_typeface(tmp_path, monkeypatch):
+    def drawn():
+        with figure(1, 1, fitted=False) as plot:
+            texts = [plot.text(0, 0, "Rate (%)"), plot.text(0, 0.5, "Ёж")]
+            return pdf(plot), [text.get_fontproperties().get_file() for text in texts]
+
+    monkeypatch.setenv("IDADV_CACHE", str(tmp_path))
+    first, (small, whole) = drawn()
+    assert (Path(small).parent.parent, whole) == (tmp_path, None)
+    assert b"/FontFile2" in first and b"/Type3" not in first
+    Path(small).unlink()  # as this process still has it open
+    Path(small).write_bytes(b"damaged")
+    assert drawn()[0] == first
+    monkeypatch.setenv("IDADV_CACHE", str(small))  # a file, so nothing can be kept there
+    assert drawn()[1] == [None, None]
+
+
 def test_a_curve_counts_failures_over_all_starts_and_every_name_is_in_the_legend(monkeypatch):
     monkeypatch.setattr(curves.Plot, "of", lambda drawn, *_: drawn)
     tally = Tally(distance=[4, np.inf, 1, 1])
@@ -61,8 +79,20 @@ def test_a_curve_counts_failures_over_all_starts_and_every_name_is_in_the_legend
 
 
 def test_a_sweep_between_two_powers_of_ten_has_ticks(monkeypatch):
-    monkeypatch.setattr(sweep_report, "png", lambda drawn: drawn)
+    monkeypatch.setattr(sweep_report.Plot, "of", lambda drawn, *_: drawn)
     search = {"strategy": "cma", "median_queries": 3}
-    rows = [{"dim": 5, "n": n, "first_step": 1, "search": search} for n in (30, 40)]
-    (axes,) = sweep_report.curves(rows, "n", "Training points", "median_queries").png.axes
+    rows = [{"dim": 5, "n": n, "first_step": 1, "repeat": 0, "search": search} for n in (30, 40)]
+    (axes,) = sweep_report.curves(rows, "n", "Training points", "median_queries").axes
     assert [label.get_text() for label in axes.get_xticklabels()] == ["30", "40"]
+
+
+def test_a_sweeps_records_are_its_marks_and_their_means(monkeypatch):
+    monkeypatch.setattr(sweep_report.Plot, "of", lambda drawn, _, records: (drawn, records))
+    rows = [
+        {"dim": 5, "n": n, "first_step": 1, "repeat": repeat, "search": {"strategy": "cma", "median_queries": queries}}
+        for repeat, (n, queries) in enumerate([(40, 9), (30, 2), (30, 6), (30, None)])
+    ]
+    drawn, records = sweep_report.curves(rows, "n", "Training points", "median_queries")
+    line, marks = (each.get_xydata().tolist() for each in drawn.axes[0].lines)
+    assert [[each["n"], each["median_queries"]] for each in records] == marks == [[40, 9], [30, 2], [30, 6]]
+    assert ([each["mean"] for each in records], line) == ([9, 4, 4], [[30, 4], [40, 9]])

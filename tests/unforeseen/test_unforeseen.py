@@ -10,6 +10,7 @@ import pytest
 import torch
 from photo_samples import write_model, write_photo
 from PIL import Image
+from saved_plots import saved_plots
 from support import CLASSES, ROOT
 
 import idadv
@@ -71,8 +72,8 @@ def get_model(args):
 def no_plots(request, monkeypatch):
     """They are most of a small run's time."""
     if "page" not in request.node.name:
-        monkeypatch.setattr(page, "accuracy_plot", lambda attacks: b"")
-        monkeypatch.setattr(saved, "spectra_plot", lambda spectra: b"")
+        monkeypatch.setattr(page, "accuracy_plot", lambda attacks: "a plot")
+        monkeypatch.setattr(saved, "spectra_plot", lambda spectra, images: None)
         monkeypatch.setattr(comparison, "distance_plot", lambda curves: b"")
 
 
@@ -116,7 +117,7 @@ def test_accuracy_is_what_the_radius_allows(cli, colours, level, right):
 
 def test_the_default_is_ua2_on_one_page_with_all_that_can_be_saved(cli, colours, monkeypatch, check_pages):
     plot = saved.spectra_plot
-    monkeypatch.setattr(saved, "spectra_plot", lambda spectra: plot({"wood": spectra["wood"]}))  # panels are slow
+    monkeypatch.setattr(saved, "spectra_plot", lambda each, n: plot({"wood": each["wood"]}, n))  # panels are slow
     typed = ("unforeseen", *colours, "--num_steps", 2, "--save", ",".join(saved.SAVES), "--size", 16)
     found = cli(*typed, "--json").json
     assert [attack["name"] for attack in found["attacks"]] == list(CORE)
@@ -138,6 +139,13 @@ def test_the_default_is_ua2_on_one_page_with_all_that_can_be_saved(cli, colours,
     changes = np.load(folder / "fourier_analysis" / "wood.npy")
     assert changes.shape == (6, 3, 16, 16) and changes.min() < changes.max() == 0  # wood only darkens
     assert len(found["saved"]) == 6
+
+    accuracies, spectrum = saved_plots(found["report"]).values()
+    drawn = [(row["attack"], row["accuracy"], [row["interval.low"], row["interval.high"]]) for row in accuracies]
+    assert drawn == [(each["name"], each["accuracy"], each["interval"]) for each in found["attacks"]]
+    (constant,) = (row["log_magnitude"] for row in spectrum if row["frequency_x"] == row["frequency_y"] == 0)
+    sums = np.abs(changes.astype(float).sum((2, 3)))
+    assert (len(spectrum), constant) == (16 * 16, pytest.approx(np.log(sums.clip(1e-6)).mean(), abs=1e-3))
 
 
 def test_stopped_work_shards_and_a_smaller_sample_repeat_no_batch(cli, colours, attacked_batches, monkeypatch):
@@ -415,6 +423,8 @@ def test_ua2_is_pooled_over_seeds_and_ranked_against_each_spaces_first_strategy(
     assert (light["models"], light["spearman"]) == (0, None)
     table, _, _, plots = ua2.ua2_section(records, found).parts
     assert table.rows[0][-2:] == ["80% (70-90)", "none"] and len(plots.pictures) == 1
+    mark = plots.pictures[0].numbers[0]
+    assert (mark["ua2"], mark["confirmed_rate"], *mark["confirmed_interval"]) == pytest.approx((0.2, 0.8, 0.7, 0.9))
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,8 @@ from idadv.pipeline.inputs import PathLike, mesh_source, open_meshes, require_co
 from idadv.renderer.backends import choose_backend
 from idadv.renderer.sampling import QUALITIES, Sampling
 from idadv.renderer.studio import Studio
-from idadv.reports.style import BLUE, GREY, figure, write_figure
+from idadv.reports.export import write_plot
+from idadv.reports.style import BLUE, GREY, figure
 from idadv.runs.cores import thread_count
 from idadv.runs.execution import blocks
 from idadv.runs.progress import say
@@ -186,6 +187,12 @@ def _light_may_touch(scene: Scenes) -> bool:
 
 
 def draw_error_against_time(ours: Points, stock: Points, stock_name: str, published_rmse: float, path: Path) -> None:
+    records: list[dict[str, Any]] = [
+        {"renderer": renderer, "setting": name, "seconds_per_image": seconds, "rmse_by_scene": error}
+        for renderer, points in (("idadv", ours), (f"stock Mitsuba ({stock_name})", stock))
+        for name, (seconds, error) in points.items()
+    ]
+    records.append({"renderer": "published", "setting": PUBLISHED_SAMPLES, "rmse_by_scene": published_rmse})
     with figure(6.4, 4) as drawn:
         axes = drawn.subplots()
         for points, colour, marker, label in (
@@ -206,4 +213,4 @@ def draw_error_against_time(ours: Points, stock: Points, stock_name: str, publis
         low, high = axes.get_ylim()
         axes.set_yticks([tick for tick in (0.5, 1, 2, 3, 5, 10, 20, 50) if low <= tick <= high])
         drawn.legend(loc="outside upper left")
-        write_figure(drawn, path)
+        write_plot(drawn, records, path)

@@ -17,7 +17,8 @@ from idadv.pipeline.model_on_scenes import ModelOnScenes, SceneOptions, open_on_
 from idadv.renderer.backends import choose_backend
 from idadv.renderer.depth import render_depth
 from idadv.renderer.studio import Studio
-from idadv.reports.style import figure, write_figure
+from idadv.reports.export import write_plot
+from idadv.reports.style import figure
 from idadv.runs.execution import blocks
 from idadv.runs.progress import progress, say
 from idadv.runs.workspace import Workspace
@@ -190,18 +191,20 @@ def _summary(rows: list[dict[str, Any]]) -> dict[str, Any]:
 def draw_examples(examples: Sequence[Mapping[str, np.ndarray]], truth: str, path: Path) -> None:
     """Two rows for each example, whose uint8 images are named by the way that they were made."""
     names = list(examples[0])
+    views = np.array([list(example.values()) for example in examples])  # examples, ways, rows, columns, channels
+    errors = np.abs(views.astype(np.float32) - views[:, [names.index(truth)]]).mean(axis=-1)
+    number, way, row, pixel = np.indices(errors.shape, sparse=True)
+    cells = {"example": number, "method": np.array(names)[way], "row": row, "column": pixel, "error": errors}
     with figure(1.4 * len(names) + 0.8, 2.8 * len(examples) + 0.3) as drawn:
         panels = drawn.subplots(2 * len(examples), gridspec_kw={"hspace": 0})
         strip = {"extent": (0, len(names), 0, 1), "interpolation": "nearest"}
-        for example, above, below in zip(examples, panels[::2], panels[1::2], strict=True):
-            views = np.hstack(list(example.values()))
-            errors = np.abs(views.astype(int) - np.hstack([example[truth]] * len(names))).mean(axis=2)
-            above.imshow(views, **strip)
-            shown = below.imshow(errors, "magma", vmin=0, vmax=_LARGEST_ERROR, **strip)
+        for images, maps, above, below in zip(views, errors, panels[::2], panels[1::2], strict=True):
+            above.imshow(np.hstack(list(images)), **strip)
+            shown = below.imshow(np.hstack(list(maps)), "magma", vmin=0, vmax=_LARGEST_ERROR, **strip)
         for panel in panels:
             panel.vlines(range(1, len(names)), 0, 1, "white")
             panel.set_axis_off()
         for column, name in enumerate(names):
             panels[0].text(column + 0.5, 1.05, name, ha="center", fontsize=9)
         drawn.colorbar(shown, ax=panels, shrink=0.4, extend="max", label="Error against the true view, in 8-bit levels")
-        write_figure(drawn, path)
+        write_plot(drawn, cells, path)

@@ -1,23 +1,21 @@
 """What every page is made of. A page is one HTML file that needs no network and runs no script."""
 
 import base64
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
-from idadv.reports.spreadsheets import write_csv
+from idadv.reports.plot_files import plot_name, plots_folder, save_plots
+from idadv.reports.spreadsheets import Numbers, as_csv
 from idadv.reports.style import DPI, pdf, png
 from idadv.runs.files import atomic
 
 if TYPE_CHECKING:
     from jinja2 import Environment
     from matplotlib.figure import Figure
-
-PLOTS_FOLDER = "plots"
 
 _PIXELS_AN_INCH = 110  # at which a plot's type is as large as the page's
 _LETTERS_ACROSS, _LETTERS_BETWEEN = 125, 3  # of a wide page, and of two columns
@@ -56,17 +54,21 @@ class Plot(Picture):
     """A picture of numbers. Whoever writes its page saves it as PDF too, and the numbers as CSV."""
 
     pdf: bytes
-    numbers: Sequence[dict[str, Any]]  # a record for each point, bar or cell that is drawn
+    numbers: Numbers  # a record for each point, bar or cell that is drawn
 
     @classmethod
-    def of(cls, drawn: "Figure", caption: str, numbers: Sequence[dict[str, Any]], alt: str = "") -> Self:
+    def of(cls, drawn: "Figure", caption: str, numbers: Numbers, alt: str = "") -> Self:
         """Call it inside `figure`."""
         return cls(png(drawn), caption, alt, pdf=pdf(drawn), numbers=numbers)
 
+    def files(self) -> dict[str, bytes]:
+        """By their endings."""
+        return {".pdf": self.pdf, ".csv": as_csv(self.numbers)}
+
     def write(self, stem: Path) -> None:
-        with atomic(stem.with_name(f"{stem.name}.pdf"), shared=True) as temporary:
-            temporary.write_bytes(self.pdf)
-        write_csv(stem.with_name(f"{stem.name}.csv"), self.numbers)
+        for ending, content in self.files().items():
+            with atomic(stem.with_name(stem.name + ending), shared=True) as temporary:
+                temporary.write_bytes(content)
 
 
 @dataclass(frozen=True)
@@ -131,24 +133,27 @@ def plots_in(parts: Sequence[Part]) -> Iterator[Picture]:
             yield part
         elif isinstance(part, Section | Folded):
             yield from plots_in(part.parts)
+        elif isinstance(part, Cards):
+            yield from plots_in([each for card in part.cards for each in card])
 
 
 def named_plots(sections: Sequence[Section]) -> Iterator[tuple[str, Picture]]:
-    """Each is named by its section, and by its caption as far as a colon."""
+    """Each is named by its section and its caption, and numbered if that name is taken."""
     taken = Counter[str]()
-    for section in sections:
-        for plot in plots_in(section.parts):
-            name = "-".join(re.findall("[a-z0-9]+", f"{section.title} {plot.caption.partition(':')[0]}".lower())[:12])
-            taken[name] += 1
-            yield name + f".{taken[name]}" * (taken[name] > 1), plot
+    for name, plot in _titled(sections):
+        taken[name] += 1
+        yield name + f".{taken[name]}" * (taken[name] > 1), plot
 
 
-def write_document(path: Path, title: str, sections: Sequence[Section]) -> None:
-    """The plots of a `report.html` go into `plots/` beside it, and those of any other page into `NAME-plots/`."""
-    folder = path.with_name(PLOTS_FOLDER if path.name == "report.html" else f"{path.stem}-{PLOTS_FOLDER}")
-    for name, plot in named_plots(sections):
-        if isinstance(plot, Plot):
-            plot.write(folder / name)
+def _titled(sections: Sequence[Section]) -> Iterator[tuple[str, Picture]]:
+    return ((plot_name(each.title, plot.caption), plot) for each in sections for plot in plots_in(each.parts))
+
+
+def write_document(path: Path, title: str, sections: Sequence[Section], *, with_plots: bool = True) -> None:
+    """Its plots are also saved as PDF and CSV, in its `plots_folder`."""
+    if with_plots:
+        plots = ((name, plot.files()) for name, plot in _titled(sections) if isinstance(plot, Plot))
+        save_plots(plots_folder(path), plots)
     write_template(path, "reports/document.html", title=title, sections=sections)
 
 

@@ -1,21 +1,38 @@
 """Records as CSV files."""
 
 import csv
-from collections.abc import Sequence
+import io
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from idadv.runs.files import atomic
 from idadv.runs.progress import printable
 
+# Records, or for a grid of very many cells its columns: arrays that broadcast to one shape.
+Numbers = Sequence[dict[str, Any]] | Mapping[str, np.ndarray]
 
-def write_csv(path: Path, records: Sequence[dict[str, Any]]) -> None:
+
+def write_csv(path: Path, numbers: Numbers) -> None:
+    with atomic(path, shared=True) as temporary:
+        temporary.write_bytes(as_csv(numbers))
+
+
+def as_csv(numbers: Numbers) -> bytes:
     """Numbers stay numbers. Nested values get dotted names, and an interval its `.low` and `.high`."""
-    rows = [_flat(record) for record in records]
-    with atomic(path, shared=True) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, list(dict.fromkeys(name for row in rows for name in row)))
-        writer.writeheader()
-        writer.writerows(rows)
+    writer = csv.writer(text := io.StringIO())
+    if isinstance(numbers, Mapping):
+        columns = (_texts(each) if each.dtype.kind == "U" else each for each in numbers.values())
+        writer.writerow(map(as_text, numbers))
+        writer.writerows(zip(*(column.flat for column in np.broadcast_arrays(*columns)), strict=True))
+    else:
+        rows = [_flat(record) for record in numbers]
+        names = list(dict.fromkeys(name for row in rows for name in row))
+        writer.writerow(map(as_text, names))
+        writer.writerows(map(row.get, names) for row in rows)
+    return text.getvalue().encode()
 
 
 def write_mesh_table(meshes: Sequence[dict[str, Any]], refused: Sequence[dict[str, str]], path: Path) -> None:
@@ -34,10 +51,14 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
+def _texts(cells: np.ndarray) -> np.ndarray:
+    return np.array([as_text(cell) for cell in cells.ravel().tolist()], object).reshape(cells.shape)
+
+
 def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for name, value in record.items():
-        if name.endswith("interval") and value:
+        if name.endswith("interval") and value is not None and len(value):
             value = dict(zip(("low", "high"), value, strict=True))
         if isinstance(value, dict):
             flat |= _flat(value, f"{prefix}{name}.")

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from idadv.reports.document import Picture, Plots, Section, Table
-from idadv.reports.style import PLOT_WIDTH, figure, look, png
+from idadv.reports.document import Plot, Plots, Section, Table
+from idadv.reports.style import PLOT_WIDTH, figure, look
 from idadv.reports.tables import points, with_interval
 from idadv.search.strategies import strategy_kind, strategy_title
 from idadv.studies.contrasts import NEAR_PERCENT
@@ -102,8 +102,8 @@ def equal_accuracy_section(records: Sequence[Record], trainings: Sequence[Record
     for search, strategy in {_search(each): each["strategy"] for each in trainings}.items():
         # A search that shrinks breaks nearly every start, so only how near says anything.
         key = "near_rate" if strategy_kind(strategy).attack.shrinks else "confirmed_rate"
-        plot = _accuracy_plot([each for each in trainings if _search(each) == search], key)
-        plots.append(Picture(plot, f"{search[0].capitalize()} space, {search[1]}: a mark for each training"))
+        caption = f"{search[0].capitalize()} space, {search[1]}: a mark for each training"
+        plots.append(_accuracy_plot([each for each in trainings if _search(each) == search], key, caption))
     return Section("At equal accuracy", [equal_accuracy_table(records), Plots(plots)])
 
 
@@ -159,16 +159,18 @@ def _contrast(record: Record) -> list[str]:
     ]
 
 
-def _accuracy_plot(trainings: Sequence[Record], key: str) -> bytes:
+def _accuracy_plot(trainings: Sequence[Record], key: str, caption: str) -> Plot:
+    columns = ("architecture", "images", "seed", "accuracy", key)
+    marks: list[Record] = [{name: each.get(name) for name in columns} for each in trainings]
     with figure(PLOT_WIDTH, 3.8) as drawn:
         axes = drawn.subplots()
-        names = dict.fromkeys(each["architecture"] for each in trainings)
+        names = dict.fromkeys(each["architecture"] for each in marks)
         for number, name in enumerate(names):
             colour, _, marker = look(number)
-            own = [each for each in trainings if each["architecture"] == name]
+            own = [each for each in marks if each["architecture"] == name]
             x, y = ([100 * each[column] for each in own] for column in ("accuracy", key))
             axes.plot(x, y, marker, color=colour)
         label = f"Confirmed within {NEAR_PERCENT}% (%)" if key == "near_rate" else "Confirmed attack rate (%)"
         axes.set(xlabel="Accuracy on new views (%)", ylabel=label)
         drawn.legend(axes.lines, [name[-40:] for name in names], loc="outside upper center", ncols=3)
-        return png(drawn)
+        return Plot.of(drawn, caption, marks)

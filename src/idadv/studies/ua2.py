@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from idadv.reports.document import Note, Picture, Plots, Section, Table
-from idadv.reports.style import PLOT_WIDTH, figure, look, png
+from idadv.reports.document import Note, Plot, Plots, Section, Table
+from idadv.reports.style import PLOT_WIDTH, figure, look
 from idadv.reports.tables import with_interval
 from idadv.stats import interval_over_seeds, rank_correlation
 
@@ -87,29 +87,28 @@ def correlation_table(records: Sequence[Record]) -> Table:
 
 
 def ua2_section(records: Sequence[Record], correlations: Sequence[Record]) -> Section:
-    plots = [
-        Picture(_scatter(records, each["space"]), f"{each['space'].capitalize()} space: lines are 95% intervals")
-        for each in correlations
-        if each["models"] > 1
-    ]
+    plots = [_scatter(records, each["space"]) for each in correlations if each["models"] > 1]
     method = Note("UA2 counts images that are wrong when clean, so it also rises with clean accuracy.")
     return Section(
         "Unforeseen adversaries", [ua2_table(records), correlation_table(correlations), method, Plots(plots)]
     )
 
 
-def _scatter(records: Sequence[Record], space: str) -> bytes:
+def _scatter(records: Sequence[Record], space: str) -> Plot:
+    marks = {  # by the model's place among all, so that it looks the same in every space
+        number: {key: record[key] for key in ("model", "ua2", "ua2_interval")}
+        | {"confirmed_rate": attacked["rate"], "confirmed_interval": attacked["interval"]}
+        for number, record in enumerate(records)
+        if (attacked := record["attack_rates"][space])["rate"] is not None
+    }
     with figure(PLOT_WIDTH, 3.2 + 0.1 * len(records)) as drawn:
         axes = drawn.subplots()
-        names = []
-        for number, record in enumerate(records):
+        for number, mark in marks.items():
             colour, _, marker = look(number)
-            if (attacked := record["attack_rates"][space])["rate"] is not None:
-                x, y = 100 * record["ua2"], 100 * attacked["rate"]
-                axes.hlines(y, *100 * np.array(record["ua2_interval"]), color=colour, alpha=0.3)
-                axes.vlines(x, *100 * np.array(attacked["interval"]), color=colour, alpha=0.3)
-                axes.plot(x, y, marker, color=colour)
-                names.append(record["model"][-40:])
-        drawn.legend(axes.lines, names, loc="outside upper center", ncols=2)
+            x, y = 100 * mark["ua2"], 100 * mark["confirmed_rate"]
+            axes.hlines(y, *100 * np.array(mark["ua2_interval"]), color=colour, alpha=0.3)
+            axes.vlines(x, *100 * np.array(mark["confirmed_interval"]), color=colour, alpha=0.3)
+            axes.plot(x, y, marker, color=colour)
+        drawn.legend(axes.lines, [mark["model"][-40:] for mark in marks.values()], loc="outside upper center", ncols=2)
         axes.set(xlabel="UA2 (%)", ylabel="Confirmed attack rate (%)")
-        return png(drawn)
+        return Plot.of(drawn, f"{space.capitalize()} space: lines are 95% intervals", list(marks.values()))

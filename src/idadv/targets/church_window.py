@@ -57,8 +57,8 @@ def plot_church_window(
 ) -> ChurchWindow:
     """Plot start `index`, by default the one with the nearest confirmed failure, out to `extent` times that failure.
 
-    `step` is by default the published 0.01, times `extent` if that is larger than 1. The picture and its grid go
-    into the run's folder and report, or to `out`.
+    `step` is by default the published 0.01, times `extent` if that is larger than 1. The picture goes into the
+    run's folder and report, or to `out`. Beside it go its grid, a PDF, and its cells as CSV.
     """
     require_seed(seed)
     steps = _steps(extent, step)

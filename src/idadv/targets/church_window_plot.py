@@ -3,7 +3,10 @@
 import textwrap
 from pathlib import Path
 
-from idadv.reports.style import BLUE, figure, write_figure
+import numpy as np
+
+from idadv.reports.export import write_plot
+from idadv.reports.style import BLUE, figure
 from idadv.runs.progress import printable
 from idadv.search.results import Line, Run
 from idadv.search.window import Cell, Window
@@ -54,4 +57,5 @@ def draw_window(window: Window, run: Run, line: Line, pair: Pair | None, path: P
             f"{line['distance']:.2f}% from start {line['index']}"
         )
         drawn.suptitle(textwrap.fill(title, 85 if pair else 60) + caveat)  # matplotlib's own wrapping reads $ as maths
-        write_figure(drawn, path)
+        answers = np.array([cell.name.lower() for cell in Cell])[window.cells]
+        write_plot(drawn, {"towards": window.steps, "across": window.steps[:, None], "cell": answers}, path)

@@ -44,6 +44,7 @@ CONTENTS = (
     "triggers",
     PAGE_FILE,
     "*leaderboard.html",
+    "*leaderboard-plots",
     "*bench.json",
     "attribution",
     "search",

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from idadv.errors import IdadvError
-from idadv.reports.document import write_document
+from idadv.reports.document import Plot, write_document
 from idadv.runs.files import atomic, file_digest, read_json, write_json
 from idadv.runs.formats import Format
 from idadv.runs.jobs import Identity, claim
@@ -28,7 +28,7 @@ RECORD_FILE = "unforeseen.json"
 SAVES = ("attacked_samples", "levels", "teaser", "humanstudy", "fourier_analysis")
 _SAVED = (*(name for name in SAVES if name != "teaser"), "teaser.png", "fourier_analysis.png")
 _RESULTS = ("summary.json", "results.jsonl")
-_CONTENTS = (RECORD_FILE, *_RESULTS, "report.html", *_SAVED)
+_CONTENTS = (RECORD_FILE, *_RESULTS, "report.html", "plots", *_SAVED)
 
 LEVEL_IMAGES = 4
 
@@ -81,7 +81,7 @@ def _write(
     fourier = spectra(work, attacks) if attacks else None
     write_saved(folder, work, trials, by_level, row)
     if fourier and "fourier_analysis" in work.save:
-        write_bytes(folder / "fourier_analysis.png", fourier[0])
+        write_bytes(folder / "fourier_analysis.png", fourier.png)
     title = f"Unforeseen adversaries against {summary['model']}"
     write_document(folder / "report.html", title, sections(summary, examples, fourier))
 
@@ -111,14 +111,13 @@ def row_to_show(work: Work, clean: Trial, trials: Sequence[Trial]) -> int:
     return int((found["label"] == found["predicted"])[: min(SHOWN_IMAGES, *(each.count for each in trials))].argmax())
 
 
-def spectra(work: Work, trials: Sequence[Trial]) -> tuple[bytes, int]:
-    """The plot, and the most images that a panel is the mean of."""
+def spectra(work: Work, trials: Sequence[Trial]) -> Plot:
     count = FOURIER_IMAGES if "fourier_analysis" in work.save else SHOWN_IMAGES
     means = {}
     for trial in trials:
         sums = [log_spectra(batch["change"]).sum(0) for batch in work.pictures(trial, count)]
         means[trial.method.name] = np.sum(sums, axis=0) / min(count, trial.count)
-    return spectra_plot(means), min(count, max(trial.count for trial in trials))
+    return spectra_plot(means, min(count, max(trial.count for trial in trials)))
 
 
 def write_saved(

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from idadv.reports.style import BLUE, GREY, PLOT_WIDTH, VERMILION, figure, png
+from idadv.reports.document import Plot
+from idadv.reports.style import BLUE, GREY, PLOT_WIDTH, VERMILION, figure
 from idadv.runs.pictures import encode
 from idadv.runs.progress import printable
 
@@ -55,7 +56,15 @@ def sheet(rows: Sequence[Sequence[np.ndarray]], titles: Sequence[str] = ()) -> b
     return encode(np.asarray(whole))
 
 
-def spectra_plot(spectra: Mapping[str, np.ndarray]) -> bytes:
+def spectra_plot(spectra: Mapping[str, np.ndarray], images: int) -> Plot:
+    """Each is the mean of up to so many `images`."""
+    stacked = np.array(list(spectra.values()))
+    down, across = (np.arange(side) - side // 2 for side in stacked.shape[1:])  # in cycles an image
+    cells = {"attack": np.array(list(spectra))[:, None, None], "frequency_y": down[:, None], "frequency_x": across}
+    caption = (
+        f"Spectra: the logarithm of each change's spectrum, averaged over channels and up to {images:,} images; "
+        "low frequencies are in the middle"
+    )
     columns = min(len(spectra), 4 if len(spectra) <= 8 else 6)
     rows = math.ceil(len(spectra) / columns)
     with figure(1.15 * columns * (1.5 if columns <= 4 else 1), rows * (1.6 if columns <= 4 else 1.15)) as drawn:
@@ -65,10 +74,12 @@ def spectra_plot(spectra: Mapping[str, np.ndarray]) -> bytes:
             bar.ax.tick_params(labelsize=8)
             axes.set_title(name, fontsize=9)
             axes.set_axis_off()
-        return png(drawn)
+        return Plot.of(drawn, caption, cells | {"log_magnitude": stacked})
 
 
-def accuracy_plot(attacks: Sequence[dict[str, Any]]) -> bytes:
+def accuracy_plot(attacks: Sequence[dict[str, Any]]) -> Plot:
+    columns = ("clean_accuracy", "accuracy_unoptimised", "accuracy", "interval", "published")
+    records = [{"attack": each["name"]} | {key: each[key] for key in columns} for each in attacks]
     with figure(PLOT_WIDTH, 1.3 + 0.24 * len(attacks)) as drawn:
         axes = drawn.subplots()
         marks = (
@@ -78,14 +89,14 @@ def accuracy_plot(attacks: Sequence[dict[str, Any]]) -> bytes:
             ("published", "published ResNet-50", {"marker": "x", "color": VERMILION}),
         )
         for key, label, look in marks:
-            if points := [(100 * each[key], row) for row, each in enumerate(attacks) if each[key] is not None]:
+            if points := [(100 * each[key], row) for row, each in enumerate(records) if each[key] is not None]:
                 axes.scatter(*np.transpose(points), label=label, clip_on=False, zorder=3, **look)
-        axes.hlines(range(len(attacks)), *(100 * np.transpose([each["interval"] for each in attacks])), color=BLUE)
-        axes.set_yticks(range(len(attacks)), [each["name"] for each in attacks])
+        axes.hlines(range(len(attacks)), *(100 * np.transpose([each["interval"] for each in records])), color=BLUE)
+        axes.set_yticks(range(len(attacks)), [each["attack"] for each in records])
         axes.set(xlabel="Accuracy (%)", xlim=(-2, 102), ylim=(len(attacks) - 0.5, -0.5))
         axes.grid(False, axis="y")
         drawn.legend(loc="outside upper center", ncols=2)
-        return png(drawn)
+        return Plot.of(drawn, "Accuracy under each attack", records)
 
 
 def log_spectra(changes: np.ndarray) -> np.ndarray:

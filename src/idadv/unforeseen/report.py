@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from idadv.reports.document import Note, Picture, Section, Table
+from idadv.reports.document import Note, Picture, Plot, Section, Table
 from idadv.reports.tables import with_interval
 from idadv.unforeseen.pictures import Example, accuracy_plot, difference, sheet
 
@@ -88,18 +88,17 @@ def warnings(summary: Summary) -> list[str]:
     return found
 
 
-def sections(summary: Summary, examples: Mapping[str, Example], spectra: tuple[bytes, int] | None) -> list[Section]:
+def sections(summary: Summary, examples: Mapping[str, Example], spectra: Plot | None) -> list[Section]:
     attacks = _attacks(summary)
     notes = [Note(text, warning=True) for text in (*summary.get("warnings", ()), *warnings(summary))]
     scores: list[Table | Note] = [scores_table(summary), Note(" ".join([_METHOD, *remarks(summary)]))]
-    plot = [Picture(accuracy_plot(attacks), "Accuracy under each attack")] if attacks else []
+    plot = [accuracy_plot(attacks)] if attacks else []
     found = [Section("", [f"{heading(summary)}.", *notes, *scores, *plot])]
     if attacks:
         chosen = Note("Each is shown on the first image that the model gets right, whether or not the attack wins.")
         found.append(Section("The attacks", [chosen, *(_attack(each, examples[each["name"]]) for each in attacks)]))
     if spectra:
-        caption = f"The logarithm of each change's spectrum, averaged over channels and up to {spectra[1]:,} images"
-        found.append(Section("Frequencies", [Picture(spectra[0], f"{caption}; low frequencies are in the middle")]))
+        found.append(Section("Frequencies", [spectra]))
     return found
 
 

@@ -3,6 +3,7 @@ import shutil
 import numpy as np
 import pytest
 from photo_samples import BLUE, RED, write_annotations, write_model, write_photo, write_video
+from saved_plots import numbers_in
 from support import assert_same_results
 
 import idadv
@@ -53,6 +54,9 @@ def test_one_planted_failure_gives_the_rate_of_each_window(cli, tmp_path, model,
         assert "only 2 videos" in text
     assert all(text in run.report.read_text() for text in (run.provenance["identity"]["model"], ", float32, "))
     check_pages(run.report)
+    (table,) = run.path.glob("plots/*against-the-window.csv")
+    drawn = [(row["attack_rate"], [row["interval.low"], row["interval.high"]]) for row in numbers_in(table)]
+    assert drawn == [(rates["attack_rate"], rates["interval"]) for rates in summary["windows"].values()]
 
 
 def test_every_right_frame_is_a_start_once_and_finds_its_nearest_failure(many, whole):

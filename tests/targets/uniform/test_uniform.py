@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from saved_plots import numbers_in, saved_plots
 from support import ROOT
 
 import idadv
@@ -58,7 +59,10 @@ def test_both_classes_are_searched_inside_their_cubes_and_replay(run, place, cli
 
 
 def test_the_church_window_has_the_start_and_the_failure(run):
-    cells = idadv.plot_church_window(run, step=0.25).cells
+    window = idadv.plot_church_window(run, step=0.25)
+    cells, table = window.cells, numbers_in(window.picture.with_suffix(".csv"))
+    assert (len(table), table[4]) == (25, {"towards": 1, "across": 0, "cell": "misclassified"})
+    assert window.picture.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
     assert cells[0, 0] == 0
     assert cells[0, -1] == 1
 
@@ -150,6 +154,12 @@ def test_a_sweep_reuses_finished_runs_and_gathers_its_shards(run, place, no_curv
     assert (run.path / "results.jsonl").stat().st_mtime_ns == written
     assert sweep.sections[0].title in sweep.report.read_text()
     check_pages(sweep.report)
+    rates = saved_plots(sweep.report)["the-size-of-the-first-step-confirmed-attack-rate-against-first-step"]
+    assert [(row["strategy"], row["first_step"], row["confirmed_rate"]) for row in rates[:2]] == [
+        (run.summary["strategy"], 5e-5, 0),
+        (run.summary["strategy"], 5, run.summary["confirmed_rate"]),
+    ]
+    assert (rates[-1]["strategy"], rates[-1]["confirmed_rate"]) == ("random", run.summary["random"]["confirmed_rate"])
 
 
 def test_the_shards_of_a_study_share_each_sweep_and_the_whole_has_its_tables(run, place, no_curves, tmp_path):

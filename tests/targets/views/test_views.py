@@ -3,13 +3,16 @@
 import csv
 import pickle
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+from saved_plots import numbers_in
 from support import write_boxes
 
 import idadv
+from idadv.bench.view import draw_examples
 from idadv.errors import IdadvError
 from idadv.pipeline.inputs import Moved
 from idadv.runs.jobs import differences
@@ -193,6 +196,9 @@ def test_the_grid_rises_along_the_planted_axis_only(inputs, cli, check_pages):
     assert all(low < 0 < high for low, high in (y["rise_interval"], z["rise_interval"]))
     assert "The grid of offset sizes" in run.report.read_text()
     check_pages(run.report)
+    (table,) = run.path.glob("plots/*along-x-right.csv")
+    drawn = [(row["confirmed_rate"], [row["interval.low"], row["interval.high"]]) for row in numbers_in(table)]
+    assert drawn == [(level["rate"], level["interval"]) for level in x["levels"]]
 
 
 def test_maps_that_look_inverted_are_pointed_out(inputs, capsys, monkeypatch):
@@ -236,3 +242,13 @@ def test_true_depth_brings_the_synthesis_near_the_renderers_moved_view(inputs, t
     assert errors["rendered again"] < found["rmse"] < min(errors["stand-in flat"] / 1.5, found["rmse_not_moving"] / 3)
     assert found["changed"]["of"] == 16
     assert found["changed"]["count"] < found["methods"]["not moving"]["changed"]["count"]
+    assert Path(found["picture"]).with_suffix(".pdf").exists()
+
+
+def test_the_errors_of_example_views_are_saved_pixel_by_pixel(tmp_path):
+    true, other = np.full((2, 2, 3, 3), 10, np.uint8)
+    other[1, 2] = (4, 10, 13)
+    draw_examples([{"other": other, "true": true}], "true", tmp_path / "views.png")
+    cells = numbers_in(tmp_path / "views.csv")
+    wrong = {"example": 0, "method": "other", "row": 1, "column": 2, "error": 3}
+    assert (len(cells), [cell for cell in cells if cell["error"]]) == (12, [wrong])

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from click.testing import CliRunner
+from saved_plots import saved_plots
 from support import ROOT
 from torch import nn
 
@@ -148,6 +149,15 @@ def test_the_page_has_the_published_ranking_and_a_gallery(full, check_pages):
     assert "<planted>" not in page
     assert full["methods"]["Occlusion"]["sha256"] in page
     check_pages(full["report"])
+    plots = saved_plots(full["report"])
+    drawn = [
+        (row["method"], row["score"], row["interval.low"]) for row in plots["attribution-correlation-with-the-mask"]
+    ]
+    rows = [row for board in full["correlation"] for row in board["methods"]]
+    assert drawn == [(row["method"], row["score"], row["interval"][0]) for row in rows]
+    for trojan in full["backx"]:
+        recalls = [row["trigger_recall"] for row in plots[f"backx-{trojan['trojan']}"]]
+        assert recalls == [row["trigger_recall"] for row in trojan["methods"]]
 
 
 def test_stopped_work_resumes_with_the_same_scores_and_is_then_reused(suite, monkeypatch, full):

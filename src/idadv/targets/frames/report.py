@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from idadv.data.sequences import describe_left_out
-from idadv.reports.document import Note, Picture, Section, Table
-from idadv.reports.style import BLUE, GREY, PLOT_WIDTH, VERMILION, figure, png
+from idadv.reports.document import Note, Plot, Section, Table
+from idadv.reports.style import BLUE, GREY, PLOT_WIDTH, VERMILION, figure
 from idadv.reports.tables import with_interval
 from idadv.search.results import Line, Run
 from idadv.stats import rate_interval
@@ -47,7 +47,7 @@ def sections(run: Run) -> list[Section]:
         "resampled over videos. Distance is a share of the video's length."
     )
     notes = [Note(text, warning=True) for text in warnings(found)]
-    plot = Picture(_plot(found["windows"]), "Attack rate against the window, with its 95% interval")
+    plot = _plot(found["windows"])
     return [
         Section("Rate by window", [describe_data(found), *notes, window_table(found), Note(method), plot, _PUBLISHED])
     ]
@@ -102,25 +102,35 @@ def _rate(failed: np.ndarray, videos: np.ndarray) -> dict[str, Any]:
     return {"failures": int(failed.sum()), "attack_rate": float(failed.mean()), "interval": interval}
 
 
-def _plot(windows: dict[str, Any]) -> bytes:
-    sizes, rates = [int(window) for window in windows], list(windows.values())
+def _plot(windows: dict[str, Any]) -> Plot:
+    records = [
+        {
+            "window": int(window),
+            "attack_rate": rates["attack_rate"],
+            "interval": rates["interval"],
+            "random_rate": rates["random"]["attack_rate"],
+            "independent_rate": rates["independent_rate"],
+        }
+        for window, rates in windows.items()
+    ]
+    sizes = [each["window"] for each in records]
     with figure(PLOT_WIDTH, 3.5) as drawn:
         axes = drawn.subplots()
         axes.fill_between(
-            sizes, *(100 * np.array([each["interval"] for each in rates]).T), color=BLUE, alpha=0.15, lw=0
+            sizes, *(100 * np.array([each["interval"] for each in records]).T), color=BLUE, alpha=0.15, lw=0
         )
-        for label, values, style, colour in (
-            ("every frame", [each["attack_rate"] for each in rates], "o-", BLUE),
-            ("random", [each["random"]["attack_rate"] for each in rates], "s--", GREY),
-            ("if errors were independent", [each["independent_rate"] for each in rates], "^:", VERMILION),
+        for label, key, style, colour in (
+            ("every frame", "attack_rate", "o-", BLUE),
+            ("random", "random_rate", "s--", GREY),
+            ("if errors were independent", "independent_rate", "^:", VERMILION),
         ):
-            axes.plot(sizes, 100 * np.array(values), style, color=colour, markersize=5, label=label)
+            axes.plot(sizes, [100 * each[key] for each in records], style, color=colour, markersize=5, label=label)
         axes.set(
             xlabel="Window (frames to each side)", ylabel="Attack rate (%)", ylim=(0, min(axes.get_ylim()[1], 102))
         )
         axes.locator_params(axis="x", integer=True)
         drawn.legend(loc="outside lower center", ncols=2, handlelength=3)
-        return png(drawn)
+        return Plot.of(drawn, "Attack rate against the window: the band is its 95% interval", records)
 
 
 REPORT = TargetReport(summary, sections)

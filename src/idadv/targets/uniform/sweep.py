@@ -37,7 +37,7 @@ from idadv.targets.uniform.target import Stream, sample
 
 FORMAT = Format("idadv-uniform-sweep", 1)
 MAX_REPEATS = 1000
-_CONTENTS = ("summary.json", "report.html")
+_CONTENTS = ("summary.json", "report.html", "plots")
 
 Numbers = float | str | Sequence[float | str]  # one, a list, or text such as "20,100"
 Row = dict[str, Any]

@@ -6,8 +6,8 @@ from functools import partial
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from idadv.reports.document import Note, Part, Picture, Plots, Section, Table
-from idadv.reports.style import BLUE, PLOT_WIDTH, figure, look, png
+from idadv.reports.document import Note, Part, Plot, Plots, Section, Table
+from idadv.reports.style import BLUE, PLOT_WIDTH, figure, look
 from idadv.reports.tables import with_interval
 from idadv.search.strategies import strategy_title
 from idadv.targets.uniform.report import ANY_FAILURE
@@ -51,7 +51,7 @@ def number(value: float) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:g}"
 
 
-def curves(rows: Sequence[Row], across: str, label: str, measure: str) -> Picture:
+def curves(rows: Sequence[Row], across: str, label: str, measure: str) -> Plot:
     """A mark for each MLP, and a line through their means. The control's are hollow, and dashed."""
     title, scale = MEASURES[measure]
     others = [key for key in SETTINGS if key == "dim" or (key != across and len({row[key] for row in rows}) > 1)]
@@ -59,28 +59,39 @@ def curves(rows: Sequence[Row], across: str, label: str, measure: str) -> Pictur
     for row in rows:
         if row["search"]:
             series[_label(row, others)].append(row)
+    records: list[Row] = []
     with figure(PLOT_WIDTH, 3.3 + 0.19 * len(series)) as drawn:
         axes, names = drawn.subplots(), []
         keys: list[Any] = []  # each a line and its marks, drawn over one another
         for control in (False, True) if measure == "confirmed_rate" else (False,):
             for place, (name, members) in enumerate(series.items()):
                 colour, _, marker = look(place)
-                searches = [(row[across], row["search"]["random"] if control else row["search"]) for row in members]
-                dots = [(x, scale * search[measure]) for x, search in searches if search[measure] is not None]
-                places = sorted({x for x, _ in dots})
-                means = [fmean(y for x, y in dots if x == each) for each in places]
-                line = axes.plot(places, means, "--" if control else "-", color=colour)
-                fill = "none" if control else colour
-                marks = axes.plot([x for x, _ in dots], [y for _, y in dots], marker, color=colour, mfc=fill, ms=5)
+                dots = _dots(members, across, measure, control)
+                records += dots
+                means = dict(sorted((dot[across], scale * dot["mean"]) for dot in dots))
+                line = axes.plot(list(means), list(means.values()), "--" if control else "-", color=colour)
+                x, y = [dot[across] for dot in dots], [scale * dot[measure] for dot in dots]
+                marks = axes.plot(x, y, marker, color=colour, mfc="none" if control else colour, ms=5)
                 keys.append((*line, *marks))
                 names.append(f"{name}, {strategy_title('random' if control else members[0]['search']['strategy'])}")
         _log_axis(axes, label, sorted({row[across] for row in rows}))
         axes.set(ylabel=title, ylim=_limits(scale, axes.get_ylim()[1]))
         drawn.legend(keys, names, loc="outside lower center", ncols=2, handlelength=3, columnspacing=1, fontsize=8)
-        return Picture(png(drawn), f"{title} against {label.lower()}")
+        return Plot.of(drawn, f"{title} against {label.lower()}", records)
 
 
-def strips(spread: Sequence[Row], measure: str) -> Picture:
+def _dots(rows: Sequence[Row], across: str, measure: str, control: bool) -> list[Row]:
+    """One for each MLP of a series that has the measure, with the mean of those at its place."""
+    dots: list[Row] = [
+        {key: row[key] for key in (*SETTINGS, "repeat")}
+        | {"strategy": "random" if control else row["search"]["strategy"], measure: value}
+        for row in rows
+        if (value := (row["search"]["random"] if control else row["search"])[measure]) is not None
+    ]
+    return [dot | {"mean": fmean(each[measure] for each in dots if each[across] == dot[across])} for dot in dots]
+
+
+def strips(spread: Sequence[Row], measure: str) -> Plot:
     title, scale = MEASURES[measure]
     varied = [key for key in SETTINGS if len({row[key] for row in spread}) > 1]
     with figure(PLOT_WIDTH, 1 + 0.4 * len(spread)) as drawn:
@@ -91,7 +102,12 @@ def strips(spread: Sequence[Row], measure: str) -> Picture:
         names = [", ".join(filter(None, [_label(row, varied), row["variant"]])) for row in spread]
         axes.set_yticks(range(len(spread)), names)
         axes.set(xlabel=title, xlim=_limits(scale, axes.get_xlim()[1]), ylim=(len(spread) - 0.5, -0.5))
-        return Picture(png(drawn), f"{title} of each search, by what was drawn again")
+        records = [
+            {key: row[key] for key in (*SETTINGS, "variant")} | {measure: value}
+            for row in spread
+            for value in row[measure]["values"]
+        ]
+        return Plot.of(drawn, f"{title} of each search, by what was drawn again", records)
 
 
 def _log_axis(axes: "Axes", label: str, values: Sequence[float]) -> None:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from idadv.reports.document import Note, Part, Picture, Plots, Section, Table, Tiles
-from idadv.reports.style import BLUE, GREY, figure, png
+from idadv.reports.document import Note, Part, Picture, Plot, Plots, Section, Table, Tiles
+from idadv.reports.style import BLUE, GREY, figure
 from idadv.reports.tables import points, with_interval
 from idadv.runs.pictures import write_png
 from idadv.search.results import Run
@@ -141,19 +141,26 @@ def _level_table(grid: dict[str, Any]) -> Table:
     return Table([*AXES, *names], rows, "Confirmed attack rate at each level of reach.", names=3)
 
 
-def _axis_plot(axis: dict[str, Any]) -> Picture:
+def _axis_plot(axis: dict[str, Any]) -> Plot:
     sizes = axis["reach"]
+    records = [
+        {"axis": axis["axis"], "strategy": name, "reach": size}
+        | {"confirmed_rate": level["rate"], "interval": level["interval"]}
+        for name, along in axis["rates"].items()
+        for size, level in zip(sizes, along["levels"], strict=True)
+    ]
     with figure(3.3, 3.2) as drawn:  # three fit across a page
         axes = drawn.subplots()
-        for name, along in axis["rates"].items():
+        for name in axis["rates"]:
             colour, line = (GREY, "s--") if name == "random" else (BLUE, "o-")
-            rates, low, high = 100 * np.array([[each["rate"], *each["interval"]] for each in along["levels"]]).T
+            own = [[each["confirmed_rate"], *each["interval"]] for each in records if each["strategy"] == name]
+            rates, low, high = 100 * np.array(own).T
             axes.fill_between(sizes, low, high, color=colour, alpha=0.15, linewidth=0)
             axes.plot(sizes, rates, line, color=colour, markersize=5, label=strategy_title(name))
         axes.set(xlabel=f"Reach along {axis['axis']}", ylabel="Confirmed attack rate (%)", ylim=(-2, 102))
         axes.set_xticks(sizes, [f"{size:g}" for size in sizes])
         drawn.legend(loc="outside lower center", ncols=2, handlelength=3)
-        return Picture(png(drawn), f"Confirmed attack rate against the reach along {axis['axis']}, with 95% intervals")
+        return Plot.of(drawn, f"Reach along {axis['axis']}: the confirmed attack rate, with 95% intervals", records)
 
 
 def _depth_tiles(run: Run) -> list[Tiles]:

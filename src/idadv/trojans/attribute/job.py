@@ -49,7 +49,8 @@ class AttributionJob:
     def methods_for(self, trojan: Trojan) -> list[Method]:
         return [method for method in self.methods if (method.set_ups if trojan.kind in BACKX_KINDS else method.one)]
 
-    def run(self, force: bool) -> None:
+    def run(self, force: bool) -> bool:
+        """Whether anything was left to score."""
         for key, group in list(self.groups.items()):
             count = max(FEWEST_IMAGES, math.ceil(self.images / len(group)))
             self.groups[key] = [trojan for trojan in group if self._choose_images(trojan, count, force)]
@@ -66,6 +67,7 @@ class AttributionJob:
                 with explained(f"{method.name} fails on {trojan.model}", remedy):
                     outcome = self._score(method, trojan, cases[trojan.name], advance)
                 self.store.write(method.key, trojan.name, outcome, self._provenance)
+        return bool(waiting)
 
     def _load(self, model: str, background: str) -> ExplainedModel:
         return ExplainedModel(self.suite.classifier(model), self.suite.references(background)[0], self.budget)

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from idadv.attribution.score_store import DEFAULT_SET_UP, EXAMPLES, SET_UPS, Store
-from idadv.reports.document import Note, Part, Picture, Plots, Section, Table, Tiles
-from idadv.reports.style import GREY, PLOT_WIDTH, figure, look, png
+from idadv.reports.document import Note, Part, Picture, Plot, Plots, Section, Table, Tiles
+from idadv.reports.style import GREY, PLOT_WIDTH, figure, look
 from idadv.runs.pictures import encode
 
 if TYPE_CHECKING:
@@ -182,31 +183,46 @@ def _leaderboards(boards: Sequence[Row]) -> list[Part]:
     return parts
 
 
-def _board_plot(boards: Sequence[Row], value: str, interval: str, label: str) -> Picture:
+def _board_plot(boards: Sequence[Row], value: str, interval: str, label: str) -> Plot:
     names = list(dict.fromkeys(row["method"] for board in boards for row in board["methods"]))
-    series = {board_title(board): board["methods"] for board in boards}
+    series = {
+        board_title(board): [
+            {"kind": board["kind"], "background": board["background"]} | _only(row, "method", value, interval)
+            for row in board["methods"]
+        ]
+        for board in boards
+    }
     with figure(PLOT_WIDTH, 1.2 + 0.3 * len(names)) as drawn:
         _dots(drawn.subplots(), names, series, value, interval, label)
         drawn.legend(loc="outside lower center", ncols=2)
-        return Picture(png(drawn), f"{label}: each method's mean, with a 95% interval")
+        return Plot.of(drawn, f"{label}: each method's mean, with a 95% interval", list(chain(*series.values())))
 
 
 def _recovery(trojan: Row) -> Section:
     names = [row["method"] for row in default_rows(trojan)]
+    metrics = list(RECOVERY_METRICS.items())[:3]
+    columns = [name for metric, _ in metrics for name in (metric, f"{metric}_interval")]
+    records = [
+        {"trojan": trojan["trojan"]} | _only(row, "method", "output", "sign", *columns) for row in trojan["methods"]
+    ]
     series = {
-        f"{output}, {sign}": [row for row in trojan["methods"] if (row["output"], row["sign"]) == (output, sign)]
+        f"{output}, {sign}": [row for row in records if (row["output"], row["sign"]) == (output, sign)]
         for output, sign in SET_UPS
     }
     with figure(9, 1.4 + 0.42 * len(names)) as drawn:
-        panels = drawn.subplots(1, 3, sharey=True)
-        for axes, (metric, label) in zip(panels, RECOVERY_METRICS.items(), strict=False):
+        panels = drawn.subplots(1, len(metrics), sharey=True)
+        for axes, (metric, label) in zip(panels, metrics, strict=True):
             _dots(axes, names, series, metric, f"{metric}_interval", label)
             axes.set_xlim(-0.04, 1.04)
         drawn.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
-        plot = Picture(png(drawn), "Each method in all six set-ups, with 95% intervals")
+        plot = Plot.of(drawn, f"{trojan['trojan']}: each method in all six set-ups, with 95% intervals", records)
     caveat = "ISSBA changes every pixel. Its mask is where the change is largest, so trust success over recall."
     notes = [Note(caveat)] if trojan["kind"] == "issba" else []
     return Section(recovery_title(trojan), [recovery_table(trojan), *notes, plot, sweep_table(trojan)])
+
+
+def _only(row: Row, *names: str) -> Row:
+    return {name: row[name] for name in names}
 
 
 def _dots(axes: "Axes", names: list[str], series: dict[str, list[Row]], value: str, interval: str, label: str) -> None:

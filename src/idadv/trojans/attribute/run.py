@@ -11,6 +11,7 @@ from idadv.attribution.score_store import FORMAT, METHODS_VERSION, Store
 from idadv.errors import IdadvError
 from idadv.pipeline.inputs import PathLike, require_seed, require_within
 from idadv.reports.document import write_document
+from idadv.reports.plot_files import plots_folder
 from idadv.runs.files import value_digest, write_json
 from idadv.trojans.attribute.job import AttributionJob
 from idadv.trojans.attribute.report import sections
@@ -58,7 +59,7 @@ def score_attribution(
     identity = [suite.digest, suite.code_digest, settings, FORMAT.version, version("captum")]
     store = Store(suite.folder / "attribution" / f"{images}-images-grid-{grid}-{value_digest(identity)[:8]}")
     job = AttributionJob(suite, store, chosen, images, Budget(grid, samples), seed)
-    job.run(force)
+    scored = job.run(force)
 
     # Each choice of methods has a page of its own, so that a small table never replaces the full one.
     choice = "" if not only and not methods else f"-{value_digest([method.name for method in chosen])[:8]}"
@@ -72,6 +73,9 @@ def score_attribution(
         "settings": settings | {"captum": version("captum")},
         **tabulate(job),
     }
-    write_json(store.folder / f"scores{choice}.json", scores, shared=True)
-    write_document(store.folder / f"report{choice}.html", f"Attribution on {suite.title}", sections(scores))
+    page, table = store.folder / f"report{choice}.html", store.folder / f"scores{choice}.json"
+    # What an earlier release finished has no plots saved, and gains no files by being found again.
+    with_plots = scored or not table.exists() or plots_folder(page).exists()
+    write_document(page, f"Attribution on {suite.title}", sections(scores), with_plots=with_plots)
+    write_json(table, scores, shared=True)
     return scores
