@@ -130,6 +130,7 @@ TINY = {
     "evaluate_model": {"n": 6},
     "search_scenes": {"starts": 5, "ray": None, "config": _short_unless_plain},
     "search_target": {"starts": 4},
+    "estimate_risk": {"queries": lambda given: 1000 if given.get("target") else 30, "ray": None},
     "search_frames": {"starts": 3},
     "search_views": {
         "starts": 1,

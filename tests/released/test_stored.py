@@ -264,6 +264,15 @@ def test_stored_syntheses_are_judged_with_their_key(files, monkeypatch):
     assert list(losses(record_in(stored), calls.answer_of(calls.judge(monkeypatch)))) == []
 
 
+@pytest.mark.parametrize("release", ["0.1.0"])
+def test_the_shards_of_a_risk_merge():
+    """They split towards a corner of the unit square that holds a hundredth of it."""
+    shards = sorted(shutil.copytree(HERE / "next/risk", Path("risk")).iterdir())
+    merged = idadv.merge_shards(shards, "whole")
+    assert list(losses(record_in(shards[1] / "risk.json")["summary"], merged)) == []
+    assert merged["method"] == "splitting" and merged["interval"][0] < 0.01 < merged["interval"][1]
+
+
 def test_a_surveys_answers_are_scored():
     (row,) = calls.FINISHED["survey-scores"]()["surveys"]
     assert (row["participants"], row["failed_attention_check"], row["rate"]) == (2, 1, 0.5)

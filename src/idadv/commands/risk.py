@@ -1,5 +1,52 @@
 """How likely a failure is."""
 
+from typing import Any
+
 import click
 
-COMMANDS: tuple[click.Command, ...] = ()
+import idadv
+from idadv.commands import options
+from idadv.commands.output import Result, bare, command, wrapped
+
+_CLASSES_LISTED, _MESHES_LISTED = 20, 5
+
+
+@command("risk", "risk --within 2%")
+@options.number("--queries", 20_000, "The most scenes to classify.")
+@options.within
+@click.option(
+    "--space", metavar="camera|light|both", default="camera", show_default=True, help="What --within redraws."
+)
+@click.option(
+    "--method",
+    metavar="auto|plain|splitting",
+    default="auto",
+    show_default=True,
+    help="Plain sampling, or splitting for rare failures. auto chooses from the first draws.",
+)
+@options.together(options.subject, options.vote)
+@click.option("--split", metavar="seen|unseen", default="seen", show_default=True, help="Which meshes to draw.")
+@options.together(options.scenes, options.backend, options.seed, options.spread)
+@options.together(options.out("The result's folder."), options.workspace)
+def risk(**given: Any) -> Result:
+    """Estimate how likely a failure is, for a random scene or for one near a correct scene.
+
+    With no model named it takes the latest, and with none there it trains one first.
+    """
+    return risk_result(idadv.estimate_risk(**given))
+
+
+def risk_result(summary: dict[str, Any]) -> Result:
+    from idadv.targets.risk.report import risk_table, riskiest, sentences
+
+    text = []
+    if len(summary["classes"]) > 1:
+        text += [*bare(risk_table(riskiest(summary["classes"])[:_CLASSES_LISTED], "class")), ""]
+    if meshes := [each for each in summary["meshes"][:_MESHES_LISTED] if each["probability"]]:
+        text += [*bare(risk_table(meshes, "mesh")), ""]
+    caveats = [f"Not in-distribution: {summary['caveat']}."] if summary["caveat"] else []
+    wrote = {"Risk": summary["path"], "Report": summary["report"]}
+    return Result(summary, text + wrapped(*sentences(summary), *caveats), wrote)
+
+
+COMMANDS = (risk,)

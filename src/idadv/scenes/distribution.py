@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from idadv.config.scene_parameters import SCALARS, Parameter, columns_of
+from idadv.config.scene_parameters import SCALARS, Group, Parameter, columns_of
 from idadv.config.schema import MAX_LIGHTS, CameraRanges, Config, LightRanges
 from idadv.scenes.parameters import LOOK_AT, POSITION, Scenes
 
@@ -43,15 +43,30 @@ class Distribution:
 
     def sample(self, seed: int, stream: Stream, start: int, stop: int) -> Scenes:
         """Scenes `start` to `stop`. Each depends on seed, stream and its own index alone."""
-        key = [seed, STREAMS.index(stream)]
-        draws = _uniform(key, start, stop, _DRAWS)
+        return self.from_cube(self.cube(seed, stream, start, stop))
+
+    def cube(self, seed: int, stream: Stream, start: int, stop: int, *, purpose: str = "") -> np.ndarray:
+        """The uniform numbers in [0, 1) behind those scenes, a row for each. Each `purpose` gets independent ones."""
+        key = [seed, STREAMS.index(stream), *([zlib.crc32(purpose.encode())] if purpose else [])]
+        own = [_uniform([*key, zlib.crc32(each.key.encode())], start, stop, 4)[:, :1] for each in self.scalars]
+        return np.hstack([_uniform(key, start, stop, _DRAWS), *own])
+
+    def cube_columns(self, group: Group) -> np.ndarray:
+        """Those that decide the camera, or the lights. The count of lights is in neither."""
+        own = [place for place, each in enumerate(self.scalars, _DRAWS) if each.group == group]
+        return np.array([*(range(10) if group == "camera" else range(10, 54)), *own])
+
+    def from_cube(self, draws: np.ndarray) -> Scenes:
+        """Rows that are uniform in the unit cube give scenes of this distribution.
+
+        A row is laid out as a scene's camera, its lights, their count and, last, its scalars. A position's three
+        numbers are its direction's height, its angle about the vertical, and its radius.
+        """
         camera, lights = draws[:, :10].copy(), draws[:, 10:54].reshape(-1, MAX_LIGHTS, 11).copy()
         for each, values, ends in self._bounded(camera, lights):
             values[:] = (_on_shell if each.shape == "shell" else _between)(values, ends)
-        scalars = {}
-        for each in self.scalars:
-            own = _uniform([*key, zlib.crc32(each.key.encode())], start, stop, 4)[:, 0]
-            scalars[each.key] = _between(own, self._ends(each))
+        own = zip(self.scalars, draws[:, _DRAWS:].T, strict=True)
+        scalars = {each.key: _between(column, self._ends(each)) for each, column in own}
 
         fewest, most = self.lights.count
         count = fewest + (draws[:, 54] * (most - fewest + 1)).astype(int)

@@ -90,11 +90,13 @@ def run_draws(
     where: RunOptions,
     gather: Callable[[Desk], Draws],
     present: Callable[[Stored], None],
+    *,
+    diagnose: bool = True,
 ) -> Stored:
     """The same call resumes stopped work, or finds the finished folder. `settings` is all else that decides it.
 
     `gather` gives this shard's rows, as `lambda desk: desk.classify(desk.share(n))` does. `present` adds the
-    pictures and the page, before the folder is moved into place.
+    pictures and the page, before the folder is moved into place. Diagnosing a model costs queries of its own.
     """
     identity = subject.inputs | settings | {"shard": list(where.shard)}
     out = where.output(f"{kind.name}s", subject.name, identity)
@@ -104,7 +106,10 @@ def run_draws(
             subject.verify(stored.record["facts"])
             warn(stored.record["labels"]["warnings"])
         else:
-            said = [*subject.labels.get("warnings", []), *([] if where.elsewhere else subject.diagnose())]
+            said = [
+                *subject.labels.get("warnings", []),
+                *(subject.diagnose() if diagnose and not where.elsewhere else []),
+            ]
             warn(said)
             draws = gather(desk := Desk(subject, job.scratch, where))
             made = {"identity": identity, "labels": subject.labels | {"warnings": said}, "versions": versions()}

@@ -10,7 +10,7 @@ from idadv.errors import IdadvError
 from idadv.runs.files import value_digest
 from idadv.runs.jobs import Identity
 from idadv.search.judge import judge
-from idadv.search.protocols import Problem, Query, Target, starts_of
+from idadv.search.protocols import Query, Target, starts_of
 from idadv.targets.draws.table import Draws, joined
 from idadv.targets.job import Facts
 
@@ -32,9 +32,10 @@ class Subject:
 
     def judged(self, queries: Sequence[Query]) -> Draws:
         """A row for each point."""
-        problems: list[Problem] = [problem for problem, points in queries for _ in points]
-        numbers, labels = np.array([(each.draw, each.label) for each in problems]).T
-        return Draws.of(numbers, labels, [each.group for each in problems], joined(judge(self.target, queries)))
+        counts = [len(points) for _, points in queries]
+        numbers, labels = np.repeat([(problem.draw, problem.label) for problem, _ in queries], counts, axis=0).T
+        groups = [problem.group for problem, points in queries for _ in range(len(points))]
+        return Draws.of(numbers, labels, groups, joined(judge(self.target, queries)))
 
     def at_once(self, ray: bool) -> int:
         """How many draws fill the device. No result may depend on it."""

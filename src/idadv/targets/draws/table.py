@@ -1,7 +1,7 @@
 """Judged points as columns, with a row for each."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self, cast
 
 import numpy as np
@@ -10,7 +10,7 @@ from idadv.runs.store import Arrays
 from idadv.search.judge import Verdicts, judge
 from idadv.search.protocols import Answers, Problem, Query, Space
 
-_NAMES = "group_names"
+_NAMES, _POINT = "group_names", "point "
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +22,7 @@ class Draws:
 
     columns: Arrays
     groups: tuple[str, ...] = ()  # sorted. The column `group` counts in them, and is -1 for a draw that has none
+    points: Arrays = field(default_factory=dict)  # by name, of a few rows that their draw's number does not give
 
     @classmethod
     def of(
@@ -29,7 +30,7 @@ class Draws:
     ) -> Self:
         names = sorted({name for name in groups if name is not None})
         codes: dict[str | None, int] = {name: code for code, name in enumerate(names)}
-        columns = {
+        columns: Arrays = {
             "draw": np.asarray(numbers, np.int64),
             "label": np.asarray(labels, np.int32),
             "group": np.array([codes.get(name, -1) for name in groups], np.int32),
@@ -51,15 +52,19 @@ class Draws:
         names = sorted({part.groups[code] for part in parts for code in np.unique(part["group"]) if code >= 0})
         codes = {name: code for code, name in enumerate(names)}
         recoded = [np.array([*(codes.get(name, -1) for name in part.groups), -1])[part["group"]] for part in parts]
-        return cls(columns | {"group": np.concatenate(recoded).astype(np.int32)}, tuple(names))
+        points = {name: point for part in parts for name, point in part.points.items()}
+        return cls(columns | {"group": np.concatenate(recoded).astype(np.int32)}, tuple(names), points)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        return cls({name: arrays[name] for name in arrays if name != _NAMES}, tuple(arrays[_NAMES].tolist()))
+        columns = {name: arrays[name] for name in arrays if name != _NAMES and not name.startswith(_POINT)}
+        points = {name.removeprefix(_POINT): arrays[name] for name in arrays if name.startswith(_POINT)}
+        return cls(columns, tuple(arrays[_NAMES].tolist()), points)
 
     @property
     def arrays(self) -> Arrays:
-        return self.columns | {_NAMES: np.array(self.groups, str)}
+        points = {_POINT + name: point for name, point in self.points.items()}
+        return self.columns | {_NAMES: np.array(self.groups, str)} | points
 
     def __len__(self) -> int:
         return len(self.columns.get("draw", ()))
@@ -68,10 +73,10 @@ class Draws:
         return self.columns[name]
 
     def rows(self, rows: slice | np.ndarray) -> Self:
-        return type(self)({name: column[rows] for name, column in self.columns.items()}, self.groups)
+        return replace(self, columns={name: column[rows] for name, column in self.columns.items()})
 
     def adding(self, **columns: np.ndarray) -> Self:
-        return type(self)(self.columns | columns, self.groups)
+        return replace(self, columns=self.columns | columns)
 
 
 def joined(parts: Sequence[Verdicts]) -> Verdicts:
