@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pytest
 from browser import INSTALLED, chromium
 from hypothesis import settings
+from saved_plots import saved_plots
 from support import CLASSES, TINY
 
 import idadv
@@ -62,9 +63,11 @@ def browser(tmp_path_factory):
 
 @pytest.fixture
 def check_pages(request):
-    """Fails if a browser finds fault with a page. Where there is no browser, the rest of the test still runs."""
+    """Fails if a plot lacks its PDF or its numbers, or if a browser, where there is one, finds fault with a page."""
 
     def check(*paths):
+        for path in paths:
+            saved_plots(path)
         for path in paths if INSTALLED else ():
             assert request.getfixturevalue("browser").faults(path) == {}, path
 
