@@ -15,6 +15,7 @@ from support import CLASSES, ROOT
 
 import idadv
 from idadv.models.classifier import Classifier
+from idadv.reports.document import Picture
 from idadv.stats import wilson
 from idadv.studies import report as comparison
 from idadv.studies import ua2
@@ -74,7 +75,7 @@ def no_plots(request, monkeypatch):
     if "page" not in request.node.name:
         monkeypatch.setattr(page, "accuracy_plot", lambda attacks: "a plot")
         monkeypatch.setattr(saved, "spectra_plot", lambda spectra, images: None)
-        monkeypatch.setattr(comparison, "distance_plot", lambda curves: b"")
+        monkeypatch.setattr(comparison, "nearness_plot", lambda *_: Picture(b"", ""))
 
 
 @pytest.fixture
