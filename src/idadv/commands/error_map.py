@@ -1,5 +1,47 @@
 """Where a model fails."""
 
+from typing import Any
+
 import click
 
-COMMANDS: tuple[click.Command, ...] = ()
+import idadv
+from idadv.commands import options
+from idadv.commands.output import Result, bare, command, wrapped
+
+_LISTED = 12
+
+
+@command("map", "map --by azimuth,elevation --only sofa")
+@options.names("--by", "One or two parameters, such as azimuth, distance or light_angle.  [default: elevation]")
+@options.number("--n", 10_000, "Random scenes to classify.")
+@click.option("--only", metavar="CLASS|CLASS/MESH", help="Spend all draws on one class, or on one mesh.")
+@click.option("--queries", type=int, help="For finding and testing rules; 0 finds none.  [default: --n, at most 5000]")
+@options.subject
+@click.option("--split", metavar="seen|unseen", default="seen", show_default=True, help="Which meshes to draw.")
+@options.together(options.vote, options.scenes, options.backend, options.seed, options.spread)
+@options.together(options.out("The map's folder."), options.workspace)
+def error_map(**given: Any) -> Result:
+    """Map where a model fails: error rates by viewpoint and light, and rules in words.
+
+    Another --by uses the same draws. With no model named it takes the latest, or trains one first.
+    """
+    return map_result(idadv.map_errors(**given))
+
+
+def map_result(summary: dict[str, Any]) -> Result:
+    from idadv.targets.error_map import tables
+
+    text, bins = wrapped(tables.headline(summary)), summary["bins"]
+    if summary["caveat"]:
+        text.append(f"Not in-distribution: {summary['caveat']}.")
+    if len(summary["by"]) > 1 and len(bins) > _LISTED:
+        text += ["", f"The {_LISTED} worst of {len(bins)} cells:"]
+        bins = sorted(bins, key=tables.worst_first)[:_LISTED]
+    if bins:
+        text += ["", *bare(tables.bins_table(summary | {"bins": bins}))]
+    text += ["", *wrapped(tables.about_rules(summary))]
+    text += wrapped(*(f"- {each['text']}" for each in summary["rules"]), indent="  ")
+    return Result(summary, text, {"Map": summary["path"], "Report": summary["report"]})
+
+
+COMMANDS = (error_map,)

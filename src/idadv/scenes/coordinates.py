@@ -1,0 +1,160 @@
+"""A scene in the words and units that people use, such as the camera's elevation in degrees.
+
+A new name is one row of `_NAMED`. The scalars of `config/scene_parameters.py` need none. No value needs a mesh or a
+render.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from idadv.config.scene_parameters import SCALARS
+from idadv.scenes.distribution import Distribution
+from idadv.scenes.moves import light_at_centre, on_screen, orbit_degrees
+from idadv.scenes.parameters import FOV, POSITION, Scenes, camera_axes
+
+DEGREES = "degrees"
+
+_DARKEST_STOPS = -16
+_DRAWS_TO_SEE_VARIATION = 64
+_ROUNDING = 1e-3  # in any unit here, a smaller spread comes from float32
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    name: str
+    unit: str
+    meaning: str
+    of: Callable[[Scenes], np.ndarray]  # a value for each scene
+    span: tuple[float, float] | None = None  # all that it can be, where that is the same in every distribution
+    wraps: bool = False  # the ends of its span are the same place
+    whole: bool = False  # it is a count
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.unit})" if self.unit else self.name
+
+
+def all_coordinates() -> list[Coordinate]:
+    scalars = (
+        Coordinate(key, each.unit, f"the scene's {each.name}", partial(Scenes.scalar, key=key))
+        for key, each in SCALARS.items()
+    )
+    return [*_NAMED, *scalars]
+
+
+def coordinates_of(distribution: Distribution) -> list[Coordinate]:
+    """Those that vary among its scenes."""
+    scenes = distribution.sample(0, "train", 0, _DRAWS_TO_SEE_VARIATION)
+    return [each for each in all_coordinates() if np.ptp(each.of(scenes)) > _ROUNDING]
+
+
+def direction(azimuth: np.ndarray, elevation: np.ndarray) -> np.ndarray:
+    """(N, 3): the unit vectors from the object that have these angles, in degrees."""
+    around, up = np.radians(azimuth), np.radians(elevation)
+    return np.stack([np.cos(up) * np.cos(around), np.sin(up), np.cos(up) * np.sin(around)], axis=-1)
+
+
+def _azimuth(rows: np.ndarray) -> np.ndarray:
+    x, _, z = rows[:, POSITION].astype(np.float64).T
+    return np.asarray(np.degrees(np.arctan2(z, x)) % 360)
+
+
+def _elevation(rows: np.ndarray) -> np.ndarray:
+    x, y, z = rows[:, POSITION].astype(np.float64).T
+    return np.asarray(np.degrees(np.arctan2(y, np.hypot(x, z))))
+
+
+def _distance(scenes: Scenes) -> np.ndarray:
+    return np.asarray(np.linalg.norm(scenes.camera[:, POSITION].astype(np.float64), axis=1))
+
+
+def _roll(scenes: Scenes) -> np.ndarray:
+    """The way that a point goes on screen as it rises from the object's centre."""
+    axes = np.stack(camera_axes(scenes.camera))
+    centre, rising = -(axes * scenes.camera[:, POSITION]).sum(axis=2), axes[..., 1]
+    right, down = rising[:2] * centre[2] - centre[:2] * rising[2]
+    return np.asarray(np.degrees(np.arctan2(right, -down)))
+
+
+def _shift(scenes: Scenes) -> np.ndarray:
+    return np.asarray(100 * np.linalg.norm(on_screen(scenes.camera, np.zeros((1, 3)))[..., 0], axis=1))
+
+
+def _fill(scenes: Scenes) -> np.ndarray:
+    return np.asarray(50 / (_distance(scenes) * np.tan(np.radians(scenes.camera[:, FOV].astype(np.float64)) / 2)))
+
+
+def _main_light(scenes: Scenes) -> np.ndarray:
+    return np.asarray(scenes.lights[np.arange(len(scenes)), light_at_centre(scenes.lights).sum(axis=2).argmax(axis=1)])
+
+
+def _light(scenes: Scenes) -> np.ndarray:
+    """(N, 3): the red, green and blue that reach the object's centre."""
+    return np.asarray(light_at_centre(scenes.lights).sum(axis=1))
+
+
+def _brightness(scenes: Scenes) -> np.ndarray:
+    return np.asarray(np.log2(np.maximum(_light(scenes).mean(axis=1), 2.0**_DARKEST_STOPS)))
+
+
+def _hue(scenes: Scenes) -> np.ndarray:
+    red, green, blue = _light(scenes).T
+    return np.asarray(np.degrees(np.arctan2(np.sqrt(3) * (green - blue), 2 * red - green - blue)) % 360)
+
+
+def _saturation(scenes: Scenes) -> np.ndarray:
+    light = _light(scenes)
+    return np.asarray(100 * np.ptp(light, axis=1) / np.maximum(light.max(axis=1), 1e-300))
+
+
+_NAMED = (
+    Coordinate(
+        "elevation",
+        DEGREES,
+        "the camera's angle above the horizon",
+        lambda scenes: _elevation(scenes.camera),
+        (-90, 90),
+    ),
+    Coordinate(
+        "azimuth",
+        DEGREES,
+        "the camera's angle round the object, from its front (+X) towards +Z",
+        lambda scenes: _azimuth(scenes.camera),
+        (0, 360),
+        wraps=True,
+    ),
+    Coordinate("distance", "", "from the camera to the object's centre, in diagonals of the object", _distance),
+    Coordinate("roll", DEGREES, "how far the object leans clockwise in the picture", _roll, (-180, 180), wraps=True),
+    Coordinate("fov", DEGREES, "the horizontal field of view", lambda scenes: scenes.camera[:, FOV].astype(np.float64)),
+    Coordinate("shift", "%", "from the picture's centre to the object's, as a share of the picture's width", _shift),
+    Coordinate("fill", "%", "the object's diagonal, seen square on, as a share of the picture's width", _fill),
+    Coordinate("lights", "", "the number of lights", lambda scenes: scenes.light_count.astype(np.float64), whole=True),
+    Coordinate(
+        "light_elevation",
+        DEGREES,
+        "the elevation of the main light, which is the one that sheds most on the object's centre",
+        lambda scenes: _elevation(_main_light(scenes)),
+        (-90, 90),
+    ),
+    Coordinate(
+        "light_azimuth",
+        DEGREES,
+        "the azimuth of the main light",
+        lambda scenes: _azimuth(_main_light(scenes)),
+        (0, 360),
+        wraps=True,
+    ),
+    Coordinate(
+        "light_angle",
+        DEGREES,
+        "between the camera and the main light, seen from the object; at 180 the light is behind the object",
+        lambda scenes: orbit_degrees(scenes.camera, _main_light(scenes)),
+        (0, 180),
+    ),
+    Coordinate("brightness", "stops", "of all light at the object's centre; 0 is a white sky", _brightness),
+    Coordinate("hue", DEGREES, "of that light: 0 is red, 120 green and 240 blue", _hue, (0, 360), wraps=True),
+    Coordinate("saturation", "%", "of that light: 0 is grey, and 100 a pure colour", _saturation),
+)

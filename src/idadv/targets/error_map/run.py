@@ -1,0 +1,138 @@
+"""Map a model's errors over the scenes of its distribution."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from idadv.config import Config
+from idadv.config.loading import folded, nearest
+from idadv.data.rendered import RenderedSet
+from idadv.errors import IdadvError
+from idadv.models.checkpoint import Checkpoint
+from idadv.pipeline.inputs import PathLike, listed, require_within
+from idadv.pipeline.model_loader import ModelOptions
+from idadv.pipeline.model_on_scenes import SceneOptions
+from idadv.pipeline.recorded_meshes import reopen
+from idadv.renderer.backends import working_backend
+from idadv.renderer.studio import Studio
+from idadv.runs.formats import Format
+from idadv.runs.options import RunOptions
+from idadv.scenes.coordinates import Coordinate, all_coordinates, coordinates_of
+from idadv.scenes.parameters import Scenes
+from idadv.scenes.pool import MeshRecord
+from idadv.targets.draws.job import Desk, run_draws
+from idadv.targets.draws.scenes import open_scenes
+from idadv.targets.draws.stored import Kind, Record, Stored, merge_draws
+from idadv.targets.draws.table import Draws
+from idadv.targets.error_map.finder import FEWEST_QUERIES, FINDER_VERSION, MOST_QUERIES
+from idadv.targets.error_map.report import Pages, Paint
+from idadv.targets.error_map.rule_job import search_rules
+from idadv.targets.error_map.selection import Selection
+from idadv.targets.error_map.sphere import view_sphere
+from idadv.targets.error_map.summary import Mapped, summarise
+
+MAP = Kind("map", Format("idadv.map", 1), summarise, ("report.html", "plots", "by-*"))
+
+_QUERIES = 5000
+_MOST_DRAWS = 10**7  # all are binned in memory
+
+
+def map_errors(
+    model: Checkpoint | PathLike | None = None,
+    *,
+    by: str | Sequence[str] = (),
+    n: int = 10_000,
+    only: str | None = None,
+    queries: int | None = None,
+    arch: str | None = None,
+    split: str = "seen",
+    vote: int = 1,
+    preset: str | None = None,
+    config: PathLike | None = None,
+    meshes: PathLike | None = None,
+    classes: Sequence[str] = (),
+    up: str | None = None,
+    size: int | None = None,
+    quality: str | None = None,
+    class_map: PathLike | None = None,
+    trained_on: RenderedSet | PathLike | None = None,
+    backend: str | None = None,
+    seed: int = 0,
+    shard: str | None = None,
+    ray: str | None = None,
+    out: PathLike | None = None,
+    workspace: PathLike | None = None,
+    force: bool = False,
+) -> dict[str, Any]:
+    """The error rate on `n` random scenes, in bins `by` one or two parameters, and rules that say where it is high.
+
+    `only` is a class or a mesh, on which all draws are spent. The rules take `queries` answers in all: by default `n`,
+    but at most 5,000. The same call resumes stopped work or finds the finished map, whatever its `by`.
+    """
+    chosen = _named(by)
+    require_within("--n", n, 1, _MOST_DRAWS)
+    budget = min(max(n, FEWEST_QUERIES), _QUERIES) if queries is None else queries
+    if budget and not FEWEST_QUERIES <= budget <= MOST_QUERIES:
+        raise IdadvError(f"--queries is {budget}; give {FEWEST_QUERIES} to {MOST_QUERIES:,}, or 0 for no rules.")
+    where, given = RunOptions.given(workspace, out, force, shard, ray), ModelOptions(model, arch, class_map, trained_on)
+    setting, command = SceneOptions(preset, config, meshes, classes, up, size, quality), ("map", n, only, budget)
+    with open_scenes(given, setting, where, command, split=split, vote=vote, backend=backend, seed=seed) as opened:
+        subject = Selection.of(opened, only)
+        varying = [each.name for each in coordinates_of(subject.scenes.distribution)]
+        if fixed := [each.name for each in chosen if each.name not in varying]:
+            raise IdadvError(f"Every scene has the same {fixed[0]}; give --by one of {', '.join(varying)}.")
+
+        def gather(desk: Desk) -> Draws:
+            draws = desk.classify(desk.share(n))
+            if where.shard.number == 0:  # what cannot be split; a merge takes it from this shard's record
+                desk.notes |= search_rules(desk, subject, draws, budget) if budget else {}
+                desk.notes |= {"sphere": view_sphere(desk, subject)} if subject.one_mesh else {}
+            return draws
+
+        def paint(names: Sequence[str], scenes: Scenes) -> np.ndarray:
+            return subject.pictures(np.array([subject.scenes.pool.numbers[name] for name in names]), scenes)
+
+        settings = {"n": n, "queries": budget, "finder_version": FINDER_VERSION if budget else None}
+        stored = run_draws(MAP, subject, settings, where, gather, lambda made: _present(made, paint))
+        names = [each.name for each in chosen]
+        if names in ([], stored.summary["by"]):
+            return stored.summary
+        mapped = Mapped(stored.record, stored.draws)
+        Pages(mapped, paint).write_by(page := stored.path / f"by-{'-'.join(names)}.html", chosen)
+        return stored.summary | mapped.bins(chosen) | {"report": str(page)}
+
+
+def merge_maps(paths: Sequence[Path], out: Path, force: bool) -> dict[str, Any]:
+    """It needs no model. Its page has pictures if the meshes are still where the shards found them."""
+    return merge_draws(MAP, paths, out, force, lambda whole, _: _present(whole, _painter(whole.record))).summary
+
+
+def _named(by: str | Sequence[str]) -> list[Coordinate]:
+    known, names = {folded(each.name): each for each in all_coordinates()}, listed(by)
+    for name in names:
+        if folded(name) not in known:
+            spelt = [each.name for each in known.values()]
+            raise IdadvError(
+                f"There is no parameter {name!r}; the nearest is {nearest(name, spelt)}. --by takes {', '.join(spelt)}."
+            )
+    if len(names) > 2 or len(set(map(folded, names))) < len(names):
+        raise IdadvError(f"--by is {','.join(names)}; give one name, or two different ones.")
+    return [known[folded(name)] for name in names]
+
+
+def _present(stored: Stored, paint: Paint | None) -> None:
+    Pages(Mapped(stored.record, stored.draws), paint).write_report(stored.report)
+
+
+def _painter(record: Record) -> Paint | None:
+    config, facts = Config.model_validate(record["config"]), record["facts"]
+    meshes = MeshRecord(**record["meshes"], hashes=facts.get("hashes", {}), refused=facts.get("refused", {}))
+    with suppress(IdadvError):
+        if pool := reopen(meshes, config):
+            pool.verify(meshes.hashes)
+            numbers, studio = pool.numbers, Studio(pool, config.render, working_backend(record["identity"]["backend"]))
+            return lambda names, scenes: studio.render(np.array([numbers[name] for name in names]), scenes).numpy()
+    return None

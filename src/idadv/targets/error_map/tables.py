@@ -1,0 +1,72 @@
+"""A map's summary as sentences and tables, for its page and for the terminal."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from idadv.reports.document import Table
+from idadv.reports.tables import with_interval
+
+Figures = dict[str, Any]
+
+_RATE = ("Draws", "Wrong (95% interval)")
+
+
+def headline(summary: Figures) -> str:
+    if not summary["n"] and not summary["left_out"]:
+        return "This shard has no draws."
+    of = f"{summary['only'] or 'all classes'}, {summary['split']} split"
+    left_out = f"Left out because no object was visible: {summary['left_out']:,}."
+    if not summary["n"]:
+        return f"No scene could be judged ({of}). {left_out}"
+    rate = with_interval(summary["error_rate"], summary["interval"], 1)
+    return f"{summary['model']} is wrong on {rate} of {summary['n']:,} random scenes ({of}). {left_out}"
+
+
+def worst_first(figures: Figures) -> float:
+    """By the interval's low end, so that a few unlucky draws do not lead."""
+    return float(-figures["interval"][0])
+
+
+def bins_table(summary: Figures) -> Table:
+    rows = [[*ends_of(each), *_rate(each)] for each in summary["bins"]]
+    return Table([*summary["by"], *_RATE], rows, names=len(summary["by"]))
+
+
+def ends_of(figures: Figures) -> list[str]:
+    lows, highs = (each if isinstance(each, list) else [each] for each in (figures["low"], figures["high"]))
+    return [f"{low:g}" if low == high else f"{low:g} to {high:g}" for low, high in zip(lows, highs, strict=True)]
+
+
+def rules_table(rules: Sequence[Figures]) -> Table:
+    rows = []
+    for each in rules:
+        low, high = (100 * end for end in each["share_interval"])
+        rows.append([each["where"], *_rate(each), f"{100 * each['share']:.2g}% ({low:.2g}-{high:.2g})"])
+    return Table(["Rule", "Fresh draws", _RATE[1], "Share of scenes"], rows)
+
+
+def about_rules(summary: Figures) -> str:
+    if (search := summary["rule_search"]) is None:
+        return (
+            "No rules were sought. They are left out with --queries 0, and of several shards only the first has them."
+        )
+    if not search["tested"]:
+        return f"No rule was found in {search['queries']:,} queries. A small region may need more --queries."
+    return (
+        f"Rules from {search['queries']:,} queries: fresh draws confirmed {len(summary['rules'])} of "
+        f"{search['tested']} as wrong more often than the rest of the scenes."
+    )
+
+
+def classes_table(classes: Sequence[Figures]) -> Table:
+    worst = sorted(classes, key=lambda each: -each["error_rate"])
+    return Table(["Class", *_RATE], [[each["class"], *_rate(each)] for each in worst])
+
+
+def meshes_table(meshes: Sequence[Figures]) -> Table:
+    rows = [[each["mesh"], each["taken_for"], *_rate(each)] for each in meshes]
+    return Table(["Mesh", "Most often taken for", *_RATE], rows, names=2)
+
+
+def _rate(figures: Figures) -> list[str]:
+    return [f"{figures['n']:,}", with_interval(figures["error_rate"], figures["interval"])]
