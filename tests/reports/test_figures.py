@@ -1,5 +1,4 @@
 from itertools import combinations
-from pathlib import Path
 
 import matplotlib
 import numpy as np
@@ -49,21 +48,14 @@ def test_a_figure_ignores_the_callers_settings():
         assert drawn() == plain
 
 
-def test_a_pdf_is_the_same_each_time_whatever_became_of_the_cached_typeface(tmp_path, monkeypatch):
+def test_a_pdf_is_the_same_each_time_and_has_no_type_3_font():
     def drawn():
         with figure(1, 1, fitted=False) as plot:
-            texts = [plot.text(0, 0, "Rate (%)"), plot.text(0, 0.5, "Ёж")]
-            return pdf(plot), [text.get_fontproperties().get_file() for text in texts]
+            plot.text(0, 0, "Rate (%), Ёж")
+            return pdf(plot)
 
-    monkeypatch.setenv("IDADV_CACHE", str(tmp_path))
-    first, (small, whole) = drawn()
-    assert (Path(small).parent.parent, whole) == (tmp_path, None)
-    assert b"/FontFile2" in first and b"/Type3" not in first
-    Path(small).unlink()  # as this process still has it open
-    Path(small).write_bytes(b"damaged")
-    assert drawn()[0] == first
-    monkeypatch.setenv("IDADV_CACHE", str(small))  # a file, so nothing can be kept there
-    assert drawn()[1] == [None, None]
+    first = drawn()
+    assert b"/FontFile2" in first and b"/Type3" not in first and drawn() == first
 
 
 def test_a_curve_counts_failures_over_all_starts_and_every_name_is_in_the_legend(monkeypatch):

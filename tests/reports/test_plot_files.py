@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 from saved_plots import numbers_in, saved_plots
 
+from idadv.errors import IdadvError
 from idadv.reports.document import Cards, Folded, Picture, Plot, Plots, Section, write_document
 from idadv.reports.export import write_plot
 from idadv.reports.plot_files import plot_name
 from idadv.reports.spreadsheets import as_csv
 from idadv.reports.style import figure, png
+from idadv.runs.jobs import claim
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +44,18 @@ def test_what_the_user_made_or_changed_is_neither_replaced_nor_deleted(write, tm
     mine = {"a.csv": "mine", "b.pdf": "retouched"}
     assert write(a=3, b=4) == mine | {"a.2.pdf": "3", "a.2.csv": "3", "b.2.pdf": "4", "b.2.csv": "4"}
     assert write() == mine
+
+
+def test_not_even_force_deletes_a_users_file_among_the_plots(write, tmp_path):
+    def claimed():
+        with claim(tmp_path, {}, lambda _: {}, force=True, contents=("report.html", "plots")) as job:
+            return job
+
+    write(a=1)
+    assert not claimed().finished
+    (tmp_path / "plots/mine.pdf").write_text("mine")
+    with pytest.raises(IdadvError, match=r"holds plots/mine\.pdf,"):
+        claimed()
 
 
 def test_a_copy_without_its_hidden_list_gets_no_second_set_of_plots(write, tmp_path):

@@ -160,7 +160,7 @@ def test_the_church_window_of_a_half_space_is_known(tmp_path):
 @pytest.mark.parametrize("strategy", list_strategies())
 def test_flat_scores_do_not_end_a_search_early(strategy):
     lines = search(idadv.FunctionTarget(CUBE, wrong_where(lambda x: np.ones(len(x)))), 3, strategy, generations=40)
-    assert [line["proposals"] for line in lines] == [800 if strategy == "nearest" else 400] * 3
+    assert [line["proposals"] for line in lines] == [800 if strategy in ("nearest", "sparse") else 400] * 3
 
 
 @pytest.mark.parametrize("strategy", ["cma", "cma-diagonal", "random"])

@@ -33,8 +33,8 @@ class Page(HTMLParser):
 def test_the_report_is_self_contained_and_its_pictures_fool_the_model(tiny_run, tiny_model):
     page, shown, classifier = Page(tiny_run.report), nearest_failures(tiny_run), tiny_model.load("cpu")
     assert all(found[key].startswith("data:") for _, found in page.tags for key in ("src", "href") if key in found)
-    assert len(page.pictures("against distance")) == len(page.pictures("against queries")) == 1
-    assert f"{tiny_run.summary['median_distance']:.2f}%" in page.text
+    assert len(page.pictures("against change")) == len(page.pictures("against queries")) == 1
+    assert f"{tiny_run.summary['median_motion']:.1f}%" in page.text
     for alt, key in (("The start", "label"), ("The failure", "predicted")):
         assert classifier.logits(np.stack(page.pictures(alt))).argmax(axis=1).tolist() == [line[key] for line in shown]
 
@@ -42,7 +42,7 @@ def test_the_report_is_self_contained_and_its_pictures_fool_the_model(tiny_run, 
 def test_a_page_takes_the_stored_breakdowns(tiny_run, tmp_path, monkeypatch):
     copy = shutil.copytree(tiny_run.path, tmp_path / "run")
     monkeypatch.delattr("idadv.search.summary.Tallies.breakdowns")
-    monkeypatch.setattr("idadv.targets.scenes.report._plots", lambda *_: [])  # which are slow to draw
+    monkeypatch.setattr("idadv.targets.scenes.report.density_plots", lambda *_: [])  # which are slow to draw
     text = Page(idadv.write_report(copy)).text
     assert all(name in text for name in tiny_run.summary["by_coverage"])
     assert "Every start and failure lies inside the model's training distribution" in text

@@ -65,11 +65,6 @@ class Plot(Picture):
         """By their endings."""
         return {".pdf": self.pdf, ".csv": as_csv(self.numbers)}
 
-    def write(self, stem: Path) -> None:
-        for ending, content in self.files().items():
-            with atomic(stem.with_name(stem.name + ending), shared=True) as temporary:
-                temporary.write_bytes(content)
-
 
 @dataclass(frozen=True)
 class Plots:

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from idadv.reports.typeface import use_small_typeface
 from idadv.runs.files import atomic
 
 if TYPE_CHECKING:
@@ -85,7 +84,6 @@ def png(drawn: "Figure") -> bytes:
 def pdf(drawn: "Figure") -> bytes:
     """After `png`, whose layout it keeps. It has no date, so that the same plot is the same file."""
     drawn.set_layout_engine(None)  # "none" leaves a stand-in, for which everything is drawn twice
-    use_small_typeface(drawn)
     buffer = io.BytesIO()
     drawn.savefig(buffer, format="pdf", metadata={"Creator": None, "Producer": None, "CreationDate": None})
     return buffer.getvalue()

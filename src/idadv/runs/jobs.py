@@ -12,6 +12,7 @@ from uuid import uuid4
 from idadv.errors import IdadvError
 from idadv.runs.files import read_json, value_digest, write_json
 from idadv.runs.locks import locked
+from idadv.runs.own_files import users_files
 from idadv.runs.progress import say
 
 Identity = dict[str, Any]  # as JSON: all that decides an output's content
@@ -140,7 +141,11 @@ def _require_ours(folder: Path, contents: tuple[str, ...]) -> None:
     """Not even `force` deletes a user's files, or an output of another kind."""
     names = sorted(path.name for path in folder.iterdir() if not fnmatch(path.name, ".*.tmp"))
     known = contents if contents and contents[0] in names else ()
-    if foreign := [name for name in names if not any(fnmatch(name, pattern) for pattern in known)]:
+    foreign = [name for name in names if not any(fnmatch(name, pattern) for pattern in known)]
+    for name in names:
+        if name not in foreign and fnmatch(name, "*plots"):  # a name that users give to folders of their own too
+            foreign += [path.relative_to(folder).as_posix() for path in users_files(folder / name)]
+    if foreign:
         raise IdadvError(
             f"{folder} holds {name_some(foreign)}, which this command did not make and never replaces; "
             "move that away, or choose another --out."

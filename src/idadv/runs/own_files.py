@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from idadv.runs.files import atomic, file_digest, write_text
+from idadv.runs.files import atomic, file_digest, is_litter, write_text
 
 CHECKSUMS = ".idadv.sha256"  # as `sha256sum` writes them
 
@@ -17,6 +17,13 @@ def own_files(folder: Path) -> dict[str, str]:
     listed = {name: digest for digest, _, name in lines}
     present = (path for path in folder.iterdir() if path.name in listed and not path.is_symlink())
     return {path.name: listed[path.name] for path in present if _digest(path) == listed[path.name]}
+
+
+def users_files(folder: Path) -> list[Path]:
+    if folder.is_symlink() or not folder.is_dir():
+        return [folder]
+    ours = own_files(folder)
+    return sorted(path for path in folder.iterdir() if path.name not in ours and not is_litter(path.name))
 
 
 def replace_own_files(folder: Path, files: Mapping[str, bytes]) -> None:

@@ -7,16 +7,17 @@ from idadv.reports.document import Plot, Plots, Section, Table
 from idadv.reports.style import PLOT_WIDTH, figure, look
 from idadv.reports.tables import points, with_interval
 from idadv.search.strategies import strategy_kind, strategy_title
+from idadv.search.summary import headline
 from idadv.studies.contrasts import NEAR_PERCENT
-from idadv.targets.rates import medians
+from idadv.targets.rates import median
 
 Record = dict[str, Any]
 
-_CONTRAST = ("Starts", "Confirmed rate", "The other's", "Change", "Both break", "Distance ratio", "Cost ratio")
+_CONTRAST = ("Starts", "Confirmed rate", "The other's", "Difference", "Both break", "Nearness ratio", "Cost ratio")
 _RATIOS = (
-    "Change is in points. The distance ratio is a geometric mean over the starts that both break, which are the easy "
-    "ones. Cost is the queries spent on all starts, for each confirmed failure. Intervals do not cover the variation "
-    "between trainings."
+    "The difference is in points. The nearness ratio is a geometric mean over the starts that both break, which are the "
+    "easy ones. Cost is the queries spent on all starts, for each confirmed failure. Intervals do not cover the "
+    "variation between trainings."
 )
 
 
@@ -31,14 +32,14 @@ def own_rates_table(records: Sequence[Record]) -> Table:
             with_interval(record["confirmed_rate"], record["confirmed_interval"]),
             " / ".join(f"{100 * rate:.0f}" for rate in record["confirmed_by_seed"]),
             f"{record['random']['confirmed_rate']:.0%}",
-            medians(record)[0],
+            _nearness(record),
             *[f"{record['published']:.0%}" if "published" in record else ""] * has_published,
         ]
         for record in records
     ]
     headings = ["Space", "Search", "Model", "Starts", "Attack rate", "Confirmed rate", "By seed", "Random"]
     caption = "Over all the starts that each model was searched from, as rates are published."
-    return Table([*headings, "Median distance", *["Published rate"] * has_published], rows, caption, names=3)
+    return Table([*headings, "Median nearness", *["Published rate"] * has_published], rows, caption, names=3)
 
 
 def gain_table(records: Sequence[Record]) -> Table:
@@ -78,7 +79,7 @@ def equal_accuracy_table(records: Sequence[Record]) -> Table:
         f"variation between trainings. A * marks an accuracy outside those of {records[0]['against']}, where the "
         "line is extrapolated."
     )
-    headings = ["Space", "Search", "Architecture", "Accuracy", "Confirmed rate", f"Within {NEAR_PERCENT}%"]
+    headings = ["Space", "Search", "Architecture", "Accuracy", "Confirmed rate", f"Within {NEAR_PERCENT}% distance"]
     return Table(headings, rows, caption, names=3)
 
 
@@ -94,7 +95,7 @@ def trainings_table(records: Sequence[Record]) -> Table:
         for each in records
     ]
     headings = ["Space", "Search", "Architecture", "Images", "Seed", "Accuracy", "Confirmed rate"]
-    return Table([*headings, f"Within {NEAR_PERCENT}%"], rows, names=3)
+    return Table([*headings, f"Within {NEAR_PERCENT}% distance"], rows, names=3)
 
 
 def equal_accuracy_section(records: Sequence[Record], trainings: Sequence[Record]) -> Section:
@@ -143,18 +144,25 @@ def _search(record: Record) -> tuple[str, str]:
     return record["space"], strategy_title(record["strategy"])
 
 
+def _nearness(record: Record) -> str:
+    return f"{headline(record)} {median(record, headline(record))}"
+
+
 def _contrast(record: Record) -> list[str]:
     def ratio(measure: str) -> str:
         value = record[f"{measure}_ratio"]
         return "none" if value is None else "{:.2f} ({:.2f}-{:.2f})".format(value, *record[f"{measure}_interval"])
 
+    measure = (
+        "distance" if "motion_ratio" not in record else "motion" if record["space"] == "camera" else "picture_change"
+    )
     return [
         f"{record['starts']:,}",
         f"{record['rate']:.0%}",
         f"{record['other_rate']:.0%}",
         points(record["change"], record["change_interval"]),
         f"{record['both']:,}",
-        ratio("distance"),
+        f"{measure.removeprefix('picture_')} {ratio(measure)}",
         ratio("cost"),
     ]
 
@@ -170,7 +178,7 @@ def _accuracy_plot(trainings: Sequence[Record], key: str, caption: str) -> Plot:
             own = [each for each in marks if each["architecture"] == name]
             x, y = ([100 * each[column] for each in own] for column in ("accuracy", key))
             axes.plot(x, y, marker, color=colour)
-        label = f"Confirmed within {NEAR_PERCENT}% (%)" if key == "near_rate" else "Confirmed attack rate (%)"
+        label = f"Confirmed within {NEAR_PERCENT}% distance (%)" if key == "near_rate" else "Confirmed attack rate (%)"
         axes.set(xlabel="Accuracy on new views (%)", ylabel=label)
         drawn.legend(axes.lines, [name[-40:] for name in names], loc="outside upper center", ncols=3)
         return Plot.of(drawn, caption, marks)

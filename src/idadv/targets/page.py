@@ -47,7 +47,7 @@ _TERMS = {
     "scene is never on the edge.",
     "Median distance": "The mean change of the searched parameters, as a share of their ranges.",
     "Projected": "Proposals that fell outside the support, and were moved to its edge.",
-    "random": "Random steps from the same starts, with the same budget. Beside nearest, they shrink as its do.",
+    "random": "Random steps from the same starts, with the same budget. Beside nearest, they grow and shrink as its steps do.",
     "growing steps": "Random directions from the start, as long as the search's own moves.",
     "independent scenes": "The searched parameters are drawn anew for the same object, until the model fails.",
     "picture shifts": "The start's picture is slid by up to 3 pixels each way. That is no scene of the support.",
