@@ -1,0 +1,132 @@
+"""Repair a model by mining hard scenes in rounds, and judge that by its risk, beside plain extra training."""
+
+from dataclasses import asdict
+from functools import partial
+
+from idadv.errors import IdadvError
+from idadv.models.checkpoint import Checkpoint
+from idadv.pipeline.inputs import PathLike, require_count, require_seed, require_within
+from idadv.pipeline.model_choice import latest_model
+from idadv.pipeline.model_loader import ModelOptions, find_checkpoint
+from idadv.pipeline.model_on_scenes import SceneOptions, open_on_scenes
+from idadv.pipeline.voting import check_vote
+from idadv.renderer.backends import choose_backend
+from idadv.runs.jobs import Job
+from idadv.runs.options import RunOptions
+from idadv.runs.progress import say
+from idadv.runs.workspace import Workspace
+from idadv.search.strategies import check_strategy
+from idadv.studies.comparison import Comparison, Findings, results_of, write_comparison
+from idadv.studies.paired import Contender
+from idadv.studies.repairs.judging import Entry, judge_entries
+from idadv.studies.repairs.lessons import MINED, PLAIN, on_failures
+from idadv.studies.repairs.recipe import Recipe
+from idadv.studies.repairs.report import findings_of
+from idadv.studies.repairs.rounds import FOLDER, Repairer
+from idadv.targets.draws.job import Desk
+from idadv.targets.draws.scenes import scene_subject
+from idadv.targets.scenes.run import search_scenes
+from idadv.targets.scenes.space import check_space
+
+MAX_SEEDS = 20  # all models are in memory together while they are judged
+MAX_SCENES = 10_000_000  # and so is a row for each judging scene
+
+
+def harden_model(
+    model: Checkpoint | PathLike | None = None,
+    *,
+    arch: str | None = None,
+    rounds: int = 5,
+    seeds: int = 3,
+    n: int = 8000,
+    epochs: int = 2,
+    renders: int | None = None,
+    queries: int = 20_000,
+    test_images: int = 2000,
+    space: str = "camera",
+    strategy: str = "cma",
+    starts: int | None = None,
+    train_starts: int = 300,
+    vote: int = 3,
+    meshes: PathLike | None = None,
+    backend: str | None = None,
+    seed: int = 0,
+    ray: str | None = None,
+    out: PathLike | None = None,
+    workspace: PathLike | None = None,
+    force: bool = False,
+) -> Comparison:
+    """Mine hard scenes and retrain in `rounds`, and compare the risk with that of plain extra training.
+
+    Each round renders `renders` fresh scenes, by default `n * epochs`. Mining trains `epochs` times on the `n` nearest
+    to the model's boundary, and the control takes as many steps on the same renders. Both are trained with each of
+    `seeds` seeds from `seed` on, and all models are judged on the same `queries` random scenes.
+
+    With the first seed, a model is also trained on the failures from `train_starts` starts, and each model is searched
+    from `starts` others; 0 leaves either out. A `vote` of 1 leaves voting out. Finished models and searches are reused;
+    `force` replaces only the comparison.
+    """
+    check_space(space)
+    check_strategy(strategy)
+    check_vote(vote)
+    require_seed(seed)
+    require_count("--starts", starts or None)
+    require_count("--train-starts", train_starts or None)
+    require_within("--seeds", seeds, 1, MAX_SEEDS)
+    require_within("--queries", queries, 1, MAX_SCENES)
+    require_within("--test-images", test_images, 1, MAX_SCENES)
+    recipe, where = Recipe.given(n, epochs, rounds, renders), RunOptions.given(workspace, out, force, None, ray)
+    base = _checkpoint(model, arch, where.workspace)
+    opened = open_on_scenes(ModelOptions(base, arch, None, None), SceneOptions(meshes=meshes))
+    if opened.caveat:
+        raise IdadvError(f"A repair needs the model's own scenes, and {opened.caveat}; drop --meshes.")
+    subject = scene_subject(opened, choose_backend(backend), seed=seed)
+    recipe.require_disk(where.workspace.root / FOLDER, base.config.render.size)
+    search = partial(
+        search_scenes, space, arch=arch, strategy=strategy, meshes=meshes, backend=backend, ray=ray, workspace=workspace
+    )
+
+    repairs = [PLAIN, MINED]
+    if train_starts:
+        say("Finding failures to train on")
+        repairs.append(on_failures(search(base, starts=train_starts, seed=seed + 1), subject.scenes, recipe))
+    repairer = Repairer(base, arch, subject, recipe, where.workspace)
+    made = [repairer.repair(repairs[:2] if turn else repairs, seed + turn) for turn in range(seeds)]
+    entries = [
+        Entry(repair.title, [models[place] for models in made if place < len(models)], repaired=True)
+        for place, repair in enumerate(repairs)
+    ]
+    entries += [Entry("unrepaired", [base])] + [Entry(f"vote of {vote}", [base], vote)] * (vote > 1)
+    contenders = []
+    for entry in entries if starts != 0 else ():
+        say(f"Searching from fresh starts: {entry.title}")
+        contenders.append(Contender(entry.title, [search(entry.models[0], starts=starts, vote=entry.vote, seed=seed)]))
+
+    identity = {
+        "models": [[entry.title, *(each.digest for each in entry.models)] for entry in entries],
+        "scenes": subject.inputs,
+        "queries": queries,
+        "test images": test_images,
+        "searches": results_of(contenders),
+    } | asdict(recipe)
+    path = where.output("comparisons", f"{base.architecture}-repairs", identity)
+
+    def find() -> Findings:
+        desk = Desk(subject, Job(path, finished=False).scratch, where)
+        judged = judge_entries(desk, subject.scenes, entries, arch, queries, test_images)
+        findings = findings_of(judged, recipe, train_starts)
+        if contenders:
+            findings.add_rates(contenders)
+        return findings
+
+    return write_comparison(path, f"Repairs of {base.architecture}", identity, find, force)
+
+
+def _checkpoint(model: Checkpoint | PathLike | None, arch: str | None, workspace: Workspace) -> Checkpoint:
+    if model is None:
+        if (model := latest_model(workspace, arch, SceneOptions())) is None:
+            raise IdadvError(f"There is no {arch or 'trained'} model in {workspace.root}; run `idadv train` first.")
+        say(f"Using the latest model, {model}")
+    if checkpoint := find_checkpoint(model):
+        return checkpoint
+    raise IdadvError(f"{model} is not a checkpoint, and a repair needs its training recipe; run `idadv train` first.")
