@@ -1,6 +1,7 @@
-"""The whole job in minutes: render, train, evaluate, search, plot."""
+"""The whole job in minutes: train a model, then ask how near, how likely and where it fails."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,14 @@ from idadv.pipeline.train import train_model
 from idadv.runs.progress import say
 from idadv.search.results import Run
 from idadv.targets.church_window import plot_church_window
+from idadv.targets.error_map.run import map_errors
 from idadv.targets.page import write_report
+from idadv.targets.risk.run import estimate_risk
 from idadv.targets.scenes.run import search_scenes
 
 _TEST_VIEWS = 880  # two of each seen built-in mesh
+_NEAREST_SHARE = 4  # it searches one in so many of the starts, as each takes several times the queries
+_RISK_QUERIES, _MAP_DRAWS, _NEARBY = 3000, 5000, "2%"
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,10 @@ class Demo:
     accuracy: dict[str, Any]
     searches: list[Run]
     report: Path
+    nearest: Run | None = None
+    risk: dict[str, Any] = field(default_factory=dict)
+    risk_nearby: dict[str, Any] = field(default_factory=dict)
+    map: dict[str, Any] = field(default_factory=dict)
 
 
 def run_demo(
@@ -36,18 +45,21 @@ def run_demo(
 ) -> Demo:
     """Everything in the `quick` preset, with no download. Finished steps are reused."""
     require_count("--starts", starts)
-    say(f"1/5 Rendering {n:,} training images")
+    say(f"1/6 Rendering {n:,} training images")
     images = render_set(n, preset="quick", meshes=meshes, backend=backend, seed=seed, workspace=workspace)
-    say(f"2/5 Training a small {DEFAULT_ARCH}")
+    say(f"2/6 Training a small {DEFAULT_ARCH}")
     model = train_model(DEFAULT_ARCH, data=images, seed=seed, workspace=workspace)
-    say("3/5 Evaluating it on new views")
+    say("3/6 Evaluating it on new views")
     accuracy = evaluate_model(model, n=min(_TEST_VIEWS, n), backend=backend, seed=seed)
-    say("4/5 Searching cameras, then lights, for failures inside the training distribution")
-    searches = [
-        search_scenes(space, model, starts=starts, backend=backend, seed=seed, workspace=workspace)
-        for space in ("camera", "light")
-    ]
+    say("4/6 How near are its failures? Searching cameras, then lights")
+    shared: dict[str, Any] = {"model": model, "backend": backend, "seed": seed, "workspace": workspace}
+    searches = [search_scenes(space, starts=starts, **shared) for space in ("camera", "light")]
+    nearest = search_scenes("camera", starts=-(-starts // _NEAREST_SHARE), strategy="nearest", **shared)
     if searches[0].summary["attack_rate"]:
-        say("5/5 Plotting a church window")
         plot_church_window(searches[0], extent=2, step=0.04, seed=seed, backend=backend)
-    return Demo(accuracy, searches, write_report(searches, workspace=workspace))
+    say("5/6 How likely is a failure?")
+    risk = partial(estimate_risk, queries=min(_RISK_QUERIES, max(n, 100)), **shared)
+    risks = risk(), risk(within=_NEARBY)
+    say("6/6 Where does it fail?")
+    errors = map_errors(n=min(_MAP_DRAWS, n), **shared)
+    return Demo(accuracy, searches, write_report([nearest, *searches], workspace=workspace), nearest, *risks, errors)

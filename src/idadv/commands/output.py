@@ -115,8 +115,15 @@ def rates_table(summaries: Sequence[dict[str, Any]]) -> list[str]:
     return [*(line for each in rate_tables(summaries) for line in (*bare(each), *wrapped(each.caption))), *caveats]
 
 
+def causes_lines(summary: dict[str, Any]) -> list[str]:
+    from idadv.targets.scenes.report import causes_table
+
+    return bare(causes_table(summary["causes"]))
+
+
 def search_result(run: "Run", before: Sequence[str] = (), after: Sequence[str] = ()) -> Result:
-    text = [*before, *rates_table([run.summary]), *after]
+    causes = ["", *causes_lines(run.summary)] if "causes" in run.summary else []
+    text = [*before, *rates_table([run.summary]), *causes, *after]
     return Result(run.summary, text, {"Search": run.path, "Report": run.report})
 
 

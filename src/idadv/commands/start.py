@@ -4,8 +4,9 @@ from typing import Any
 
 import idadv
 from idadv.commands import options
+from idadv.commands.error_map import map_result
 from idadv.commands.models import accuracy_table
-from idadv.commands.output import Result, command, rates_table, table
+from idadv.commands.output import Result, causes_lines, command, rates_table, table, wrapped
 
 
 @command("demo", "demo")
@@ -13,11 +14,23 @@ from idadv.commands.output import Result, command, rates_table, table
 @options.number("--starts", 100, "Starts in each space.")
 @options.together(options.meshes, options.backend, options.seed, options.workspace)
 def demo(**given: Any) -> Result:
-    """Render, train, search and plot, in minutes and with no download."""
+    """Train a model, and find how near, how likely and where it fails, in minutes and with no download."""
+    from idadv.targets.risk.report import sentences
+
     made = idadv.run_demo(**given)
-    summaries = [run.summary for run in made.searches]
+    assert made.nearest
+    summaries, nearest = [run.summary for run in made.searches], made.nearest.summary
     value = made.accuracy | {summary["space"]: summary for summary in summaries} | {"report": str(made.report)}
-    return Result(value, [*accuracy_table(made.accuracy), "", *rates_table(summaries), ""], {"Report": made.report})
+    value |= {"nearest": nearest, "risk": made.risk, "risk_nearby": made.risk_nearby, "map": made.map}
+    causes = ["", "Why nearest's failures fail", *causes_lines(nearest)] if "causes" in nearest else []
+    text = [
+        *accuracy_table(made.accuracy),
+        *("", "How near", *rates_table([nearest, *summaries]), *causes),
+        *("", "How likely", *wrapped(*sentences(made.risk), *sentences(made.risk_nearby))),
+        *("", "Where", *map_result(made.map).text, ""),
+    ]
+    pages = {"Risk": made.risk["report"], "Risk nearby": made.risk_nearby["report"], "Map": made.map["report"]}
+    return Result(value, text, pages | {"Report": made.report})
 
 
 @command("doctor", "doctor")

@@ -15,9 +15,9 @@ Record = dict[str, Any]
 
 _CONTRAST = ("Starts", "Confirmed rate", "The other's", "Difference", "Both break", "Nearness ratio", "Cost ratio")
 _RATIOS = (
-    "The difference is in points. The nearness ratio is a geometric mean over the starts that both break, which are the "
-    "easy ones. Cost is the queries spent on all starts, for each confirmed failure. Intervals do not cover the "
-    "variation between trainings."
+    "The difference is in points. The nearness ratio is a geometric mean over the starts that both break, which are "
+    "the easy ones. Cost is the queries spent on all starts, for each confirmed failure. Intervals do not cover "
+    "the variation between trainings."
 )
 
 

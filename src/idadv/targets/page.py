@@ -24,6 +24,7 @@ from idadv.runs.progress import say
 from idadv.runs.workspace import Workspace
 from idadv.search.engine import Plan
 from idadv.search.results import Line, Run
+from idadv.search.strategies import strategy_title
 from idadv.search.summary import Tallies, headline
 from idadv.targets.church_window_plot import WINDOW_PREFIX
 from idadv.targets.curves import rate_curves
@@ -47,7 +48,7 @@ _TERMS = {
     "scene is never on the edge.",
     "Median distance": "The mean change of the searched parameters, as a share of their ranges.",
     "Projected": "Proposals that fell outside the support, and were moved to its edge.",
-    "random": "Random steps from the same starts, with the same budget. Beside nearest, they grow and shrink as its steps do.",
+    "random": "Random steps from the same starts, with the same budget. Beside nearest, they grow and shrink too.",
     "growing steps": "Random directions from the start, as long as the search's own moves.",
     "independent scenes": "The searched parameters are drawn anew for the same object, until the model fails.",
     "picture shifts": "The start's picture is slid by up to 3 pixels each way. That is no scene of the support.",
@@ -99,12 +100,13 @@ def write_page(runs: Sequence[Run], path: Path) -> None:
 
 
 def _told_apart(runs: Sequence[Run]) -> list[Summary]:
-    """Their summaries, with each folder's name after the model's if that and the space are not enough."""
+    """Their summaries, with each folder's name after the model's if nothing else tells them apart."""
     summaries = [run.summary for run in runs]
     models = {
         (each["model"], run.provenance["identity"].get("model")) for each, run in zip(summaries, runs, strict=True)
     }
-    if len({(each["model"], each["space"]) for each in summaries}) < len(runs) or len(dict(models)) < len(models):
+    kinds = {(each["model"], each["space"], each["strategy"], each.get("within")) for each in summaries}
+    if len(kinds) < len(runs) or len(dict(models)) < len(models):
         for summary, run in zip(summaries, runs, strict=True):
             summary["model"] += f" ({run.path.name})"
     return summaries
@@ -122,7 +124,8 @@ def _section(run: Run, summary: Summary) -> Section:
         parts.append(Section("The nearest confirmed failures", [Cards(cards)]))
     elif summary["starts"] and not summary["confirmed_rate"]:
         parts.append("No failure was confirmed.")
-    return Section(f"{summary['model']}, {summary['space']} space", [*parts, Section("How it was made", [_made(run)])])
+    title = f"{summary['model']}, {summary['space']} space, {strategy_title(summary['strategy'])}"
+    return Section(title, [*parts, Section("How it was made", [_made(run)])])
 
 
 def _describe(run: Run, summary: Summary, budget: int) -> str:

@@ -62,11 +62,17 @@ def _title(summary: Summary, with_model: bool) -> str:
 
 def _caption(summaries: Sequence[Summary]) -> str:
     def each(key: str, form: str) -> str:
-        values = [format(summary[key], form) for summary in summaries]
-        return values[0] if len(set(values)) == 1 else ", ".join(values)
+        values = {name_of(summary): format(summary[key], form) for summary in summaries}
+        if len({format(summary[key], form) for summary in summaries}) == 1:
+            return next(iter(values.values()))
+        return "; ".join(f"{value} for {name}" for name, value in values.items())
 
+    def name_of(summary: Summary) -> str:
+        return f"{strategy_title(summary['strategy'])} in {_title(summary, several)}"
+
+    several = len({summary["model"] for summary in summaries}) > 1
     return (
-        f"Up to {each('budget', ',')} queries from each start. Clean accuracy: {each('clean_accuracy', '.0%')}. "
+        f"Most queries from each start: {each('budget', ',')}. Clean accuracy: {each('clean_accuracy', '.0%')}. "
         "Motion, change, orbit and queries are medians over confirmed failures."
     )
 
