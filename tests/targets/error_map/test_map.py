@@ -11,6 +11,7 @@ from support import ROOT
 
 import idadv
 from idadv.reports.document import Section
+from idadv.targets.draws import scenes
 from idadv.targets.draws.scenes import SceneSubject
 from idadv.targets.draws.stored import Stored
 from idadv.targets.error_map import run, sphere
@@ -63,6 +64,11 @@ def test_all_draws_go_to_the_class_and_a_black_picture_is_no_failure(cars):
     assert sum(each["n"] for each in cars["bins"]) == cars["n"]
     assert [(each["low"], each["high"]) for each in cars["bins"]] == [(low, low + 15) for low in range(-90, 90, 15)]
     assert {each["taken_for"] for each in cars["worst_meshes"]} == {"knife"}
+
+
+def test_the_model_is_diagnosed_on_all_classes(given, no_page, monkeypatch, tmp_path):
+    monkeypatch.setattr(scenes, "accuracy_warnings", lambda predicted, labels, count: [f"{len(set(labels))} classes"])
+    assert idadv.map_errors(**given, only="car", n=5, queries=0, workspace=tmp_path)["warnings"] == ["2 classes"]
 
 
 def test_the_rule_is_the_red_light_and_wraps_round(cars):

@@ -1,6 +1,6 @@
 """The meshes that a map is of: all of a split, one class, or one mesh."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -55,6 +55,10 @@ class Selection(SceneSubject):
             chosen = chosen & (collection.labels == collection.classes.index(self.only))
         labels = np.unique(collection.labels[chosen]).tolist()
         return {label: np.flatnonzero(chosen & (collection.labels == label)) for label in labels}
+
+    def diagnose(self) -> list[str]:
+        """On all classes, as one class may well be always right or near chance in a model that is fed properly."""
+        return SceneSubject.diagnose(replace(self, only=None))
 
     def drawn(self, draws: range) -> tuple[np.ndarray, Scenes]:
         if self.only is None:
