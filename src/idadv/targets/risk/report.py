@@ -1,7 +1,7 @@
 """A risk's page, and the words and tables that the terminal shares with it."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from idadv.targets.draws.stored import Stored
 from idadv.targets.draws.table import Draws
 from idadv.targets.risk.examples import FOLDER
 from idadv.targets.risk.summary import roots_of
+
+if TYPE_CHECKING:
+    from matplotlib.axis import Axis
 
 Summary = dict[str, Any]
 
@@ -64,6 +67,8 @@ def sentences(summary: Summary) -> list[str]:
         f"That is by {method} with {summary['queries']:,} queries. "
         f"Of {summary['draws']:,} fresh draws, {summary['failures']:,} failed.",
     ]
+    if levels:
+        said.append("Splitting follows the margin, so it can miss failures where the margin drops abruptly.")
     if control := summary.get("noise_alone"):
         said.append(f"Control, with nothing changed but the render's noise: {with_ends(control)}.")
     if summary["invisible"]:
@@ -151,6 +156,7 @@ def _margin_plot(draws: Draws, summary: Summary) -> list[Plot]:
             errors = np.abs(np.subtract(summary["interval"], risk))[:, None]
             axes.errorbar([0], [risk], errors, color="black", marker="o", markersize=4, capsize=3, label="risk")
         axes.set(yscale="log", xlabel="Margin", ylabel="Probability of a margin this low")
+        _plain_ticks(axes.yaxis)
         axes.legend(loc="lower right")
         caption = "Margins: the true class's logit less the best other's. Below 0 is a failure."
         return [Plot.of(drawn, caption, numbers)]
@@ -184,6 +190,7 @@ def _class_plot(classes: Sequence[Summary]) -> Plot:
         axes.set(xlabel="Probability of a failure", ylim=(len(shown) - 0.5, -0.5))
         if risks.max() < 0.01:
             axes.set_xscale("log")
+            _plain_ticks(axes.xaxis)
         else:
             axes.set_xlim(left=0)
             axes.xaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
@@ -193,6 +200,14 @@ def _class_plot(classes: Sequence[Summary]) -> Plot:
         ]
         which = "each class" if len(shown) == len(classes) else f"the {len(shown)} riskiest classes"
         return Plot.of(drawn, f"Classes: the risk of {which}, with 95% intervals.", numbers)
+
+
+def _plain_ticks(axis: "Axis") -> None:
+    """A logarithmic axis writes its own as formulas, which our plots do not parse."""
+    from matplotlib.ticker import LogFormatter
+
+    axis.set_major_formatter(lambda value, _: f"{value:g}" if value >= 0.01 else f"{value:.0e}".replace("e-0", "e-"))
+    axis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0.2)))
 
 
 def _made(stored: Stored) -> Facts:
