@@ -6,7 +6,9 @@ import click
 
 import idadv
 from idadv.commands import options
+from idadv.commands.error_map import map_result
 from idadv.commands.output import Result, command, search_result, table
+from idadv.commands.risk import risk_result
 
 _LISTED = 60
 
@@ -49,11 +51,13 @@ def render(**given: Any) -> Result:
 
 @command("merge", "merge part-*.h5 --out train.h5")
 @click.argument("parts", nargs=-1, required=True)
-@click.option("--out", metavar="PATH", required=True, help="The whole set or search.")
+@click.option("--out", metavar="PATH", required=True, help="The whole set, search, risk or map.")
 @options.force
 def merge(**given: Any) -> Result:
-    """Join PARTS, the shards of a set or of a search."""
+    """Join PARTS, the shards of a set, a search, a risk or a map."""
     merged = idadv.merge_shards(**given)
+    if isinstance(merged, dict):
+        return map_result(merged) if "bins" in merged else risk_result(merged)
     return search_result(merged) if isinstance(merged, idadv.Run) else _set_result(merged)
 
 

@@ -35,6 +35,6 @@ class Limit:
     def used(self, motion: Motion, start: Scenes, scenes: Scenes) -> np.ndarray:
         """(N,) the share of the limit that each scene takes. `start` is one scene, and `motion` is measured from it."""
         if self.unit == "%":
-            return motion(scenes.camera) / self.value
+            return np.asarray(motion(scenes.camera) / self.value)
         lights = orbit_degrees(start.lights, scenes.lights).max(axis=1)
         return np.asarray(np.maximum(orbit_degrees(start.camera, scenes.camera), lights) / self.value)

@@ -17,7 +17,7 @@ CAMERA_MOVES = ("orbit", "distance", "shift", "roll", "zoom")
 
 _LANDMARKS = 256
 _STRIDES = np.sqrt([5 / 4, 2, 3]) - [0.5, 1, 1]  # irrational, so that their multiples fill the unit cube evenly
-_NEAREST_DEPTH = 0.05  # a point that is nearer, or behind the camera, is drawn as if it lay at this depth
+NEAREST_DEPTH = 0.05  # a point that is nearer, or behind the camera, is drawn as if it lay at this depth
 _FAINTEST = 2.0**-10  # of the brighter of a light's two states, so that switching it off is 10 stops
 
 
@@ -49,7 +49,7 @@ def on_screen(cameras: np.ndarray, points: np.ndarray) -> np.ndarray:
     axes = np.stack(camera_axes(cameras), axis=1)
     seen = axes @ points.T - axes @ cameras[:, POSITION, None].astype(np.float64)
     scale = 0.5 / np.tan(np.radians(cameras[:, FOV].astype(np.float64)) / 2)
-    return np.asarray(seen[:, :2] * (scale[:, None, None] / np.maximum(seen[:, 2:], _NEAREST_DEPTH)))
+    return np.asarray(seen[:, :2] * (scale[:, None, None] / np.maximum(seen[:, 2:], NEAREST_DEPTH)))
 
 
 class Motion:

@@ -2,31 +2,26 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
 
-from idadv.config.schema import SCENE_SECTIONS
 from idadv.pipeline.chance import accuracy_warnings
-from idadv.pipeline.inputs import require_choice, require_seed
-from idadv.pipeline.model_choice import latest_or_new_model, named_or_chosen
+from idadv.pipeline.inputs import require_seed
 from idadv.pipeline.model_loader import ModelOptions
-from idadv.pipeline.model_on_scenes import ModelOnScenes, SceneOptions, open_on_scenes
+from idadv.pipeline.model_on_scenes import ModelOnScenes, SceneOptions
 from idadv.pipeline.voting import check_vote, scenes_at_once
-from idadv.renderer.backends import choose_backend, working_backend
-from idadv.renderer.sampling import RENDERER_VERSION
+from idadv.renderer.backends import working_backend
 from idadv.renderer.studio import Studio
-from idadv.runs.files import value_digest
 from idadv.runs.options import RunOptions
 from idadv.runs.progress import say
-from idadv.scenes.collection import MeshFile
 from idadv.scenes.parameters import Scenes
 from idadv.search.protocols import Answers
 from idadv.targets.draws.subject import BLOCK, Subject
 from idadv.targets.draws.table import Draws, judge_answers
-from idadv.targets.job import Facts, numerics_facts
+from idadv.targets.job import Facts
+from idadv.targets.scenes.opening import Opened, checked_split, opening, scene_facts
 from idadv.targets.scenes.target import SceneTarget
 
 _ON_A_CLUSTERS_CARD = 16 * BLOCK
@@ -76,14 +71,7 @@ class SceneSubject(Subject):
         return accuracy_warnings(draws["predicted"], draws["label"], len(self.scenes.classes))
 
     def facts(self, draws: Draws) -> Facts:
-        from idadv.models.device import numerics
-
-        pool = self.scenes.pool
-        return {
-            "hashes": {name: pool.digests[name] for name in draws.groups},
-            "refused": dict(pool.refused),
-            **numerics_facts(numerics(self.scenes.classifier.device)),
-        }
+        return scene_facts(self.scenes, draws.groups)
 
     def verify(self, facts: Facts) -> None:
         self.scenes.pool.verify(facts.get("hashes", {}), facts.get("refused"))
@@ -108,45 +96,18 @@ def open_scenes(
     """
     check_vote(vote)
     require_seed(seed)
-    split = "seen" if require_choice("--split", split, ("train", "seen", "unseen")) == "train" else split
-    setting.over(None)  # a mistake in it should not wait for a model to be trained
-    renderer = choose_backend(backend, elsewhere=where.elsewhere)
-    choose = partial(latest_or_new_model, where.workspace, given.arch, setting, backend)
-    typed = (*command, given.arch, split, vote, setting, seed, where.out)
-    with named_or_chosen(given, where, typed, choose) as chosen:
-        # A preset that has chosen the model has done its work: the model's own scenes are drawn.
-        opened = open_on_scenes(chosen, replace(setting, preset=None) if given.model is None else setting)
-        if opened.caveat:
-            say(f"This result is not in-distribution: {opened.caveat}.")
-        yield scene_subject(opened, renderer, space=space, split=split, vote=vote, seed=seed)
+    split = checked_split(split)
+    with opening(
+        given, setting, where, (*command, given.arch, split, vote, setting, seed, where.out), backend
+    ) as opened:
+        if opened.subject.caveat:
+            say(f"This result is not in-distribution: {opened.subject.caveat}.")
+        yield scene_subject(opened.subject, opened.backend, space=space, split=split, vote=vote, seed=seed)
 
 
 def scene_subject(
     opened: ModelOnScenes, backend: str, *, space: str = "both", split: str = "seen", vote: int = 1, seed: int = 0
 ) -> SceneSubject:
-    config, pool, model = opened.config, opened.pool, opened.model.record()
-    target = SceneTarget(space, config, pool, opened.model, backend, seed, split, vote)
-    meshes = pool.record().model_dump(mode="json", include={"source", "ids", "seen"})
-    sizes = [origin.size for origin in pool.collection.origins if isinstance(origin, MeshFile)]
-    inputs = config.model_dump(mode="json", include={*SCENE_SECTIONS}) | {
-        "seed": seed,
-        "split": split,
-        "vote": vote,
-        "backend": backend,
-        "renderer_version": RENDERER_VERSION,
-        "model": model["digest"],
-        "in distribution": opened.caveat is None,
-        "mesh collection": value_digest([meshes["ids"], meshes["seen"], meshes["source"]["up"], sizes]),
-        "architecture's code": opened.model.code_digest,
-    }
-    provenance = {
-        "target": "scenes",
-        "classes": list(target.classes),
-        "config": config.model_dump(mode="json"),
-        "model": model,
-        "meshes": meshes,
-    }
-    labels = opened.labels | dict(opened.model.notes) | {"split": split}
-    if vote > 1:
-        labels["model"] = f"{opened.title}, vote of {vote}"
-    return SceneSubject(target, opened.title, inputs, provenance, labels)
+    setting = Opened(opened, backend, split, vote)
+    inputs = setting.inputs | {"seed": seed, "vote": vote}
+    return SceneSubject(setting.target(space, seed), opened.title, inputs, setting.provenance, setting.labels)

@@ -34,7 +34,7 @@ from idadv.targets.error_map.selection import Selection
 from idadv.targets.error_map.sphere import view_sphere
 from idadv.targets.error_map.summary import Mapped, summarise
 
-MAP = Kind("map", Format("idadv.map", 1), summarise, ("report.html", "plots", "by-*"))
+MAP = Kind("map", Format("idadv-map", 1), summarise, ("report.html", "plots", "by-*"))
 
 _QUERIES = 5000
 _MOST_DRAWS = 10**7  # all are binned in memory

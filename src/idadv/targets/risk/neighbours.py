@@ -14,7 +14,7 @@ from idadv.runs.execution import blocks
 from idadv.scenes.distribution import Distribution
 from idadv.scenes.limits import Limit
 from idadv.scenes.mesh import Mesh
-from idadv.scenes.moves import Motion, on_screen
+from idadv.scenes.moves import NEAREST_DEPTH, Motion, on_screen
 from idadv.scenes.parameters import CAMERA_NAMES, FOV, LIGHT_NAMES, LOOK_AT, POSITION, UP, Scenes, camera_axes, heading
 
 STEPS = 500  # of the chain within a motion
@@ -25,7 +25,6 @@ _NUDGE = 1e-6
 _JUMP_EVERY = 5  # steps, the camera tries any direction from the object
 _CHAINS_AT_ONCE = 256  # so that their landmarks stay in the processor's cache
 _STEP = 0.6  # of the deviation that is expected along each direction
-_NEAREST_DEPTH = 0.05  # as `on_screen` has it
 
 
 def neighbours(
@@ -231,4 +230,4 @@ class _Chains:
         axes[:, :2] *= 0.5 / np.tan(np.radians(cameras[:, FOV, None, None].astype(np.float64)) / 2)
         seen = axes @ self.points[rows]
         seen -= axes @ cameras[:, POSITION, None].astype(np.float64)
-        return np.asarray(seen[:, :2] / np.maximum(seen[:, 2:], _NEAREST_DEPTH) - self.before[rows])
+        return np.asarray(seen[:, :2] / np.maximum(seen[:, 2:], NEAREST_DEPTH) - self.before[rows])

@@ -2,40 +2,35 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from idadv.config import Config
-from idadv.config.schema import SCENE_SECTIONS
 from idadv.data.rendered import RenderedSet
 from idadv.errors import IdadvError
 from idadv.models.checkpoint import Checkpoint
 from idadv.pipeline.chance import accuracy_warnings
-from idadv.pipeline.inputs import Moved, PathLike, require_choice, require_count, require_seed
-from idadv.pipeline.model_choice import latest_or_new_model, named_or_chosen
+from idadv.pipeline.inputs import Moved, PathLike, require_count, require_seed
 from idadv.pipeline.model_loader import ModelOptions, restore_model
-from idadv.pipeline.model_on_scenes import ModelOnScenes, SceneOptions, open_on_scenes
+from idadv.pipeline.model_on_scenes import SceneOptions
 from idadv.pipeline.recorded_meshes import reopen
 from idadv.pipeline.voting import check_vote
 from idadv.renderer.backends import choose_backend, working_backend
-from idadv.renderer.sampling import RENDERER_VERSION
-from idadv.runs.files import value_digest
 from idadv.runs.jobs import versioned
 from idadv.runs.options import RunOptions
 from idadv.runs.progress import say
 from idadv.runs.shards import Shard
-from idadv.scenes.collection import MeshFile
 from idadv.scenes.pool import MeshRecord
 from idadv.search.controls import SHIFT
 from idadv.search.engine import Plan
 from idadv.search.protocols import starts_of
 from idadv.search.results import Line, Run
 from idadv.search.strategies import check_strategy, strategy_kind
-from idadv.targets.job import Facts, Search, numerics_facts, run_search
+from idadv.targets.job import Facts, Search, run_search
 from idadv.targets.pairs import nearest_failures, write_pair
 from idadv.targets.scenes.nearness import add_nearness
+from idadv.targets.scenes.opening import Opened, checked_split, opening, scene_facts
 from idadv.targets.scenes.rules import Rules
 from idadv.targets.scenes.shifts import add_shifts
 from idadv.targets.scenes.single_moves import add_causes
@@ -90,22 +85,17 @@ def search_scenes(
     check_vote(vote)
     require_count("--starts", starts)
     require_seed(seed)
-    split = "seen" if require_choice("--split", split, ("train", "seen", "unseen")) == "train" else split
+    split = checked_split(split)
     where, given = RunOptions.given(workspace, out, force, shard, ray), ModelOptions(model, arch, class_map, trained_on)
     setting = SceneOptions(preset, config, meshes, classes, up, size, quality)
-    setting.over(None)  # a mistake in it should not wait for a model to be trained
     rules = Rules.given(space, strategy, budget, within, outside, controls)
-    wanted = _Wanted(space, starts, strategy, split, vote, seed, rules)
-    chosen_backend = choose_backend(backend, elsewhere=where.elsewhere)
-    choose = partial(latest_or_new_model, where.workspace, arch, setting, backend)
     command = ("search", space, arch, starts, strategy, split, vote, setting, seed, out, *rules.chosen.items())
-    with named_or_chosen(given, where, command, choose) as chosen:
-        # A preset that has chosen the model has done its work: the model's own scenes are searched.
-        subject = open_on_scenes(chosen, replace(setting, preset=None) if model is None else setting)
-        search = _scene_search(subject, wanted, chosen_backend, where.shard)
-        if subject.caveat:
-            say(f"This is not an in-distribution search: {subject.caveat}.")
-        run = run_search(search, f"{subject.title}-{space}", where)
+    with opening(given, setting, where, command, backend) as opened:
+        wanted = _Wanted(space, starts, strategy, seed, rules)
+        search = _scene_search(replace(opened, split=split, vote=vote), wanted, where.shard)
+        if opened.subject.caveat:
+            say(f"This is not an in-distribution search: {opened.subject.caveat}.")
+        run = run_search(search, f"{opened.subject.title}-{space}", where)
     if run.summary["starts"] and "median_motion" not in run.summary:
         say("An earlier idadv made this search, and did not measure motion or change; --force searches again.")
     return run
@@ -115,59 +105,25 @@ class _Wanted(NamedTuple):
     space: str
     starts: int | None
     strategy: str
-    split: str
-    vote: int
     seed: int
-    rules: Rules = Rules()
+    rules: Rules
 
 
-def _scene_search(subject: ModelOnScenes, wanted: _Wanted, backend: str, shard: Shard) -> "SceneSearch":
-    space, starts, strategy, split, vote, seed, rules = wanted
-    visual = strategy_kind(strategy).visual
-    config, settings, model = subject.config, subject.config.search, subject.model.record()
-    target = SceneTarget(
-        space,
-        config,
-        subject.pool,
-        subject.model,
-        backend,
-        seed,
-        split,
-        vote,
-        limit=rules.limit,
-        measuring=bool(visual),
-    )
+def _scene_search(opened: Opened, wanted: _Wanted, shard: Shard) -> "SceneSearch":
+    space, starts, strategy, seed, rules = wanted
+    settings, visual = opened.subject.config.search, strategy_kind(strategy).visual
+    target = opened.target(space, seed, limit=rules.limit, measuring=bool(visual))
     if not target.problems(range(1))[0].space.start.size:
         raise IdadvError(f"Every range of the {space} has no width, so nothing can move; widen one in --config.")
-    meshes = subject.pool.record().model_dump(mode="json", include={"source", "ids", "seen"})
-    sizes = [origin.size for origin in subject.pool.collection.origins if isinstance(origin, MeshFile)]
-    inputs = config.model_dump(mode="json", include={*SCENE_SECTIONS, "search"}, exclude={"search": {"starts"}}) | {
-        "space": space,
-        "split": split,
-        "backend": backend,
-        "renderer_version": RENDERER_VERSION,
-        "model": model["digest"],
-        "in distribution": subject.caveat is None,
-        "mesh collection": value_digest([meshes["ids"], meshes["seen"], meshes["source"]["up"], sizes]),
-        "architecture's code": subject.model.code_digest,
-    }
-    provenance = {
-        "target": "scenes",
-        "classes": list(target.classes),
-        "config": config.model_dump(mode="json"),
-        "model": model,
-        "meshes": meshes,
-    }
     plan = Plan(strategy, settings.offspring, settings.generations, settings.block, seed, drawn_together=DRAWN_TOGETHER)
     plan = replace(plan, budget=rules.budget, reject=rules.reject, controls=rules.attacks)
-    inputs |= rules.chosen | (versioned("strategy", visual.version) if visual else {})
-    labels = subject.labels | dict(subject.model.notes) | {"space": space, "strategy": strategy, "split": split}
-    labels |= {"within": rules.limit and str(rules.limit), "outside": "reject" if rules.reject else "project"}
-    if vote > 1:
-        inputs["vote"], labels["model"] = vote, f"{subject.title}, vote of {vote}"
-    return SceneSearch(
-        target, plan, starts or settings.starts, shard, inputs, provenance, labels, SHIFT in rules.controls
-    )
+    inputs = opened.inputs | {"space": space, "search": settings.model_dump(mode="json", exclude={"starts"})}
+    inputs |= rules.chosen | ({"vote": opened.vote} if opened.vote > 1 else {})
+    inputs |= versioned("strategy", visual.version) if visual else {}
+    labels = opened.labels | {"space": space, "strategy": strategy, "within": rules.limit and str(rules.limit)}
+    labels["outside"] = "reject" if rules.reject else "project"
+    shifts = SHIFT in rules.controls
+    return SceneSearch(target, plan, starts or settings.starts, shard, inputs, opened.provenance, labels, shifts)
 
 
 @dataclass(frozen=True)
@@ -201,14 +157,7 @@ class SceneSearch(Search):
             add_shifts(self.scenes, lines, self.plan.queries)
 
     def facts(self, lines: list[Line]) -> Facts:
-        from idadv.models.device import numerics
-
-        pool = self.scenes.pool
-        return {
-            "hashes": {line["mesh"]: pool.digests[line["mesh"]] for line in lines},
-            "refused": dict(pool.refused),
-            **numerics_facts(numerics(self.scenes.classifier.device)),
-        }
+        return scene_facts(self.scenes, (line["mesh"] for line in lines))
 
     def verify(self, facts: Facts) -> None:
         self.scenes.pool.verify(facts.get("hashes", {}), facts.get("refused"))
