@@ -131,6 +131,7 @@ TINY = {
     "search_scenes": {"starts": 5, "ray": None, "config": _short_unless_plain},
     "search_target": {"starts": 4},
     "estimate_risk": {"queries": lambda given: 1000 if given.get("target") else 30, "ray": None},
+    "map_errors": {"n": 30, "queries": 0, "only": None, "ray": None},
     "search_frames": {"starts": 3},
     "search_views": {
         "starts": 1,

@@ -88,7 +88,7 @@ def test_another_by_asks_the_model_nothing_and_has_a_page(cars, given, answered,
     assert "taken for knife" in Path(found["report"]).read_text()
 
 
-def test_shards_and_stopped_work_give_the_same_map(cars, given, tmp_path, no_page, answered, monkeypatch):
+def test_shards_and_stopped_work_give_the_same_map(cli, cars, given, tmp_path, no_page, answered, monkeypatch):
     call = given | {"only": "car", "n": 500, "workspace": tmp_path}
     counting = SceneSubject.judged_scenes
 
@@ -102,7 +102,7 @@ def test_shards_and_stopped_work_give_the_same_map(cars, given, tmp_path, no_pag
         idadv.map_errors(**call, shard="0/2")
     shards = [idadv.map_errors(**call, shard=f"{number}/2")["path"] for number in (1, 0)]
     assert sum(answered) == 500 + cars["rule_search"]["queries"] - 200, "nothing is asked twice"
-    merged = idadv.merge_shards(shards, tmp_path / "whole")
+    merged = cli("merge", *shards, "--out", tmp_path / "whole", "--json").json
     assert figures(merged) == figures(cars)
     assert (tmp_path / "whole/draws.npz").read_bytes() == Path(cars["path"], "draws.npz").read_bytes()
 

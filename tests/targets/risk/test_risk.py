@@ -144,11 +144,11 @@ def test_each_class_keeps_its_own_space_and_what_cannot_be_seen_is_no_failure():
 
 
 @pytest.mark.parametrize("share", [0.2, 1e-3], ids=["plain", "splitting"])
-def test_merged_shards_are_the_whole(share, tmp_path, monkeypatch):
+def test_merged_shards_are_the_whole(share, tmp_path, monkeypatch, cli):
     monkeypatch.setattr(plan, "_POPULATION", 900)
     whole = risk(corner(share), queries=2000, out=tmp_path / "whole")
     shards = [risk(corner(share), queries=2000, shard=f"{number}/3")["path"] for number in (2, 0, 1)]
-    merged = idadv.merge_shards(shards, tmp_path / "merged")
+    merged = cli("merge", *shards, "--out", tmp_path / "merged", "--json").json
     assert but_for_paths(merged) == but_for_paths(whole)
     files = [{file.name: file.read_bytes() for file in Path(each["path"]).rglob("*.*")} for each in (whole, merged)]
     assert files[0] == files[1] and len(files[0]) > 4
