@@ -112,6 +112,7 @@ def rates_table(summaries: Sequence[dict[str, Any]]) -> list[str]:
     from idadv.targets.rates import rate_tables
 
     caveats = [f"Not in-distribution: {summary['caveat']}." for summary in summaries if summary["caveat"]]
+    caveats += ["This shard has no starts." for summary in summaries if not summary["starts"]]
     return [*(line for each in rate_tables(summaries) for line in (*bare(each), *wrapped(each.caption))), *caveats]
 
 

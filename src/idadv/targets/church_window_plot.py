@@ -9,8 +9,10 @@ from idadv.reports.export import write_plot
 from idadv.reports.style import BLUE, figure
 from idadv.runs.progress import printable
 from idadv.search.results import Line, Run
+from idadv.search.summary import headline
 from idadv.search.window import Cell, Window
 from idadv.targets.pairs import Pair
+from idadv.targets.rates import in_units
 
 WINDOW_PREFIX = "churchwindow-"
 
@@ -50,11 +52,11 @@ def draw_window(window: Window, run: Run, line: Line, pair: Pair | None, path: P
                 panels[name].imshow(image, interpolation="nearest")
                 panels[name].set_title(f"{name.capitalize()}: “{classes[line[label]][:24]}”", fontsize=10)
                 panels[name].set_axis_off()
-        kind = "Confirmed" if line["confirmed"] else "Unconfirmed"
+        kind, measure = "Confirmed" if line["confirmed"] else "Unconfirmed", headline(summary)
         caveat = "\nNot known to be the model's training distribution" if summary["caveat"] else ""
         title = (
             f"{kind} failure of {printable(summary['model'])[-40:]} in {summary['space']} space, "
-            f"{line['distance']:.2f}% from start {line['index']}"
+            f"from start {line['index']}, with a {measure} of {in_units(measure, line[measure])}"
         )
         drawn.suptitle(textwrap.fill(title, 85 if pair else 60) + caveat)  # matplotlib's own wrapping reads $ as maths
         answers = np.array([cell.name.lower() for cell in Cell])[window.cells]

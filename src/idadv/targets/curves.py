@@ -8,7 +8,7 @@ import numpy as np
 from idadv.reports.document import Plot
 from idadv.reports.style import GREY, PLOT_WIDTH, Dashes, figure, look
 from idadv.search.controls import control_title
-from idadv.search.strategies import CONTROL, strategy_title
+from idadv.search.strategies import CONTROL, strategy_kind, strategy_title
 from idadv.search.summary import Tallies, Tally, headline
 from idadv.stats import curve_band
 
@@ -43,10 +43,10 @@ def rate_curves(tallies: Tallies, summary: dict[str, Any], budget: int) -> list[
     for number, (name, tally) in enumerate(tallies.controls.items(), 2):
         curves.append(Curve(control_title(name), tally, *look(number)))
     measure, bands = headline(summary), "bands are 95% intervals"
-    return [
-        nearness_plot(curves, measure, f"Starts broken against {measure}: {bands}", tallies.groups),
-        _plot(curves, "queries", budget, f"Starts broken against queries: {bands}", tallies.groups),
-    ]
+    plots = [nearness_plot(curves, measure, f"Starts broken against {measure}: {bands}", tallies.groups)]
+    if not strategy_kind(summary["strategy"]).attack.shrinks:  # or a failure's query is that of the last, not the first
+        plots.append(_plot(curves, "queries", budget, f"Starts broken against queries: {bands}", tallies.groups))
+    return plots
 
 
 def nearness_plot(curves: Sequence[Curve], measure: str, caption: str, groups: np.ndarray | None = None) -> Plot:

@@ -30,7 +30,7 @@ from idadv.targets.church_window_plot import WINDOW_PREFIX
 from idadv.targets.curves import rate_curves
 from idadv.targets.kinds import report_of
 from idadv.targets.pairs import Pair, nearest_failures, read_pair
-from idadv.targets.rates import rate_tables, strategies
+from idadv.targets.rates import rate_tables, scope, strategies
 
 Summary = dict[str, Any]
 
@@ -40,6 +40,8 @@ _TERMS = {
     "Motion": "How far the object's surface travels on screen, on average, as a share of the object's size there.",
     "Change": "How much the picture differs: the RMSE in 8-bit levels, over the pixels that the object touches.",
     "Orbit": "The angle by which the camera has gone round the object.",
+    "Light's orbit": "The furthest that any light has gone round the object.",
+    "Strength": "The largest change in what any light sheds on the object. A stop is a doubling or a halving.",
     "Attack rate": "The share of correctly classified starts from which the search found a misclassified point "
     "inside the support. Brackets are 95% intervals, resampled over meshes where there are meshes.",
     "Confirmed rate": "The same, where the start is still right and the failure still wrong when asked again: for "
@@ -105,7 +107,7 @@ def _told_apart(runs: Sequence[Run]) -> list[Summary]:
     models = {
         (each["model"], run.provenance["identity"].get("model")) for each, run in zip(summaries, runs, strict=True)
     }
-    kinds = {(each["model"], each["space"], each["strategy"], each.get("within")) for each in summaries}
+    kinds = {(each["model"], scope(each), each["strategy"]) for each in summaries}
     if len(kinds) < len(runs) or len(dict(models)) < len(models):
         for summary, run in zip(summaries, runs, strict=True):
             summary["model"] += f" ({run.path.name})"
@@ -124,7 +126,7 @@ def _section(run: Run, summary: Summary) -> Section:
         parts.append(Section("The nearest confirmed failures", [Cards(cards)]))
     elif summary["starts"] and not summary["confirmed_rate"]:
         parts.append("No failure was confirmed.")
-    title = f"{summary['model']}, {summary['space']} space, {strategy_title(summary['strategy'])}"
+    title = f"{summary['model']}, {scope(summary)}, {strategy_title(summary['strategy'])}"
     return Section(title, [*parts, Section("How it was made", [_made(run)])])
 
 
@@ -136,7 +138,7 @@ def _describe(run: Run, summary: Summary, budget: int) -> str:
     elif summary["in_distribution"] and own.held_out:
         text += f" {own.held_out}"
     if summary.get("within"):
-        text += f" No move goes beyond {summary['within']}."
+        text += f" No {'motion' if '%' in summary['within'] else 'orbit'} goes beyond {summary['within']}."
     if summary.get("outside") == "reject":
         text += " Proposals outside the support were scored where they lay, and never counted as failures."
     if shards > 1:

@@ -1,6 +1,6 @@
 """A search's rates and medians, as tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from idadv.reports.document import Table
@@ -20,20 +20,29 @@ def rate_tables(summaries: Sequence[Summary]) -> list[Table]:
     """Each search's strategy, then its controls. Searches that were measured on the picture have a table apart."""
     several = len({summary["model"] for summary in summaries}) > 1
     tables = []
-    for pictured in dict.fromkeys(headline(summary) != "distance" for summary in summaries):
-        chosen = [summary for summary in summaries if (headline(summary) != "distance") == pictured]
+    searched = [summary for summary in summaries if summary["starts"]]
+    for pictured in dict.fromkeys(headline(summary) != "distance" for summary in searched):
+        chosen = [summary for summary in searched if (headline(summary) != "distance") == pictured]
+        moves = _OF_LIGHTS if all(summary["space"] == "light" for summary in chosen) else _OF_A_CAMERA
         rows = [
-            [_title(summary, several), name, f"{rates['starts']:,}", *(_near if pictured else _plain)(rates)]
+            [
+                scope(summary, several),
+                name,
+                f"{rates['starts']:,}",
+                *(_near(rates, moves) if pictured else _plain(rates)),
+            ]
             for summary in chosen
             for name, rates in strategies(summary).items()
         ]
-        headings = ["Space", "Search", "Starts", *(_NEAR if pictured else _PLAIN)]
+        headings = ["Space", "Search", "Starts", *((*moves.values(), *_NEAR) if pictured else _PLAIN)]
         tables.append(Table(headings, rows, _caption(chosen) if pictured else "", names=2))
     return tables
 
 
 _PLAIN = ("Clean accuracy", "Attack rate", "Confirmed rate", "Median distance", "Median queries", "Projected")
-_NEAR = ("Motion", "Change", "Orbit", "Queries", "Confirmed rate", "Strictly inside", "Attack rate")
+_NEAR = ("Queries", "Confirmed rate", "Strictly inside", "Attack rate")
+_OF_A_CAMERA = {"motion": "Motion", "change": "Change", "orbit_degrees": "Orbit"}
+_OF_LIGHTS = {"change": "Change", "light_degrees": "Light's orbit", "light_stops": "Strength"}
 
 
 def _plain(rates: Summary) -> list[str]:
@@ -46,17 +55,18 @@ def _plain(rates: Summary) -> list[str]:
     ]
 
 
-def _near(rates: Summary) -> list[str]:
+def _near(rates: Summary, moves: Iterable[str]) -> list[str]:
     return [
-        *(median(rates, name) for name in ("motion", "change", "orbit_degrees", "queries")),
+        *(median(rates, name) for name in (*moves, "queries")),
         with_interval(rates["confirmed_rate"], rates["confirmed_interval"]),
         "" if rates["inside_rate"] is None else with_interval(rates["inside_rate"], rates["inside_interval"]),
         with_interval(rates["attack_rate"], rates["interval"]),
     ]
 
 
-def _title(summary: Summary, with_model: bool) -> str:
+def scope(summary: Summary, with_model: bool = False) -> str:
     text = f"{summary['model']}: {summary['space']}" if with_model else summary["space"]
+    text += ", rejecting" if summary.get("outside") == "reject" else ""
     return f"{text} within {summary['within']}" if summary.get("within") else text
 
 
@@ -68,12 +78,12 @@ def _caption(summaries: Sequence[Summary]) -> str:
         return "; ".join(f"{value} for {name}" for name, value in values.items())
 
     def name_of(summary: Summary) -> str:
-        return f"{strategy_title(summary['strategy'])} in {_title(summary, several)}"
+        return f"{strategy_title(summary['strategy'])} in {scope(summary, several)}"
 
     several = len({summary["model"] for summary in summaries}) > 1
     return (
         f"Most queries from each start: {each('budget', ',')}. Clean accuracy: {each('clean_accuracy', '.0%')}. "
-        "Motion, change, orbit and queries are medians over confirmed failures."
+        "Moves and queries are medians over confirmed failures."
     )
 
 

@@ -84,6 +84,15 @@ def test_nearest_rolls_just_far_enough_and_stays_inside():
     assert 0.6 < ours < 1.25 and ours < control
 
 
+@pytest.mark.parametrize("name", SPACES)
+def test_a_fixed_radius_is_no_edge_and_nearest_moves_along_it(name):
+    config = load_config("quick", flags={"camera": {"radius": [1.3, 1.3]}, "lights": {"radius": [3, 3]}})
+    for problem in target_of(name, config=config).problems(range(3)):
+        points = Plan("nearest", 10, 15, 1, 0).attacks(problem, True)["nearest"].propose()
+        assert len(np.unique(points, axis=0)) == 10 and problem.space.contains(points).all()
+        assert np.mean([strictly_inside(problem.space.without_limit(), point) for point in points]) > 0.6
+
+
 @pytest.mark.parametrize("within", ["1.5%", "2deg"])
 @pytest.mark.parametrize("name", ["camera", "both"])
 def test_a_limit_holds_wherever_a_proposal_lands(name, within):
@@ -220,6 +229,8 @@ def test_a_bounded_search_from_the_command_line(cli, tiny_model, check_pages):
         ("--budget 0", "--budget is 0"),
         ("--outside clip", "project or reject"),
         ("--strategy nearest --outside reject", "drop --outside"),
+        ("--within 2% --outside reject", "drop one"),
+        ("--strategy nearest --controls growing", "already grows"),
         ("--controls shifts", "growing, independent, shift"),
         ("--within 2% --controls independent", "drop one"),
     ],

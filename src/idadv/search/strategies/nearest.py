@@ -67,7 +67,8 @@ class WithinReach:
             edge = space.project(points)
             moves = edge + (edge - points) * self.rng.random(points.shape) / 2 - space.start
         points = (space.start + moves).astype(np.float32)
-        return np.asarray(points[space.contains(points)])
+        inside = points[space.contains(points)]
+        return np.asarray(inside if len(inside) > len(points) / 20 else space.project(points))  # as on a fixed radius
 
     def _noise(self, count: int) -> np.ndarray:
         return np.asarray(self.reach * self.rng.standard_normal((count, len(self.spread))) @ self.spread)

@@ -44,17 +44,26 @@ def _near_table(found: dict[str, Any]) -> Table:
     measure, moves = headline(found), _moves(found["space"])
     within, unit = f"rate_within_{measure}", "%" if measure == "motion" else " levels"
     rows = [
-        [name, *(f"{rate:.0%}" for rate in rates[within].values()), *(median(rates, key) for key in moves)]
+        [
+            name,
+            *(f"{rate:.0%}" for rate in rates[within].values()),
+            *(median(rates, key) for key in moves),
+            f"{rates['projected_share']:.0%}",
+        ]
         for name, rates in strategies(found).items()
     ]
-    caption = f"The share of all starts that are broken within each {measure}, and the median size of each move."
-    return Table(["Search", *(f"Within {limit}{unit}" for limit in found[within]), *moves.values()], rows, caption)
+    caption = f"The share of all starts that are broken within each {measure}, the median size of each move, "
+    caption += "and the share of proposals that fell outside the support or the limit."
+    return Table(
+        ["Search", *(f"Within {limit}{unit}" for limit in found[within]), *moves.values(), "Outside"], rows, caption
+    )
 
 
 def causes_table(causes: dict[str, dict[str, Any]]) -> Table:
     rows = [
         [
             name,
+            f"{each['failures']:,}",
             f"{each['median_share']:z.0%}",
             with_interval(each["largest_rate"], each["largest_interval"]),
             with_interval(each["fails_alone_rate"], each["fails_alone_interval"]),
@@ -65,7 +74,9 @@ def causes_table(causes: dict[str, dict[str, Any]]) -> Table:
         "Each part of a confirmed failure's move is made alone. The margin is the true class's logit less the best "
         "other's. Shares need not add up, as the parts act on each other."
     )
-    return Table(["Move", "Median share of the margin lost", "Loses the most", "Fails by itself"], rows, caption)
+    return Table(
+        ["Move", "Failures", "Median share of the margin lost", "Loses the most", "Fails by itself"], rows, caption
+    )
 
 
 def _where(run: Run) -> list[Part]:

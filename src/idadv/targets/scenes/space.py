@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from copy import copy
 from functools import cached_property, lru_cache
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from idadv.config.scene_parameters import Group, columns_of
-from idadv.config.schema import MAX_LIGHTS, SearchSettings
+from idadv.config.schema import MAX_LIGHTS, CameraRanges, LightRanges, SearchSettings
 from idadv.errors import IdadvError
 from idadv.scenes.distribution import Distribution
 from idadv.scenes.limits import Limit
@@ -20,6 +20,7 @@ from idadv.targets.scenes.sketch import Sketch
 GROUPS: dict[str, tuple[Group, ...]] = {"camera": ("camera",), "light": ("light",), "both": ("camera", "light")}
 SPACES = tuple(GROUPS)
 
+_Ranges = TypeVar("_Ranges", CameraRanges, LightRanges)
 _PULLS, _JUST_WITHIN = 8, 0.99  # motion is nearly in proportion to a move, so one or two pulls are usual
 _LIGHTS = slice(len(CAMERA_NAMES), len(CAMERA_NAMES) + MAX_LIGHTS * len(LIGHT_NAMES))
 
@@ -66,8 +67,9 @@ class SceneSpace:
         return np.where(self.contains(points)[:, None], points, self.start)
 
     def without_limit(self) -> Self:
-        whole = copy(self)
-        whole.limit = None
+        """For telling what lies on the edge. A radius that is fixed is no edge, so it gets a little room."""
+        whole, camera, lights = copy(self), self.distribution.camera, self.distribution.lights
+        whole.limit, whole.distribution = None, Distribution(_with_room(camera), _with_room(lights))
         return whole
 
     def looks(self, points: np.ndarray) -> np.ndarray:
@@ -117,6 +119,11 @@ class SceneSpace:
     def _flat(self, scenes: Scenes) -> np.ndarray:
         scalars = (scenes.scalar(each.key)[:, None] for each in self.distribution.scalars)
         return np.hstack([scenes.camera, scenes.lights.reshape(len(scenes), -1), *scalars])
+
+
+def _with_room(ranges: _Ranges) -> _Ranges:
+    low, high = ranges.radius
+    return ranges.model_copy(update={"radius": (0.99 * low, 1.01 * high)}) if low == high else ranges
 
 
 class _Numbers(NamedTuple):
