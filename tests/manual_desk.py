@@ -141,7 +141,8 @@ TINY = {
     },
     "plot_church_window": {"step": 0.5},
     "run_study": {"file": _tiny_study, "meshes": None, "ray": None},
-    "harden_model": {"starts": 1, "train_starts": 3, "n": 32, "epochs": 1, "vote": 1, "test_images": 6},
+    "harden_model": {"starts": 1, "train_starts": 3, "n": 32, "epochs": 1, "vote": 1, "test_images": 6}
+    | {"rounds": 1, "seeds": 1, "queries": 12},
     "search_uniform": _UNIFORM,
     "sweep_uniform": _UNIFORM | {"starts": 1},
     "score_attribution": {"only": ["saliency"], "images": 2},

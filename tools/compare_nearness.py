@@ -54,18 +54,9 @@ def check_again(run: idadv.Run, sheet: Path | None) -> None:
         rows = [np.hstack(padded[row : row + ACROSS]) for row in range(0, len(padded) - ACROSS + 1, ACROSS)]
         Image.fromarray(np.vstack(rows).repeat(2, 0).repeat(2, 1)).save(sheet, optimize=True)
     failures, ordinary = [target.restore(line, line["failure"]) for line in lines], target.studio
-    best = ordinary.with_sampling(QUALITIES["best"])
-    tries = {
-        "other noise": (ordinary, 1),
-        "the best quality": (best, 1),
-        "that, and a move a fifth longer": (best, 1.2),
-    }
-    for name, (studio, times) in tries.items():
+    queries = [(problem, point[None]) for problem, point in failures]
+    for name, studio in (("other noise", ordinary), ("the best quality", ordinary.with_sampling(QUALITIES["best"]))):
         target.studio = studio.with_noise(UNUSED_NOISE)
-        queries = [
-            (each, each.space.project(each.space.start + times * (point[None] - each.space.start)))
-            for each, point in failures
-        ]
         heard = [
             each for some in blocks(range(len(queries)), 25) for each in judge(target, queries[some.start : some.stop])
         ]
