@@ -150,7 +150,7 @@ def test_the_demo_ends_with_the_table_and_the_report(cli, workspace, check_pages
     rows = [line.split()[:3] for line in lines[answers[0] : answers[1]]]
     assert answers == sorted(answers) and rows[1] == ["Space", "Search", "Starts"]
     assert all(row in rows for row in (["camera", "nearest", "1"], ["camera", "CMA-ES", "2"], ["light", "CMA-ES", "2"]))
-    assert "for a random scene within 2% of a correct one" in done.out and "Elevation" in done.out
+    assert "for a random scene within 2% of a correct one" in done.out and "\nelevation " in done.out
     assert last == f"Report: {next(workspace.glob('reports/*.html'))}"
     check_pages(*workspace.glob("reports/*.html"))
 

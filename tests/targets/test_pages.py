@@ -10,7 +10,10 @@ from PIL import Image
 from support import DATA, needs_real_data, write_box, write_boxes
 
 import idadv
+from idadv.config import Config
+from idadv.scenes.parameters import Scenes
 from idadv.targets.pairs import nearest_failures
+from idadv.targets.scenes.density_plots import density_plots
 
 
 class Page(HTMLParser):
@@ -39,10 +42,18 @@ def test_the_report_is_self_contained_and_its_pictures_fool_the_model(tiny_run, 
         assert classifier.logits(np.stack(page.pictures(alt))).argmax(axis=1).tolist() == [line[key] for line in shown]
 
 
+def test_the_shares_of_each_parameters_bins_add_up(tiny_run):
+    starts = Scenes.from_records([line["start"] for line in tiny_run.results()])
+    config = Config.model_validate(tiny_run.provenance["config"])
+    rows = [row for plot in density_plots(config, "camera", starts, starts[:7]) for row in plot.numbers]
+    bins = [row for row in rows if row["panel"] == "field of view (degrees)"]
+    assert [row["density"] for row in bins] == pytest.approx([1 / 8] * 8, abs=0.01)
+    assert [7 * row["failures"] for row in bins] == pytest.approx(np.histogram(starts.camera[:7, 9], 8, (38, 50))[0])
+
+
 def test_a_page_takes_the_stored_breakdowns(tiny_run, tmp_path, monkeypatch):
     copy = shutil.copytree(tiny_run.path, tmp_path / "run")
     monkeypatch.delattr("idadv.search.summary.Tallies.breakdowns")
-    monkeypatch.setattr("idadv.targets.scenes.report.density_plots", lambda *_: [])  # which are slow to draw
     text = Page(idadv.write_report(copy)).text
     assert all(name in text for name in tiny_run.summary["by_coverage"])
     assert "Every start and failure lies inside the model's training distribution" in text

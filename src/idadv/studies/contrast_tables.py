@@ -46,7 +46,7 @@ def gain_table(records: Sequence[Record]) -> Table:
     rows = [[*_search(each), strategy_title(each["against"]), each["model"], *_contrast(each)] for each in records]
     caption = f"Two searches of one model from the same starts. {_RATIOS}"
     if any(strategy_kind(each["strategy"]).attack.shrinks for each in records):
-        caption += " Nearest has twice the budget, spends it all, and has other first steps; so has its random search."
+        caption += " Nearest spends its whole budget, by default twice CMA-ES's, and so does its random search."
     return Table(["Space", "Search", "Against", "Model", *_CONTRAST], rows, caption, names=4)
 
 

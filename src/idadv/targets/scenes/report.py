@@ -14,6 +14,7 @@ from idadv.targets.scenes.causes import share_lost, summarise_causes
 from idadv.targets.scenes.density_plots import density_plots
 from idadv.targets.scenes.space import GROUPS
 
+FEWEST_TO_PLOT = 20  # failures; fewer leave most bins of a histogram empty
 _PUBLISHED_MEASURES = Note(
     "Position and look-at percentages are the published measures, as mean ± deviation: the mean change of a "
     "coordinate over 4, and over 1.2."
@@ -87,7 +88,7 @@ def _where(run: Run) -> list[Part]:
             for name, rates in found.get(key, {}).items()
         ]
         parts += [Table([heading, "Starts", "Confirmed rate"], rows)] if rows else []
-    if confirmed := [line for line in run.results() if line["confirmed"]]:
+    if len(confirmed := [line for line in run.results() if line["confirmed"]]) >= FEWEST_TO_PLOT:
         starts, failures = (Scenes.from_records([line[key] for line in confirmed]) for key in ("start", "failure"))
         plots = density_plots(Config.model_validate(run.provenance["config"]), found["space"], starts, failures)
         note = Note(
