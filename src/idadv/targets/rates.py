@@ -17,13 +17,13 @@ _FORMATS |= {"zoom_percent": "{:.1f}%", "shift_pixels": "{:.1f} px", "light_stop
 
 
 def rate_tables(summaries: Sequence[Summary]) -> list[Table]:
-    """Each search's strategy, then its controls. Searches that were measured on the picture have a table apart."""
+    """Each search's strategy, then its controls. Searches whose moves have other measures get a table apart."""
     several = len({summary["model"] for summary in summaries}) > 1
     tables = []
     searched = [summary for summary in summaries if summary["starts"]]
-    for pictured in dict.fromkeys(headline(summary) != "distance" for summary in searched):
-        chosen = [summary for summary in searched if (headline(summary) != "distance") == pictured]
-        moves = _OF_LIGHTS if all(summary["space"] == "light" for summary in chosen) else _OF_A_CAMERA
+    for kind in dict.fromkeys(map(_kind, searched)):
+        chosen, pictured = [summary for summary in searched if _kind(summary) == kind], kind != "distance"
+        moves = _OF_LIGHTS if kind == "light" else _OF_A_CAMERA
         rows = [
             [
                 scope(summary, several),
@@ -43,6 +43,12 @@ _PLAIN = ("Clean accuracy", "Attack rate", "Confirmed rate", "Median distance", 
 _NEAR = ("Queries", "Confirmed rate", "Strictly inside", "Attack rate")
 _OF_A_CAMERA = {"motion": "Motion", "change": "Change", "orbit_degrees": "Orbit"}
 _OF_LIGHTS = {"change": "Change", "light_degrees": "Light's orbit", "light_stops": "Strength"}
+
+
+def _kind(summary: Summary) -> str:
+    if headline(summary) == "distance":
+        return "distance"
+    return "light" if summary["space"] == "light" else "camera"
 
 
 def _plain(rates: Summary) -> list[str]:
