@@ -17,7 +17,7 @@ _LISTED = 12
 @click.option("--only", metavar="CLASS|CLASS/MESH", help="Spend all draws on one class, or on one mesh.")
 @click.option("--queries", type=int, help="For finding and testing rules; 0 finds none.  [default: --n, at most 5000]")
 @options.subject
-@click.option("--split", metavar="seen|unseen", default="seen", show_default=True, help="Which meshes to draw.")
+@options.drawn_split
 @options.together(options.vote, options.scenes, options.backend, options.seed, options.spread)
 @options.together(options.out("The map's folder."), options.workspace)
 def error_map(**given: Any) -> Result:

@@ -96,6 +96,9 @@ shared_shard = click.option(
 within = click.option(
     "--within", metavar="LIMIT", help="Stay this near to the start: a motion such as 2%, or an orbit such as 5deg."
 )
+drawn_split = click.option(
+    "--split", metavar="seen|unseen", default="seen", show_default=True, help="Which meshes to draw."
+)
 vote = number("--vote", 1, "Classify by this many nearby views.")
 
 

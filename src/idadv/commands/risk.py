@@ -25,7 +25,7 @@ _CLASSES_LISTED, _MESHES_LISTED = 20, 5
     help="Plain sampling, or splitting for rare failures. auto chooses from the first draws.",
 )
 @options.together(options.subject, options.vote)
-@click.option("--split", metavar="seen|unseen", default="seen", show_default=True, help="Which meshes to draw.")
+@options.drawn_split
 @options.together(options.scenes, options.backend, options.seed, options.spread)
 @options.together(options.out("The result's folder."), options.workspace)
 def risk(**given: Any) -> Result:

@@ -31,9 +31,7 @@ def fine_tune(
     device, ranks = classifier.device, Ranks()
     with repeatable(device):
         trainer = Trainer(classifier, settings, device, seed, ranks)
-        for module in classifier.modules():
-            if (own := list(module.parameters(recurse=False))) and not any(each.requires_grad for each in own):
-                module.training = False  # or a frozen batch norm's statistics would still move
+        trainer.hold_frozen_layers()
         state = TrainingState({}, numerics(device))
         if state_path.exists():
             state = read_state(state_path)

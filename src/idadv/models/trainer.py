@@ -63,6 +63,12 @@ class Trainer:
         self.graph: nn.Module | None = None
         self._needs_float32: bool | None = None
 
+    def hold_frozen_layers(self) -> None:
+        """Or a frozen batch norm's statistics would still move."""
+        for module in self.classifier.modules():
+            if (own := list(module.parameters(recurse=False))) and not any(each.requires_grad for each in own):
+                module.training = False
+
     def capture(self, images: Images) -> None:
         """On a card, full batches are from now on replayed as CUDA graphs. Call it before a loader starts."""
         if self.device.type == "cuda" and self.ranks.count == 1 and can_be_graphed(self.model):
@@ -108,8 +114,12 @@ class Trainer:
         with torch.no_grad(), mixed_precision(self.device):  # `logits` would wait for the card
             return torch.argmax(teacher(to_float(images)), 1)
 
+    def rate_share(self, done: float) -> float:
+        """Of the configured learning rate, once that share of the steps is done."""
+        return rate_factor(self.settings.schedule, done)
+
     def update_weights(self, done: float) -> None:
         for group in self.optimiser.param_groups:
-            group["lr"] = getattr(self.settings, self.rate_key) * rate_factor(self.settings.schedule, done)
+            group["lr"] = getattr(self.settings, self.rate_key) * self.rate_share(done)
         self.scaler.step(self.optimiser)
         self.scaler.update()

@@ -21,8 +21,10 @@ class Shard(NamedTuple):
             raise IdadvError(f"There is no shard {text!r}; write I/N with I from 0 to N - 1, such as 0/8.")
         return cls(int(match[1]), int(match[2]))
 
-    def share(self, count: int) -> range:
-        return range(count * self.number // self.of, count * (self.number + 1) // self.of)
+    def share(self, count: int, block: int = 1) -> range:
+        """This shard's part of so many items, in whole blocks."""
+        first, stop = (-(-count // block) * number // self.of for number in (self.number, self.number + 1))
+        return range(min(first * block, count), min(stop * block, count))
 
     @property
     def tag(self) -> str:

@@ -41,7 +41,9 @@ class Attack:
     @property
     def done(self) -> bool:
         """From a start that fails confirmation, no failure can pass it."""
-        return (self.confirmed if self.confirmable else self.first) is not None
+        if not self.confirmable:
+            return self.first is not None
+        return self.confirmed is not None and not self.shrinks
 
     @property
     def steps(self) -> np.ndarray:

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from idadv.search.protocols import MeasuredAnswers, Oracle, Query
+from idadv.search.protocols import Answers, MeasuredAnswers, Oracle, Query
 
 _WORST_SCORE = 1e9
 
@@ -35,10 +35,17 @@ def judge(target: Oracle, queries: Sequence[Query], *, confirming: bool = False)
     labels = np.repeat([problem.label for problem, _ in queries], counts)
     aims = np.repeat([-1 if problem.aim is None else problem.aim for problem, _ in queries], counts)
     inside = np.concatenate([problem.space.contains(points) for problem, points in queries])
+    found = vars(judge_answers(labels, answers, inside, aims))
+    rows = pairwise(accumulate(counts, initial=0))
+    return [Verdicts(*(column[first:last] for column in found.values())) for first, last in rows]
+
+
+def judge_answers(labels: np.ndarray, answers: Answers, inside: np.ndarray, aims: np.ndarray | int = -1) -> Verdicts:
+    """For a batch that is already answered. An aim of -1 is none."""
     predicted, judged = answers.logits.argmax(axis=1), inside & answers.visible
     wrong = (predicted != labels) & ((aims < 0) | (predicted == aims))
     scores = np.where(aims < 0, 1, -1) * lead(answers.logits, np.where(aims < 0, labels, aims))
-    columns = (
+    return Verdicts(
         predicted,
         inside,
         answers.visible,
@@ -48,8 +55,6 @@ def judge(target: Oracle, queries: Sequence[Query], *, confirming: bool = False)
         np.where(answers.visible, scores, _WORST_SCORE),
         answers.nearness if isinstance(answers, MeasuredAnswers) else np.full(len(scores), np.nan),
     )
-    rows = pairwise(accumulate(counts, initial=0))
-    return [Verdicts(*(column[first:last] for column in columns)) for first, last in rows]
 
 
 def lead(logits: np.ndarray, classes: np.ndarray) -> np.ndarray:

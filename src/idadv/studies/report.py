@@ -37,7 +37,7 @@ def rates_table(records: Sequence[Record]) -> Table:
     has_published = any("published" in record for record in records)
     rows = []
     for record in records:
-        for name, rates in list(strategies(record).items())[:2]:  # the other controls are in the CSV file
+        for name, rates in strategies(record, all_controls=False).items():  # the others are in the CSV file
             cells = [record["space"], record["model"], name, f"{rates['starts']:,}", f"{record['clean_accuracy']:.0%}"]
             cells += [
                 with_interval(rates["attack_rate"], rates["interval"]),

@@ -172,8 +172,7 @@ def _in_lockstep(todo: Iterable[range], most: int, scratch: Path) -> Iterator[ra
 
 def _search_blocks(search: Search, job: Job, ray: str | None, force: bool) -> list[Path]:
     size = search.plan.block
-    share = search.shard.share(-(-search.starts // size))
-    starts = range(min(share.start * size, search.starts), min(share.stop * size, search.starts))
+    starts = search.shard.share(search.starts, size)
 
     def path(block: range) -> Path:
         return job.scratch / f"{block.start:012}.json"

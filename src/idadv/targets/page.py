@@ -147,9 +147,7 @@ def _describe(run: Run, summary: Summary, budget: int) -> str:
 
 
 def _nearness(run: Run, summary: Summary) -> list[Part]:
-    searches = {
-        name: rates for name, rates in strategies(summary).items() if rates is summary or rates is summary["random"]
-    }
+    searches = strategies(summary, all_controls=False)
     measures = list(dict.fromkeys(name for rates in searches.values() for name in rates["measures"]))
     rows = [
         [

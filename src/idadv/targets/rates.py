@@ -56,7 +56,8 @@ def _plain(rates: Summary) -> list[str]:
         f"{rates['clean_accuracy']:.0%}",
         with_interval(rates["attack_rate"], rates["interval"]),
         with_interval(rates["confirmed_rate"], rates["confirmed_interval"]),
-        *medians(rates),
+        median(rates, "distance"),
+        median(rates, "queries"),
         f"{rates['projected_share']:.0%}",
     ]
 
@@ -102,13 +103,9 @@ def in_units(measure: str, value: float) -> str:
     return _FORMATS[measure].format(value)
 
 
-def medians(rates: Summary) -> list[str]:
-    """Of distance and of queries."""
-    return [median(rates, "distance"), median(rates, "queries")]
-
-
-def strategies(summary: Summary) -> dict[str, Summary]:
+def strategies(summary: Summary, *, all_controls: bool = True) -> dict[str, Summary]:
+    """The search, random search, and then any other controls, by their titles."""
     if not summary["starts"]:
         return {}
-    controls = {control_title(name): rates for name, rates in summary.get("controls", {}).items()}
-    return {strategy_title(summary["strategy"]): summary, strategy_title(CONTROL): summary["random"], **controls}
+    others = {control_title(name): rates for name, rates in summary.get("controls", {}).items() if all_controls}
+    return {strategy_title(summary["strategy"]): summary, strategy_title(CONTROL): summary["random"], **others}

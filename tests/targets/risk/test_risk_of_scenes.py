@@ -13,11 +13,12 @@ from idadv.runs.options import RunOptions
 from idadv.scenes.limits import Limit
 from idadv.scenes.moves import orbit_degrees
 from idadv.scenes.parameters import POSITION, Scenes
+from idadv.search.judge import judge_answers
 from idadv.search.protocols import Answers
 from idadv.targets.draws.job import Desk
 from idadv.targets.draws.scenes import SceneSubject, open_scenes
 from idadv.targets.draws.subject import Subject
-from idadv.targets.draws.table import Draws, judge_answers
+from idadv.targets.draws.table import Draws
 from idadv.targets.risk.plan import Plan
 from idadv.targets.risk.scenes import NeighbourEvent, SceneEvent
 from idadv.targets.risk.summary import summarise

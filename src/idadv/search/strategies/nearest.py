@@ -129,10 +129,6 @@ class NearestAttack(Attack):
 
     shrinks = True
 
-    @property
-    def done(self) -> bool:
-        return not self.confirmable and self.first is not None
-
     def domain(self) -> VisualSpace:
         return cast(VisualSpace, self.problem.space)
 

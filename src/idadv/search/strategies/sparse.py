@@ -115,10 +115,6 @@ class ShrinkingAttack(Attack):
     _pulled: Failure | None = None
     _pulling = False
 
-    @property
-    def done(self) -> bool:
-        return not self.confirmable and self.first is not None
-
     def moves(self) -> np.ndarray:
         if self.confirmed is None:
             return super().moves()

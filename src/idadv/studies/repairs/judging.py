@@ -11,9 +11,10 @@ from idadv.models.checkpoint import Checkpoint
 from idadv.pipeline.voting import Vote
 from idadv.runs.progress import say
 from idadv.scenes.distribution import Stream
+from idadv.search.judge import judge_answers
 from idadv.search.protocols import Answers
 from idadv.targets.draws.job import Desk
-from idadv.targets.draws.table import Draws, judge_answers
+from idadv.targets.draws.table import Draws
 from idadv.targets.scenes.target import SceneTarget
 
 if TYPE_CHECKING:

@@ -39,13 +39,9 @@ class _RoundsTrainer(Trainer):
         self._one_step = 1 / (self.rounds * total_steps)
         return super().step(batch, self.round * total_steps + step, self.rounds * total_steps)
 
-    def update_weights(self, done: float) -> None:
+    def rate_share(self, done: float) -> float:
         warm_up = max(WARM_UP, _LEAST_WARM_UP * self._one_step)
-        share = RATE_SHARE * min((done + self._one_step) / warm_up, 1) * (1 - done)
-        for group in self.optimiser.param_groups:
-            group["lr"] = share * getattr(self.settings, self.rate_key)
-        self.scaler.step(self.optimiser)
-        self.scaler.update()
+        return RATE_SHARE * min((done + self._one_step) / warm_up, 1) * (1 - done)
 
 
 class Pupil:
@@ -59,9 +55,7 @@ class Pupil:
         settings = base.config.train.model_copy(update={"epochs": 1})
         self.trainer = _RoundsTrainer(self.classifier, settings, device, seed, Ranks())
         self.trainer.rounds = recipe.rounds
-        for module in self.classifier.modules():
-            if (own := list(module.parameters(recurse=False))) and not any(each.requires_grad for each in own):
-                module.training = False  # or a frozen batch norm's statistics would still move
+        self.trainer.hold_frozen_layers()
         self._history_file = scratch / "history.json"
         self.history = read_json(self._history_file)["rounds"] if self._history_file.exists() else []
         if self.history:

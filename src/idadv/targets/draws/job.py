@@ -14,7 +14,6 @@ from idadv.runs.jobs import Identity
 from idadv.runs.options import RunOptions
 from idadv.runs.progress import progress, say, warn
 from idadv.runs.provenance import versions
-from idadv.runs.shards import Shard
 from idadv.runs.store import WorkUnit
 from idadv.targets.draws.stored import Kind, Stored
 from idadv.targets.draws.subject import BLOCK, Subject
@@ -35,7 +34,7 @@ class Desk:
 
     def share(self, count: int, block: int = BLOCK) -> range:
         """This shard's part of so many items."""
-        return share_of(self.where.shard, count, block)
+        return self.where.shard.share(count, block)
 
     def classify(self, draws: range, classify: Callable[[range], Draws] | None = None, stage: str = "draws") -> Draws:
         """By default the subject's plain draws. For Ray, `classify` must pickle, as a dataclass's method does."""
@@ -117,11 +116,6 @@ def run_draws(
             present(kind.write(job.result, record, draws))
             job.publish()
     return Stored(kind, out)
-
-
-def share_of(shard: Shard, count: int, block: int = BLOCK) -> range:
-    share = shard.share(-(-count // block))
-    return range(min(share.start * block, count), min(share.stop * block, count))
 
 
 def _gaps(items: range, done: list[range]) -> Iterator[range]:

@@ -17,9 +17,10 @@ from idadv.renderer.studio import Studio
 from idadv.runs.options import RunOptions
 from idadv.runs.progress import say
 from idadv.scenes.parameters import Scenes
+from idadv.search.judge import judge_answers
 from idadv.search.protocols import Answers
 from idadv.targets.draws.subject import BLOCK, Subject
-from idadv.targets.draws.table import Draws, judge_answers
+from idadv.targets.draws.table import Draws
 from idadv.targets.job import Facts
 from idadv.targets.scenes.opening import Opened, checked_split, opening, scene_facts
 from idadv.targets.scenes.target import SceneTarget

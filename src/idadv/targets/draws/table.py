@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self, cast
+from typing import Self
 
 import numpy as np
 
 from idadv.runs.store import Arrays
-from idadv.search.judge import Verdicts, judge
-from idadv.search.protocols import Answers, Problem, Query, Space
+from idadv.search.judge import Verdicts
 
 _NAMES, _POINT = "group_names", "point "
 
@@ -81,27 +80,3 @@ class Draws:
 
 def joined(parts: Sequence[Verdicts]) -> Verdicts:
     return Verdicts(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])})
-
-
-def judge_answers(labels: np.ndarray, answers: Answers, inside: np.ndarray) -> Verdicts:
-    """The judge's verdicts on a batch that is already answered, at the cost of a problem a class and not one a row."""
-    batch = _Answered(answers, inside)
-    rows = {int(label): np.flatnonzero(labels == label) for label in np.unique(labels)}
-    found = joined(judge(batch, [(Problem(0, label, cast(Space, batch)), rows[label][:, None]) for label in rows]))
-    order = np.argsort(np.concatenate(list(rows.values())))
-    return Verdicts(**{name: column[order] for name, column in vars(found).items()})
-
-
-@dataclass(frozen=True)
-class _Answered:
-    """An oracle, and a space, whose points are row numbers."""
-
-    answers: Answers
-    inside: np.ndarray
-
-    def contains(self, points: np.ndarray) -> np.ndarray:
-        return np.asarray(self.inside[points[:, 0].astype(int)])
-
-    def answer(self, queries: Sequence[Query], *, confirming: bool = False) -> Answers:
-        rows = np.concatenate([points[:, 0] for _, points in queries]).astype(int)
-        return Answers(self.answers.logits[rows], self.answers.visible[rows])
